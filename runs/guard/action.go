@@ -1,0 +1,173 @@
+package guard
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	// queryWords is the most words that a query has. Longer arguments are a document, in which any edit counts.
+	queryWords = 40
+	// Arguments that are deeper or larger than this are read as plain text, to keep the work linear.
+	deepestValue = 16
+	largestJSON  = 1 << 18
+)
+
+// term is a word of a call's arguments, bound to the field that holds it.
+type term struct {
+	id uint16
+	// weight is how much the word says about the topic; it is 0 outside free text.
+	weight uint8
+	// subject marks what the call is about: a whole value, an id, a path, a name or a quoted literal.
+	subject bool
+}
+
+// action is a call's arguments as the loop rules see them.
+type action struct {
+	// loose ignores key order, case, spacing and the order of words; ordered keeps the last.
+	loose, ordered uint64
+	// request sums the fields that only identify the request, and texts counts the other strings.
+	request uint64
+	texts   int
+
+	terms [queryWords]term
+	count int
+	// phrase is the longest free text, and frame the hash of its words before the thing asked for.
+	phrase string
+	frame  uint16
+	// code is set by a command or a program, and question by a field that is named for a query.
+	code, question bool
+}
+
+func (a *action) read(args string) {
+	if len(args) <= largestJSON && gjson.Valid(args) {
+		a.value(gjson.Parse(args), "", hashStart, 0)
+	} else {
+		a.text(args, "", hashStart)
+	}
+	// A request id that is all the call says is what it looks up.
+	if a.texts == 0 {
+		a.loose += a.request
+	}
+	a.ordered += a.request
+}
+
+func (a *action) value(v gjson.Result, name string, field uint64, depth int) {
+	switch {
+	case v.Type == gjson.String:
+		a.text(v.Str, name, field)
+	case v.Type != gjson.JSON:
+		a.whole(mix(field, xxh3.HashString(v.Raw)))
+	case depth == deepestValue:
+		a.text(v.Raw, name, field)
+	default:
+		index := uint64(0)
+		v.ForEach(func(key, member gjson.Result) bool {
+			index++
+			switch {
+			case key.Type != gjson.String && member.Type == gjson.String: // a list of keywords
+				a.ordered += mix(field+index, xxh3.HashString(member.Str))
+				a.text(member.Str, name, field)
+			case key.Type != gjson.String:
+				a.value(member, name, mix(field, index), depth+1)
+			case member.Type != gjson.JSON && namesRequest(labelOf(key.Str)):
+				a.request += mix(field, xxh3.HashString(member.Raw))
+			default:
+				a.value(member, key.Str, mix(field, xxh3.HashString(key.Str)), depth+1)
+			}
+			return true
+		})
+	}
+}
+
+func (a *action) whole(hash uint64) {
+	a.loose += hash
+	a.ordered += hash
+	a.add(term{id: uint16(hash), subject: true})
+}
+
+func (a *action) add(t term) {
+	if a.count < queryWords {
+		a.terms[a.count] = t
+	}
+	a.count++
+}
+
+// shortName is the most characters of a name in a script without spaces or capitals.
+const shortName = 3
+
+func (a *action) text(text, name string, field uint64) {
+	a.texts++
+	s := scanner{text: text}
+	first, sequence, frame := a.count, field, uint64(0)
+	named, ideographs, leading := namesSubject(name), 0, word{}
+	for w, ok := s.next(); ok; w, ok = s.next() {
+		position := a.count - first
+		exact := mix(field, w.hash)
+		a.loose += exact
+		sequence = mix(sequence, w.hash)
+		if a.count >= queryWords {
+			a.count++
+			continue
+		}
+		// A capital opens any sentence, so a first word is a name only beside another, or before "'s".
+		t := term{id: uint16(mix(field, w.stem)), weight: uint8(min(w.letters, stemLetters))}
+		t.subject = named || w.coded || w.quoted || w.titled && position > 0
+		switch {
+		case w.coded || named:
+			t.id = uint16(exact)
+		case w.ideograph:
+			ideographs++
+			t.weight = stemLetters
+		}
+		if position == 0 {
+			leading = w
+		} else if position == 1 && leading.titled && (w.titled || w.text == "s") {
+			a.terms[first].subject = true
+		}
+		if introducesSubject(w.text) && s.at < len(text) {
+			frame = sequence
+		}
+		a.add(t)
+	}
+	symbols := mix(field, s.symbols)
+	a.loose += symbols
+	a.ordered += sequence + symbols
+	if size := a.count - first; size > 1 && (size > shortName || ideographs < size) {
+		l := labelOf(name)
+		switch string(l.bytes()) {
+		case "command", "cmd", "code", "script":
+			a.code = true
+		case "q", "query", "question", "search", "keywords":
+			a.question = true
+		}
+		a.code = a.code || s.symbols != 0
+		if len(text) > len(a.phrase) {
+			a.phrase, a.frame = text, uint16(frame)
+		}
+	} else if a.count <= queryWords {
+		a.count = first
+		a.add(term{id: uint16(sequence + symbols), subject: true})
+	}
+}
+
+// namesSubject reports whether a field of that name holds who or what a call is about, even in several words.
+func namesSubject(name string) bool {
+	l := labelOf(name)
+	switch string(l.bytes()) {
+	case "customer", "user", "account", "recipient", "from", "to", "address", "path", "id":
+		return true
+	}
+	return strings.HasSuffix(name, "name") || strings.HasSuffix(name, "Name")
+}
+
+// introducesSubject reports whether the words after this one say whom or what a query is for.
+func introducesSubject(text string) bool {
+	switch text {
+	case "for", "of", "in", "to", "from", "by", "named", "customer", "user":
+		return true
+	}
+	return false
+}

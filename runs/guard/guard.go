@@ -1,0 +1,47 @@
+// Package guard decides when a run must stop: at a ceiling, or because it has stopped making progress.
+// It is pure. The same steps give the same verdicts on every platform, in live traffic, replay and backtests.
+package guard
+
+// Reason is the stable code of a trip.
+type Reason string
+
+// The reasons of the loop rules.
+const (
+	RepeatedAction  Reason = "repeated_action"
+	RepeatedHandoff Reason = "repeated_handoff"
+	NoProgress      Reason = "no_progress"
+)
+
+// Trip says why a run must stop.
+type Trip struct {
+	Reason Reason `json:"reason"`
+	// Message is a sentence with the figures. It names tools and agents and never quotes a payload.
+	Message string `json:"message"`
+	// Steps are the steps that repeated, in order.
+	Steps []int `json:"steps,omitempty"`
+}
+
+// Call is a tool call with its result.
+type Call struct {
+	Name         string
+	Args, Result []byte
+	// Poll marks a tool that is meant to be asked again and again.
+	Poll bool
+	// Write marks a tool that changes something. Gateway traffic and transcripts cannot tell.
+	Write bool
+}
+
+// Step is one model turn with the results of its calls, or one tool step.
+type Step struct {
+	Number      int
+	Agent, Text string
+	Calls       []Call
+	// Feedback is what the framework said back, such as a code executor's output.
+	Feedback string
+}
+
+// Verdict is the loop rules' view of one step.
+type Verdict struct {
+	Progress bool
+	Trip     *Trip
+}

@@ -1,0 +1,124 @@
+package guard
+
+import "slices"
+
+// What a Memory keeps, at most. The oldest goes first.
+const (
+	keptSeen     = 256
+	keptPairs    = 768
+	keptWordings = 6
+	keptDrafts   = 4
+	keptStates   = 32
+	keptRepeats  = 24
+	keptHandoffs = 12
+	keptSteps    = 8
+	longestName  = 48
+)
+
+// Memory is what the loop rules know of one run: hashes, counts and agents' names, never a payload.
+// The zero value is ready. Its slices are replaced and never written, so a copy is independent.
+type Memory struct {
+	seen     []uint32   // calls with their results, turns, handoffs and user messages
+	states   []uint32   // projections
+	pairs    []uint16   // sampled word pairs
+	drafts   [][]uint16 // the samples of the latest turns
+	wordings []wording
+	// agent is the target of the latest transfer, for traffic that names no speaker.
+	agent string
+
+	stall stall
+	// handoffs are those since the last progress.
+	handoffs []handoff
+	// laps are the steps that ended a lap with no new projection.
+	laps []int
+	// revisions and echoes count the near-copies and the repeated user messages since anything was really new.
+	revisions, echoes int
+	// recovered is set once the run has got out of a stall by itself.
+	recovered bool
+}
+
+// stall is the stretch since the last progress.
+type stall struct {
+	streak int
+	// excused is how many steps of the streak checked something again for a reason.
+	excused int
+	// changed is set if the last progress gave such a reason: a write, or a message from the user.
+	changed bool
+	tripped bool
+	kinds   staleness
+	steps   []int
+	repeats []repeat
+}
+
+// repeat is one action and result, with the steps at which it occurred.
+type repeat struct {
+	key uint32
+	// count leaves out the occurrences that came with new reasoning.
+	count int
+	steps []int
+}
+
+// staleness is the set of ways in which steps brought nothing new.
+type staleness int
+
+const (
+	sameCall staleness = 1 << iota
+	rewordedCall
+	sameTalk
+	sameTask
+)
+
+// Streak is how many steps in a row have brought nothing new.
+func (m *Memory) Streak() int { return m.stall.streak }
+
+// Forgive restarts every streak, because a person let the run go on. What was seen stays seen.
+func (m *Memory) Forgive() {
+	m.stall, m.handoffs, m.laps, m.revisions, m.echoes = stall{}, nil, nil, 0, 0
+}
+
+// see remembers key and reports whether it is new.
+func (m *Memory) see(key uint32) bool {
+	if slices.Contains(m.seen, key) {
+		return false
+	}
+	m.seen = pushed(m.seen, keptSeen, key)
+	return true
+}
+
+// advance ends the stall with something really new.
+func (m *Memory) advance() {
+	m.recovered = m.recovered || m.stall.streak > 0 && !m.stall.tripped
+	m.stall, m.handoffs, m.revisions, m.echoes = stall{}, nil, 0, 0
+}
+
+// occur notes that key occurred at that step of the stall.
+func (s *stall) occur(key uint32, step int, counts bool) repeat {
+	r := repeat{key: key}
+	if at := slices.IndexFunc(s.repeats, func(r repeat) bool { return r.key == key }); at >= 0 {
+		r = s.repeats[at]
+		s.repeats = without(s.repeats, at)
+	}
+	if counts || r.count == 0 {
+		r.count++
+	}
+	r.steps = pushed(r.steps, keptSteps, step)
+	s.repeats = pushed(s.repeats, keptRepeats, r)
+	return r
+}
+
+// lengthen adds a step that brought nothing new.
+func (s *stall) lengthen(step int, kinds staleness) {
+	s.streak++
+	s.kinds |= kinds
+	s.steps = pushed(s.steps, keptSteps, step)
+}
+
+// pushed returns the last limit elements of list and more, leaving list as it is.
+func pushed[T any](list []T, limit int, more ...T) []T {
+	if len(more) == 0 {
+		return list
+	}
+	return slices.Concat(list[max(0, len(list)+len(more)-limit):], more)
+}
+
+func without[T any](list []T, at int) []T { return slices.Concat(list[:at], list[at+1:]) }

@@ -1,0 +1,127 @@
+package guard_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+func textOf(t *testing.T, m guard.Memory) string {
+	t.Helper()
+	text, err := m.MarshalText()
+	require.NoError(t, err)
+	return string(text)
+}
+
+// busy returns the memory of a run that has used every rule for that many rounds.
+func busy(rounds int) (m guard.Memory) {
+	d, l := newDice(), limits.Guarded()
+	for i := range rounds {
+		m.UserSpoke(d.words(5))
+		m.Project(i, fmt.Append(nil, i), l)
+		m.Observe(say("writer", d.words(80)), l)
+		m.Observe(call(fmt.Sprint("search", i), d.words(39), "[]"), l)
+	}
+	for i := range rounds {
+		m.Handoff(i, strings.Repeat("s", 99), fmt.Sprint(i, strings.Repeat("t", 99)), []byte(d.words(39)), l)
+	}
+	return m
+}
+
+func TestStoredFormIsSmallAndBounded(t *testing.T) {
+	var m guard.Memory
+	require.Less(t, len(textOf(t, m)), 30)
+	d := newDice()
+	for i := range 10 {
+		m.Observe(call("fetch", fmt.Sprintf(`{"page":%d}`, i), d.hex(1024)), limits.Guarded())
+	}
+	require.Less(t, len(textOf(t, m)), 100)
+	require.Less(t, len(textOf(t, busy(1000))), 7000)
+}
+
+// A run that waited through an upgrade reads its memory back, so hashes may change only with the version.
+func TestStoredFormIsStable(t *testing.T) {
+	var m guard.Memory
+	m.Observe(call("search", `{"q":"İade policy 政策"}`, `{"hits":[],"took":3}`), limits.Guarded())
+	m.Observe(say("", "Nothing found."), limits.Guarded())
+	require.Equal(t, "AQQtzujQubBaLQAE4BP0tAACNiBJHQAACBf31CRMHKGUAAAAAAJ5QtJ6AgIAAAAAAAAAAA", textOf(t, m))
+}
+
+func TestACopyIsIndependent(t *testing.T) {
+	m := busy(5)
+	before, fork := textOf(t, m), m
+	for i := range 5 {
+		fork.Observe(call("search4", "some words", "[]"), limits.Guarded())
+		fork.Observe(say("writer", draft), limits.Guarded())
+		fork.Handoff(i, "a", "b", nil, limits.Guarded())
+	}
+	require.Equal(t, before, textOf(t, m))
+}
+
+func TestDamagedMemoryIsRefused(t *testing.T) {
+	whole, err := base64.RawStdEncoding.DecodeString(textOf(t, busy(3)))
+	require.NoError(t, err)
+	var m guard.Memory
+	for size := 1; size < len(whole); size++ {
+		require.Error(t, m.UnmarshalText(base64.RawStdEncoding.AppendEncode(nil, whole[:size])), "cut to %d bytes", size)
+	}
+	require.ErrorContains(t, m.UnmarshalText([]byte("CQ")), "version 9")
+	require.Error(t, m.UnmarshalText([]byte("!")))
+}
+
+func TestForgiveRestartsTheStreakAndKeepsWhatWasSeen(t *testing.T) {
+	var m guard.Memory
+	observe := func() guard.Verdict { return m.Observe(call("read", "{}", "text"), limits.Guarded()) }
+	observe()
+	observe()
+	require.NotNil(t, observe().Trip)
+	require.Equal(t, 2, m.Streak())
+
+	m.Forgive()
+	require.Zero(t, m.Streak())
+	require.Equal(t, guard.Verdict{}, observe())
+	require.Equal(t, guard.Verdict{}, observe())
+	require.NotNil(t, observe().Trip)
+}
+
+// Whatever the bytes, a repeat is recognised as one and the memory can be stored.
+func FuzzRepeatIsNeverProgress(f *testing.F) {
+	for _, seed := range []string{
+		"", "\xff\xfe", `{"a":[{"b":"c d"},1,null]}`, "ts:", "2027-01-02T09:0", "1m", `"error":`, "Ann's 政",
+		strings.Repeat("[", 100_000), strings.Repeat("1.", 100_000), strings.Repeat("ts:", 100_000),
+		strings.Repeat(`{"a":`, 5000) + "1" + strings.Repeat("}", 5000), strings.Repeat("word ", 39) + "two more",
+	} {
+		f.Add(seed, seed)
+	}
+	f.Fuzz(func(t *testing.T, args, result string) {
+		var m guard.Memory
+		l := limits.Guarded()
+		for _, judge := range []func() guard.Verdict{
+			func() guard.Verdict { return m.Observe(call("tool", args, result), l) },
+			func() guard.Verdict { return m.Observe(guard.Step{Text: args, Feedback: result}, l) },
+			func() guard.Verdict { return m.Handoff(1, result, args, []byte(args), l) },
+			func() guard.Verdict { return m.Project(1, []byte(args), l) },
+		} {
+			judge()
+			m = stored(t, m)
+			require.False(t, judge().Progress)
+		}
+	})
+}
+
+func TestCanonical(t *testing.T) {
+	got, err := guard.Canonical([]byte(` {"b": [2, 1.50, 12345678901234567890], "a": {"z": "\u00e9<", "y": "pay A from B"}} `))
+	require.NoError(t, err)
+	require.Equal(t, `{"a":{"y":"pay A from B","z":"é<"},"b":[2,1.50,12345678901234567890]}`, string(got))
+
+	for _, invalid := range []string{``, `{"a":1,"\u0061":2}`, `{"a":{"b":1,"b":1}}`, `{"a":1} x`, `{"a":`, "\"\xff\""} {
+		_, err := guard.Canonical([]byte(invalid))
+		require.Error(t, err, invalid)
+	}
+}

@@ -1,0 +1,115 @@
+package guard
+
+import "slices"
+
+const (
+	// A text is known by a sample of its word pairs: those with the lowest hashes, so that two
+	// similar texts pick the same ones. The text beside a tool call matters less and gets fewer.
+	turnSample      = 32
+	reasoningSample = 12
+	// repeatedShare is the percentage of known pairs from which a text mostly repeats earlier ones.
+	repeatedShare = 55
+	// newWords is how many unheard words make a turn new, however much it quotes besides.
+	newWords = 200
+	// Reasoning beside a call is new unless staleReasoning percent of it is known, and takes at least
+	// reasoningWords. "Let me try again" explains nothing.
+	staleReasoning = 80
+	reasoningWords = 8
+	// copiedShare is the percentage that a revision shares with one earlier draft.
+	copiedShare = 70
+	// draftWords is the least that makes a turn a draft.
+	draftWords = 12
+)
+
+// talk is free text as the loop rules see it.
+type talk struct {
+	// bag ignores case, spacing, times, request ids and the order of words.
+	bag uint64
+	// facts sums the numbers, ids and paths, which are all that changes between two honest status reports.
+	facts  uint64
+	words  int
+	sample [turnSample]uint64
+	size   int
+}
+
+func readTalk(text string, sample int) (t talk) {
+	s := scanner{text: text, timeless: true}
+	var previous word
+	for w, ok := s.next(); ok; w, ok = s.next() {
+		if w.coded && (isRequestID(w.text) || isHexID(w.text) || countsTries(previous.text)) {
+			previous.text = ""
+			continue
+		}
+		if w.coded {
+			t.facts += mix(hashStart, w.hash)
+		}
+		t.bag += mix(hashStart, w.hash)
+		t.words++
+		pair := mix(previous.hash, w.hash)
+		previous = w
+		if t.size == sample && pair >= t.sample[sample-1] {
+			continue
+		}
+		if at, found := slices.BinarySearch(t.sample[:t.size], pair); !found {
+			t.size = min(t.size+1, sample)
+			copy(t.sample[at+1:t.size], t.sample[at:])
+			t.sample[at] = pair
+		}
+	}
+	t.bag += s.symbols
+	return t
+}
+
+// hear remembers a text and returns the percentage of it that earlier texts had.
+func (m *Memory) hear(t *talk) (known int) {
+	if t.size == 0 {
+		return 100
+	}
+	var buffer [turnSample]uint16
+	unheard := buffer[:0]
+	for _, pair := range t.sample[:t.size] {
+		if !slices.Contains(m.pairs, uint16(pair)) {
+			unheard = append(unheard, uint16(pair))
+		}
+	}
+	m.pairs = pushed(m.pairs, keptPairs, unheard...)
+	return 100 * (t.size - len(unheard)) / t.size
+}
+
+// revises remembers a draft and reports whether it is a near-copy of one of the last few.
+func (m *Memory) revises(t *talk) bool {
+	if t.words < draftWords {
+		return false
+	}
+	draft := make([]uint16, t.size)
+	for i := range draft {
+		draft[i] = uint16(t.sample[i])
+	}
+	at := slices.IndexFunc(m.drafts, func(earlier []uint16) bool {
+		shared := 0
+		for _, pair := range draft {
+			if slices.Contains(earlier, pair) {
+				shared++
+			}
+		}
+		return 100*shared >= copiedShare*min(len(draft), len(earlier))
+	})
+	if at >= 0 {
+		m.drafts = without(m.drafts, at)
+	}
+	m.drafts = pushed(m.drafts, keptDrafts, draft)
+	return at >= 0
+}
+
+// tellsNews remembers a turn and reports whether enough of it is new.
+func (m *Memory) tellsNews(t *talk) bool {
+	known := m.hear(t)
+	newFacts := t.words <= queryWords && t.facts != 0 && m.see(uint32(mix(ofFacts, t.facts)))
+	return known < repeatedShare || t.words*(100-known) >= 100*newWords || newFacts
+}
+
+// reasons remembers the text beside a call and reports whether it gives a new reason for it.
+func (m *Memory) reasons(text string) bool {
+	t := readTalk(text, reasoningSample)
+	return t.words >= reasoningWords && m.hear(&t) < staleReasoning
+}

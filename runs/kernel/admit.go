@@ -1,0 +1,197 @@
+package kernel
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// scope gives the run that a limit applies to and what it has used. A limit that the workflow
+// declared covers the task. A default covers each shard, and apart from them the rest of the task.
+func (d *decider) scope(r *Run, declared bool) (*Run, Usage, time.Duration) {
+	root := d.task.Root
+	if declared {
+		return root, root.Usage, millis(root.ElapsedMs)
+	}
+	if shard := r.shard(); shard != nil {
+		return shard, shard.Usage, millis(shard.ElapsedMs)
+	}
+	used := root.Usage
+	if d.task.Sharded != nil {
+		used.add(*d.task.Sharded, -1)
+	}
+	return root, used, millis(root.ElapsedMs - d.task.ShardedMs)
+}
+
+// shard is the shard that the run is, or works for.
+func (r *Run) shard() *Run {
+	for r != nil && r.Kind != Shard {
+		r = r.parent
+	}
+	return r
+}
+
+func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+
+func (d *decider) blockOf(op *Op) Block {
+	switch op.Kind {
+	case ModelOp:
+		return d.block(op.Name, "")
+	case ToolOp:
+		return d.block("", op.Name)
+	}
+	return d.block("", "")
+}
+
+// switchedOff reports whether a kill switch covers the op. A pause leaves it waiting, and a stop ends the task.
+func (d *decider) switchedOff(op *Op) bool {
+	block := d.blockOf(op)
+	if block.Stop {
+		d.kill(block)
+	} else if block.ID != "" {
+		op.Why = whyBlocked(block)
+	}
+	return block.ID != ""
+}
+
+func whyBlocked(block Block) *Why {
+	switch {
+	case block.ID == "":
+		return nil
+	case block.Stop:
+		return &Why{Reason: ReasonKillSwitch, Message: fmt.Sprintf("Kill switch %s stopped the run: %s", block.ID, block.Reason)}
+	}
+	return &Why{Reason: ReasonKillSwitch, On: OnSwitch, Message: fmt.Sprintf("Paused by kill switch %s: %s", block.ID, block.Reason)}
+}
+
+// admit runs the checks that come before any call or spawn: kill switches, the loop rules,
+// the step limit and the deadline. usualMs is how long the call tends to take.
+func (d *decider) admit(r *Run, op *Op, isStep bool, usualMs int64) bool {
+	if d.switchedOff(op) || d.raiseStuck(r) {
+		return false
+	}
+	if isStep && !op.Counted && d.trip(r, guard.Ceiling(guard.StepLimit, r.Steps, d.task.Limits.Steps)) {
+		return false
+	}
+	scope, _, elapsed := d.scope(r, d.task.Declared.Deadline != 0)
+	return !d.trip(scope, guard.OutOfTime(elapsed, millis(usualMs), d.task.Limits.Deadline))
+}
+
+// timeLeft is zero when no deadline applies.
+func (d *decider) timeLeft(r *Run) time.Duration {
+	if d.task.Observe || d.task.Limits.Deadline == 0 {
+		return 0
+	}
+	_, _, elapsed := d.scope(r, d.task.Declared.Deadline != 0)
+	return max(d.task.Limits.Deadline-elapsed, time.Millisecond)
+}
+
+// budgets lists the balances that a call of this run must fit. The tenant's come last.
+func (d *decider) budgets(r *Run) []guard.Budget {
+	t := d.task
+	budgets := make([]guard.Budget, 0, 4)
+	if t.Limits.Tokens != 0 {
+		_, used, _ := d.scope(r, t.Declared.Tokens != 0)
+		budgets = append(budgets, guard.Budget{Reason: guard.TokenBudget, Limit: t.Limits.Tokens, Spent: used.Tokens(), Reserved: used.ReservedTokens})
+	}
+	if t.Limits.CostUSD != 0 {
+		used := t.Root.Usage
+		budgets = append(budgets, guard.Budget{
+			Reason: guard.CostBudget, Limit: int64(money.FromUSD(t.Limits.CostUSD)), Spent: int64(used.Cost), Reserved: int64(used.Reserved),
+		})
+	}
+	for _, b := range d.balances() {
+		for _, move := range d.Moves {
+			if strings.HasPrefix(move.Day, b.Period) {
+				b.Spent, b.Reserved = b.Spent+move.Spent, b.Reserved+move.Reserved
+			}
+		}
+		budgets = append(budgets, guard.Budget{
+			Reason: guard.TenantBudget, Period: b.Period, Limit: int64(b.Limit), Spent: int64(b.Spent), Reserved: int64(b.Reserved),
+		})
+	}
+	return budgets
+}
+
+// reserve holds the call's worst case against every budget, or leaves the op waiting, or trips.
+func (d *decider) reserve(r *Run, op *Op, ask guard.Ask) bool {
+	budgets := d.budgets(r)
+	grant, wait, trip := guard.Reserve(ask, budgets)
+	if d.task.Observe {
+		if trip != nil && trip.Reason != guard.TenantBudget {
+			d.trip(r, trip)
+		}
+		grant, wait, trip = guard.Reserve(ask, budgets[len(budgets)-len(d.balances()):])
+	}
+	if trip != nil {
+		d.tripBudget(r, trip)
+		return false
+	}
+	if wait {
+		op.Why = &Why{Reason: ReasonReservations, On: OnBudget, Message: "The next call fits its budget only once other calls in flight have settled."}
+		if !d.task.Root.has(isOpen) {
+			d.wake(d.in.At + reservationPollMs)
+		}
+		return false
+	}
+	op.Reserve = &Reservation{Grant: grant, Rates: ask.Rates, Day: Day(d.in.At)}
+	d.book(r, Usage{Reserved: grant.Cost, ReservedTokens: grant.Tokens.Total()})
+	d.Moves, d.Reserved = append(d.Moves, Move{Day: op.Reserve.Day, Reserved: grant.Cost}), d.Reserved || grant.Cost > 0
+	return true
+}
+
+// reservationPollMs is how soon a task looks again at a tenant budget that other tasks hold.
+const reservationPollMs = 250
+
+func (d *decider) tripBudget(r *Run, trip *guard.Trip) {
+	scope, _, _ := d.scope(r, trip.Reason != guard.TokenBudget || d.task.Declared.Tokens != 0)
+	d.trip(scope, trip)
+}
+
+// open numbers an admitted call and gives it to this node.
+func (d *decider) open(op *Op) {
+	d.task.Calls++
+	op.Phase, op.Call, op.Node, op.Since = Open, d.task.Calls, d.in.Node, d.in.At
+}
+
+// countStep counts an op as one of its run's steps, unless an earlier attempt was.
+func (d *decider) countStep(r *Run, op *Op) {
+	if !op.Counted {
+		r.Steps++
+		d.book(r, Usage{Steps: 1})
+	}
+}
+
+// book adds usage to a run and its ancestors.
+func (d *decider) book(r *Run, used Usage) {
+	for ; r != nil; r = r.parent {
+		r.Usage.add(used, 1)
+		if r.Status != Running {
+			d.touch(r)
+		}
+		if r.Kind == Shard {
+			d.task.Sharded.add(used, 1)
+		}
+	}
+}
+
+// charge settles an op's call: it releases the reservation and books what the call really took, in full.
+func (d *decider) charge(r *Run, op *Op, c Charge) Charge {
+	c.Call, c.Run, c.Step, c.Agent = op.Call, r.ID, r.Step, op.Agent
+	c.At, c.DurationMs, c.Day = op.Since, max(0, d.in.At-op.Since), Day(op.Since)
+	used := Usage{InputTokens: c.Tokens.Input, OutputTokens: c.Tokens.Output, Cost: c.Cost}
+	if c.Estimated {
+		used.EstimatedCost = c.Cost
+	}
+	if held := op.Reserve; held != nil {
+		used.Reserved, used.ReservedTokens = -held.Cost, -held.Tokens.Total()
+		d.Moves = append(d.Moves, Move{Day: held.Day, Spent: c.Cost, Reserved: -held.Cost})
+	}
+	d.book(r, used)
+	d.Charges = append(d.Charges, c)
+	op.Phase, op.Reserve, op.Node, op.Since = Ready, nil, "", 0
+	return c
+}

@@ -1,0 +1,116 @@
+package kernel
+
+import (
+	"fmt"
+
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// askApproval holds a call or a review step for a person. With no room in the queue it is never run.
+func (d *decider) askApproval(r *Run, op *Op, why *Why) {
+	if !d.hasRoom(High) {
+		d.stop(d.task.Root, Stopped, &Why{Reason: ReasonQueueFull, Message: why.Message + " The review queue is full, so it was not run."})
+		return
+	}
+	item := Item{Kind: ApprovalItem, Agent: op.Agent, Tool: op.Name, Value: op.Args, Evidence: r.Output, NoRetry: op.isStep() && r.Asked == ""}
+	if r.Talk != nil {
+		item.Evidence = r.Talk.Reply
+	}
+	if op.Kind == ToolOp {
+		op.Offered = d.toolOf(op).Contract
+	}
+	why.On = OnPerson
+	op.Phase, op.Why, op.Approved = Held, why, ""
+	op.Item = d.openItem(r, item, why)
+}
+
+func (d *decider) decideApproval(r *Run, op *Op, v *Verdict) error {
+	switch v.Action {
+	case Edit:
+		if err := d.editArgs(op, v.Value); err != nil {
+			return err
+		}
+		fallthrough
+	case Approve:
+		if op.Kind == ReviewOp {
+			op.finish(op.Args, false)
+			return nil
+		}
+		op.Approved = op.Offered
+		put(&d.task.Contracts, op.Name, op.Offered)
+	case Reject:
+		d.rememberGated(op, "")
+		d.rejected(r, op, v)
+	case Retry:
+		return d.askAgain(r, op, v)
+	case Expire:
+		what := "at step " + r.Step
+		if op.Guest != nil {
+			what = "of " + op.Name
+		}
+		d.stop(d.task.Root, Stopped, &Why{Reason: ReasonReviewExpired, Message: fmt.Sprintf(
+			"Nobody decided on the approval %s in time, so it was not run.", what)})
+	}
+	return nil
+}
+
+// editArgs replaces what is approved. The tool stays the same, and its checks run again.
+func (d *decider) editArgs(op *Op, value Ref) error {
+	args, err := guard.Canonical(d.payloads.Get(value))
+	if err != nil {
+		return invalidValue(err)
+	}
+	edited := d.payloads.Put(args)
+	if op.Kind == ToolOp {
+		vetting := d.vet(op, edited)
+		if vetting.Code != "" {
+			return invalidValue(vetting.Message)
+		}
+		// The person was warned about one business key, not about another.
+		op.Conflict = op.Conflict && vetting.Key == d.vet(op, op.Args).Key
+	}
+	if edited != op.Args {
+		op.Args, op.Edited, op.Intent = edited, true, nil
+	}
+	return nil
+}
+
+func (d *decider) rejected(r *Run, op *Op, v *Verdict) {
+	if !op.isStep() {
+		d.answerLocally(r, op, AnsweredByPerson, d.errorResult(ReasonRejected, "A person refused this call, so it was not made. "+v.Note, false), true)
+		return
+	}
+	if step := d.workflow.Step(r.Step); r.Kind == Hosted && (step.OnReject != nil || step.OnRejectEnds) {
+		r.Came = &Edge{Source: step.ID, Via: ViaNext, Reason: "on_reject"}
+		if r.goTo(step.OnReject); step.OnRejectEnds {
+			r.Output = d.payloads.Put([]byte("null")) // or the run would succeed with the very answer that was rejected
+		}
+		return
+	}
+	d.stop(r, Stopped, &Why{Reason: ReasonRejected, Message: fmt.Sprintf("%s rejected step %s.", v.By, r.Step), Detail: clip(v.Note)})
+}
+
+// askAgain sends the question back: to the agent that asked for the call, or to the latest agent step.
+func (d *decider) askAgain(r *Run, op *Op, v *Verdict) error {
+	const request = "A person did not accept this, and asks you to think again. "
+	switch {
+	case !op.isStep():
+		d.answerLocally(r, op, AnsweredByPerson, d.errorResult("reconsider", request+"The call was not made. "+v.Note, true), true)
+	case r.Asked == "":
+		return problem.New(problem.Invalid, "no_agent", "No agent came before this step, so there is nobody to ask again.")
+	default:
+		r.Came = &Edge{Source: r.Step, Via: ViaNext, Reason: "a person asked again"}
+		r.goTo(d.workflow.Step(r.Asked))
+		r.Watch.forgive()
+		// The answer is taken back. What was written on the strength of it cannot be, so it is not written again.
+		d.keep(r, r)
+		kept := r.Kept
+		d.task.Record = r.Before
+		d.beginStep(r)
+		if r.Kept = kept; r.Talk != nil {
+			d.remark(r, "An earlier answer led to: %s\n%s%s", d.payloads.Get(op.Args), request, v.Note)
+		}
+	}
+	return nil
+}

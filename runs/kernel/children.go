@@ -1,0 +1,90 @@
+package kernel
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// maxRemembered bounds each list of outcomes that a run or task keeps.
+const maxRemembered = 64
+
+// spawn starts the child of a delegation or a parallel branch, once there is a place for it.
+func (d *decider) spawn(r *Run, op *Op) {
+	delegating := r.Talk != nil
+	if result, failed := lookUp(r.Declined, op.signature()); failed && delegating {
+		d.answerLocally(r, op, AnsweredByRecord, result, true)
+		return
+	}
+	open := 0
+	for _, sibling := range r.Ops {
+		if sibling.Phase == Spawned {
+			if open++; sibling.Child.lost() {
+				return
+			}
+		}
+	}
+	if open >= d.task.Limits.Children || !d.admit(r, op, false, 0) {
+		return
+	}
+	if !delegating {
+		child := d.adopt(r, op, &Run{Kind: Branch, Label: op.Name, Step: op.Name, Depth: r.Depth})
+		if r.Came != nil {
+			child.Came = new(*r.Came)
+		}
+	} else {
+		if d.trip(d.task.Root, guard.Ceiling(guard.DelegationDepth, r.Depth, d.task.Limits.Depth)) {
+			return
+		}
+		child := d.adopt(r, op, &Run{Kind: Delegate, Label: op.Name, Step: r.Step, Depth: r.Depth + 1, Input: op.Args})
+		child.Came = &Edge{Source: op.Agent, Via: ViaDelegate}
+		d.converse(child, d.workflow.Agents[op.Name], op.Args)
+	}
+	d.tendChild(r, op)
+}
+
+// adopt makes a run the child of an op.
+func (d *decider) adopt(r *Run, op *Op, child *Run) *Run {
+	d.task.Runs++
+	child.ID, child.Status, child.parent = d.task.ID+"-"+strconv.Itoa(d.task.Runs), Running, r
+	op.Phase, op.Child = Spawned, child
+	d.emit(child, Event{Type: RunStarted, Kind: string(child.Kind), Parent: r.ID, Label: child.Label, Step: child.Step, Input: child.Input})
+	return child
+}
+
+// tendChild advances an op's child and takes its result once it is over.
+func (d *decider) tendChild(r *Run, op *Op) {
+	child := op.Child
+	d.advance(child)
+	if !child.Status.Over() || child.has(isUnsettled) {
+		return
+	}
+	switch {
+	case child.Status == Succeeded:
+		op.finish(child.Output, false)
+		op.Written = child.Written
+	case child.Kind == Delegate && !r.halted():
+		op.finish(d.errorResult(child.Why.Reason, child.Why.Message, child.Why.Reason == ReasonModelFailed), true)
+		d.keep(child, r) // its parent may well delegate the same work in other words
+		r.Declined = recent(r.Declined, maxRemembered, Outcome{op.signature(), op.Result})
+		d.emit(child, Event{Type: Handoff, Step: r.Step, Input: op.Result, IsError: true, Edge: &Edge{
+			Source: op.Name, Target: op.Agent, Via: ViaReturn, Reason: child.Why.Reason,
+		}})
+	default:
+		return // It stays in the tree, for a resume.
+	}
+	op.Child, op.Since = nil, d.in.At
+}
+
+// lost is true of a shard or branch that ended without its result, which its parent cannot do without.
+func (r *Run) lost() bool { return r.Kind != Delegate && r.Status.Over() && r.Status != Succeeded }
+
+// giveUpOnChildren ends a run as its first lost child ended, and reports whether it has one.
+func (d *decider) giveUpOnChildren(r *Run) bool {
+	i := slices.IndexFunc(r.Ops, func(op *Op) bool { return op.Child != nil && op.Child.lost() })
+	if i >= 0 {
+		d.stop(r, r.Ops[i].Child.Status, r.Ops[i].Child.Why)
+	}
+	return i >= 0
+}

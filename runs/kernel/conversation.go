@@ -1,0 +1,175 @@
+package kernel
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+// Conversation is one agent's context. It begins from the prompt, the input and the record's fields, never from another agent's history.
+type Conversation struct {
+	Agent   string  `json:"agent"`
+	Input   Ref     `json:"input"`
+	History []Entry `json:"history"`
+	Bytes   int     `json:"bytes"`
+	// Reported is how much of History the events have listed.
+	Reported int  `json:"reported,omitempty"`
+	Round    int  `json:"round,omitempty"`
+	Repaired bool `json:"repaired,omitempty"`
+	// Outdated is set when a person has changed a field that the agent was shown.
+	Outdated bool `json:"outdated,omitempty"`
+	// Reply is the turn whose calls are under way.
+	Reply Ref `json:"reply,omitempty"`
+	// Clipped lists the results that the agent saw only the head of.
+	Clipped []Ref `json:"clipped,omitempty"`
+}
+
+const (
+	transferPrefix = "transfer_to_"
+	delegatePrefix = "delegate_to_"
+	pageTool       = "read_result"
+	// pageBytes is the most of one result that enters a prompt at a time.
+	pageBytes = 24 << 10
+)
+
+func (d *decider) agent(r *Run) *workflow.Agent { return d.workflow.Agents[r.Talk.Agent] }
+
+// converse gives the run to an agent, with a clean context.
+func (d *decider) converse(r *Run, agent *workflow.Agent, input Ref) {
+	r.Talk, r.Ops = &Conversation{Agent: agent.Name, Input: input, Round: 1}, nil
+	d.say(r, Entry{Role: chat.System}, []byte(instructions(agent, d.answerSchema(r), r.Kind == Shard)))
+	d.say(r, Entry{Role: chat.User}, d.payloads.Get(input))
+	d.showRecord(r)
+	d.arrive(r, agent.Name, d.contextTokens(r), input)
+}
+
+func (d *decider) showRecord(r *Run) {
+	if r.Talk.Outdated {
+		r.Talk.Outdated = false
+		d.remark(r, "A person has changed the record. It is now:")
+	}
+	if reads := d.agent(r).Reads; len(reads) > 0 {
+		d.say(r, Entry{Role: chat.User}, fmt.Appendf(nil, `{"record":%s}`, d.recordJSON(r, reads)))
+	}
+}
+
+func instructions(agent *workflow.Agent, schema json.RawMessage, isShard bool) string {
+	text := agent.Prompt
+	if isShard {
+		text += "\n\nAnswer for every record exactly once, with its id unchanged."
+	}
+	if schema != nil {
+		text += "\n\nYour final message must be one JSON value, with nothing around it, that fits this JSON Schema:\n" + string(schema)
+	}
+	return text
+}
+
+// startOver redoes the current agent's work with a clean context, unless that would lose track of a call.
+// What the step wrote is kept, so the agent cannot make the same writes again.
+func (d *decider) startOver(r *Run) {
+	if r.Talk == nil || r.has(func(op *Op) bool { return isUnsettled(op) || op.Phase == Held || op.Phase == Spawned }) {
+		return
+	}
+	d.keep(r, r)
+	d.converse(r, d.agent(r), r.Talk.Input)
+}
+
+func (d *decider) say(r *Run, entry Entry, body []byte) {
+	entry.Ref = d.payloads.Put(body)
+	r.Talk.History, r.Talk.Bytes = append(r.Talk.History, entry), r.Talk.Bytes+len(body)
+}
+
+func (d *decider) remark(r *Run, format string, args ...any) {
+	d.say(r, Entry{Role: chat.User, Note: true}, fmt.Appendf(nil, format, args...))
+}
+
+// tell gives the agent an op's result: whole, or its head and a way to page through the rest.
+func (d *decider) tell(r *Run, op *Op) {
+	body := d.payloads.Get(op.Result)
+	if len(body) > pageBytes && op.Kind != LocalOp {
+		r.Talk.Clipped = append(r.Talk.Clipped, op.Result)
+		body = page(op.Result, body, 0)
+	}
+	if op.Edited {
+		body = fmt.Appendf(nil, "A person changed the arguments to %s before the call. Its result:\n%s", d.payloads.Get(op.Args), body)
+	}
+	d.say(r, Entry{Role: chat.Tool, AskID: op.AskID, IsError: op.IsError}, body)
+}
+
+func page(ref Ref, body []byte, offset int) []byte {
+	start := runeStart(body, min(max(offset, 0), len(body)))
+	end := runeStart(body, min(start+pageBytes, len(body)))
+	if end == len(body) {
+		return body[start:]
+	}
+	return fmt.Appendf(slices.Clone(body[start:end]), "\n[Bytes %d to %d of %d. For more, call %s with {\"ref\":%q,\"offset\":%d}.]",
+		start, end, len(body), pageTool, ref, end)
+}
+
+func runeStart(body []byte, at int) int {
+	for back := 1; back < utf8.UTFMax && at > 0 && at < len(body) && !utf8.RuneStart(body[at]); back++ {
+		at--
+	}
+	return at
+}
+
+func (d *decider) answerSchema(r *Run) json.RawMessage {
+	if r.Kind == Shard {
+		return d.workflow.Step(r.Step).FanOut.Schema()
+	}
+	return d.agent(r).Output.JSON()
+}
+
+// builtInTools are the tools that the kernel answers itself.
+func (d *decider) builtInTools(r *Run) []chat.ToolSpec {
+	var specs []chat.ToolSpec
+	offer := func(names []string, prefix, purpose string) {
+		for _, name := range names {
+			target := d.workflow.Agents[name]
+			specs = append(specs, chat.ToolSpec{
+				Name: prefix + name, Description: fmt.Sprintf(purpose, name) + target.Description, Input: target.CallSchema().JSON(),
+			})
+		}
+	}
+	offer(d.agent(r).Handoffs, transferPrefix, "Hand the task over to %s, which sees only these arguments. You will not get it back. ")
+	offer(d.agent(r).Delegates, delegatePrefix, "Give a subtask to %s, which sees only these arguments, and get its answer. ")
+	if len(r.Talk.Clipped) > 0 {
+		specs = append(specs, chat.ToolSpec{
+			Name: pageTool, Description: "Read more of a result that was cut short.",
+			Input: json.RawMessage(`{"type":"object","required":["ref","offset"],"properties":{"ref":{"type":"string"},"offset":{"type":"integer"}}}`),
+		})
+	}
+	return specs
+}
+
+func (d *decider) request(r *Run) chat.Request {
+	messages := make([]chat.Message, len(r.Talk.History))
+	for i, entry := range r.Talk.History {
+		messages[i] = entry.Message(d.payloads)
+	}
+	return chat.Request{Messages: messages, Tools: d.builtInTools(r), Schema: d.answerSchema(r)}
+}
+
+// Message reads the entry's payload.
+func (e Entry) Message(p Payloads) chat.Message {
+	if e.Role == chat.Assistant {
+		return decode[chat.Message](p.Get(e.Ref))
+	}
+	return chat.Message{Role: e.Role, Text: string(p.Get(e.Ref)), CallID: e.AskID, IsError: e.IsError}
+}
+
+// lastWords is the latest text that the agent wrote.
+func (d *decider) lastWords(talk *Conversation) string {
+	for _, entry := range slices.Backward(talk.History) {
+		if entry.Role == chat.Assistant {
+			if text := entry.Message(d.payloads).Text; text != "" {
+				return text
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,242 @@
+package kernel
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// ModelRequest asks to make a model call.
+type ModelRequest struct {
+	Model       string `json:"model"`
+	Agent       string `json:"agent,omitempty"`
+	InputTokens int64  `json:"input_tokens"`
+	// MaxOutput is the caller's cap on each of its Answers, or zero. An embedding has no Answers.
+	MaxOutput int64 `json:"max_output,omitempty"`
+	Answers   int64 `json:"answers,omitempty"`
+	// Prompt is a digest of the system prompt, and History one of all that follows it.
+	Prompt  string `json:"prompt,omitempty"`
+	History string `json:"history,omitempty"`
+	// Stateful is set when the provider holds the earlier part of the history.
+	Stateful bool `json:"stateful,omitempty"`
+	// Retry is set when the caller's SDK says that it has sent this request before.
+	Retry bool `json:"retry,omitempty"`
+	// Messages are those that the run has not been sent before, as far as can be told.
+	Messages []Said `json:"messages,omitempty"`
+}
+
+// Said is a message in a request, with the name that the program gave its speaker.
+type Said struct {
+	Entry
+	Name string `json:"name,omitempty"`
+}
+
+// Exchange is what a run remembers of one request, to tell a new one from a retry and from a repeat.
+type Exchange struct {
+	Model   string `json:"model"`
+	Prompt  string `json:"prompt,omitempty"`
+	History string `json:"history"`
+	Agent   string `json:"agent,omitempty"`
+	// Call is its latest attempt, Attempts how many have failed, and Number its step.
+	Call     int `json:"call,omitempty"`
+	Attempts int `json:"attempts,omitempty"`
+	Number   int `json:"number,omitempty"`
+	// Excused is set when an answer that repeats an earlier one is no stall: it answers a new message, or a retry.
+	Excused bool `json:"excused,omitempty"`
+	// Repeats counts how often it was sent again after it had been answered.
+	Repeats int `json:"repeats,omitempty"`
+
+	// Answer is the latest one, given At that time. Action sums up its calls, and AskID is the first one's.
+	Answer Ref    `json:"answer,omitempty"`
+	At     int64  `json:"at,omitempty"`
+	Action Ref    `json:"action,omitempty"`
+	AskID  string `json:"ask_id,omitempty"`
+	// Asked stands in for the Answer where that is not stored: its calls, with digests for arguments.
+	Asked []chat.ToolCall `json:"asked,omitempty"`
+}
+
+const maxExchanges = 12
+
+// Knows reports whether a request with that History was passed on lately. With "", whether any was.
+func (s *Session) Knows(history string) bool {
+	return s != nil && s.exchange(func(x *Exchange) bool { return x.Call != 0 && (history == "" || x.History == history) }) != nil
+}
+
+// exchange finds the latest one that matches.
+func (s *Session) exchange(match func(*Exchange) bool) *Exchange {
+	for i := len(s.Exchanges) - 1; i >= 0; i-- {
+		if match(&s.Exchanges[i]) {
+			return &s.Exchanges[i]
+		}
+	}
+	return nil
+}
+
+func (d *decider) requestModel(r *Run, q *ModelRequest) error {
+	if d.in.Node == "" {
+		return problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down or has lost touch with its database. Try again shortly.")
+	}
+	d.forget()
+	if d.Reply = (&Reply{Why: r.refusal()}); d.Reply.Why != nil {
+		return nil
+	}
+	// Another answer would be paid for only to be withheld like the last.
+	for _, op := range r.Ops {
+		if isParked(op) && op.Kind == ToolOp && d.switchedOff(op) {
+			d.turnAway(r, op)
+			return nil
+		}
+	}
+	model := d.model(q.Model)
+	if refusal := model.Refusal; refusal != nil {
+		d.Reply.Why = &Why{Reason: refusal.Code, Message: refusal.Message}
+		if r.Steps == 0 && !r.Status.Over() {
+			d.end(r, Failed, d.Reply.Why)
+		}
+		return nil
+	}
+	d.reopen(r)
+	x := d.receive(r, q)
+	op := &Op{Kind: ModelOp, Phase: Ready, Name: q.Model, Agent: x.Agent}
+	// Only a request whose last attempt is over can be a retry. One sent beside itself is a step of its own.
+	beside := r.has(func(other *Op) bool { return other.Phase == Open && other.Call == x.Call })
+	if !beside && (x.Attempts > 0 || x.Call != 0 && q.Retry) {
+		op.Counted, op.Attempts = true, max(1, x.Attempts)
+	}
+	ask := guard.Ask{Rates: model.Rates, Input: q.InputTokens, Output: q.Answers * cmp.Or(q.MaxOutput, model.MaxOutput), MayShrink: q.MaxOutput == 0}
+	if !d.admit(r, op, true, model.UsualMs) || !d.reserve(r, op, ask) {
+		d.turnAway(r, op)
+		return nil
+	}
+	var news []Entry
+	switch {
+	case x.Call == 0:
+		for _, said := range q.Messages {
+			news = append(news, said.Entry)
+		}
+		d.task.Session.Prompt = cmp.Or(q.Prompt, d.task.Session.Prompt)
+	case op.Counted:
+		x.Excused = x.Excused || x.Attempts == 0
+		d.book(r, Usage{Retries: 1})
+	case !beside:
+		x.Excused, x.Repeats = false, x.Repeats+1
+	}
+	r.Ops = append(slices.DeleteFunc(r.Ops, func(other *Op) bool { return isParked(other) && other.Name == op.Name }), op)
+	d.openModel(r, op, news)
+	x.Call, x.Number = op.Call, r.Steps
+	d.Reply.Call, d.Reply.Grant = op.Call, op.Reserve.Grant
+	return nil
+}
+
+// turnAway words the refusal of a model call or of its answer.
+func (d *decider) turnAway(r *Run, op *Op) {
+	if d.Reply.Why = r.refusal(); d.Reply.Why == nil && op.Why != nil {
+		d.Reply.Why = op.Why
+		if !r.Status.Over() {
+			d.park(r, op)
+		}
+	}
+}
+
+// receive gives a request's exchange, and takes in what is new in it.
+func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
+	s := d.task.Session
+	if q.Answers == 0 {
+		return &Exchange{Agent: q.Agent}
+	}
+	if x := s.exchange(func(x *Exchange) bool { return x.History == q.History && x.Prompt == q.Prompt && x.Model == q.Model }); x != nil {
+		d.followHandoff(r, q, cmp.Or(q.Agent, x.Agent), nil)
+		return x
+	}
+	x := Exchange{Model: q.Model, Prompt: q.Prompt, History: q.History}
+	switch sibling := s.exchange(func(x *Exchange) bool { return x.History == q.History }); {
+	case len(s.Exchanges) == 0:
+		x.Excused = d.inherit(r, q.Messages)
+		d.followHandoff(r, q, q.Agent, nil)
+	case sibling != nil: // another agent or model is shown what the run has already heard
+		x.Excused = true
+		d.followHandoff(r, q, q.Agent, nil)
+	default:
+		x.Excused = d.listen(r, q)
+	}
+	x.Agent = s.Agent
+	s.Exchanges = recent(s.Exchanges, maxExchanges, x)
+	return &s.Exchanges[len(s.Exchanges)-1]
+}
+
+// settleRelayed books a model call that the gateway made, and decides whether the program gets its answer.
+func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
+	grant := op.Reserve.Grant
+	d.chargeModel(r, op, result)
+	r.drop(op)
+	x := d.task.Session.exchange(func(x *Exchange) bool { return x.Call == op.Call })
+	if x == nil {
+		x = &Exchange{Agent: op.Agent, Number: r.Steps, Excused: true}
+	}
+	x.Attempts++
+	if result != d.in.Result {
+		return // it was lost with its node, and nobody waits for a Reply
+	}
+	d.forget()
+	d.Reply = &Reply{}
+	if result.Fault != nil {
+		if interrupted(result.Fault) && (r.Status.Over() || d.switchedOff(op)) {
+			d.turnAway(r, op)
+		}
+		return
+	}
+	var answer chat.Message
+	if result.Output != "" {
+		answer = decode[chat.Message](d.payloads.Get(result.Output))
+	}
+	if result.Truncated && grant.ShrunkBy != "" {
+		d.tripShrunk(r, grant)
+		d.Reply.Why = r.refusal()
+	}
+	if d.Reply.Why == nil && !d.withholds(r, answer) && result.Output != "" {
+		x.Attempts = 0
+		d.answered(r, x, result.Output, answer)
+	}
+}
+
+// withholds keeps an answer from a program that would go on to call a tool that is switched off, or to pass a ceiling.
+func (d *decider) withholds(r *Run, answer chat.Message) bool {
+	var names []string
+	var calls, writes, transfers int
+	for _, call := range answer.Calls {
+		names = append(names, call.Name)
+		if transfer, ok := guard.TransferOf(call); ok && !transfer.Returns {
+			transfers = 1
+		} else {
+			calls++
+		}
+		if d.task.Limits.Effects != 0 && d.tool(clip(call.Name)).Writes {
+			writes++
+		}
+	}
+	if traffic := d.in.Traffic; traffic != nil && traffic.Named != "" {
+		names = append(names, traffic.Named)
+	}
+	for _, name := range names {
+		op := &Op{Kind: ToolOp, Name: clip(name)}
+		if r.Status.Over() {
+			op.Why = whyBlocked(d.blockOf(op))
+		} else if d.switchedOff(op) {
+			op.Why = cmp.Or(op.Why, r.Why)
+		}
+		if op.Why != nil {
+			d.turnAway(r, op)
+			return true
+		}
+	}
+	used, most := r.Usage, d.task.Limits
+	if !r.halted() && (calls > 0 && d.trip(r, guard.Ceiling(guard.ToolCallLimit, used.ToolCalls+calls-1, most.ToolCalls)) ||
+		writes > 0 && d.trip(r, guard.Ceiling(guard.EffectLimit, used.Effects+writes-1, most.Effects)) ||
+		transfers > 0 && d.trip(r, guard.Ceiling(guard.HandoffLimit, used.Handoffs, most.Handoffs))) {
+		d.Reply.Why = r.refusal()
+	}
+	return d.Reply.Why != nil
+}

@@ -1,0 +1,154 @@
+package kernel
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+// Write is one change to a field of the task record.
+type Write struct {
+	Field string `json:"field"`
+	Value Ref    `json:"value"`
+}
+
+// field is the record as a run sees it: the task's, then the writes of its ancestors and its own that are not joined yet.
+func (d *decider) field(r *Run, name string) []byte {
+	declared := d.workflow.Record[name]
+	switch {
+	case declared == nil:
+		return nil
+	case r.parent == nil && d.task.Record[name] == "":
+		return declared.Initial
+	case r.parent == nil:
+		return d.payloads.Get(d.task.Record[name])
+	}
+	value := d.field(r.parent, name)
+	for _, w := range r.Written {
+		if w.Field != name {
+			continue
+		}
+		if reduced, err := declared.Reduce(value, d.payloads.Get(w.Value)); err == nil {
+			value = reduced
+		}
+	}
+	return value
+}
+
+// recordJSON gives the named fields, or all of them.
+func (d *decider) recordJSON(r *Run, names []string) []byte {
+	fields := map[string]json.RawMessage{}
+	if names == nil && d.workflow != nil {
+		names = recordView{d, r}.Keys()
+	}
+	for _, name := range names {
+		fields[name] = d.field(r, name)
+	}
+	return encode(fields)
+}
+
+func (d *decider) writeFields(r *Run, agent *workflow.Agent, answer []byte) bool {
+	if len(agent.Writes) == 0 {
+		return true
+	}
+	fields := decode[map[string]json.RawMessage](answer)
+	record, written, events := maps.Clone(d.task.Record), r.Written, d.Events
+	for _, name := range agent.Writes {
+		if value, ok := fields[name]; ok {
+			w := Write{Field: name, Value: d.payloads.Put(value)}
+			if !d.write(r, w) {
+				// A resume asks for the whole answer again, so none of this one may count.
+				d.task.Record, r.Written, d.Events = record, written, events
+				return false
+			}
+			d.emit(r, Event{Type: RecordWritten, Agent: agent.Name, Label: name, Input: w.Value})
+		}
+	}
+	return true
+}
+
+func (d *decider) write(r *Run, w Write) bool {
+	value, err := d.workflow.Record[w.Field].Reduce(d.field(r, w.Field), d.payloads.Get(w.Value))
+	switch {
+	case err != nil:
+		d.fail(r, ReasonContract, err.Error(), "What was written to record.%s does not suit its reducer.", w.Field)
+	case r.parent == nil:
+		put(&d.task.Record, w.Field, d.payloads.Put(value))
+	default:
+		r.Written = append(r.Written, w)
+	}
+	return err == nil
+}
+
+// join applies a finished child's writes. Ops are joined in their order, not as they finish, so the result is the same every time.
+func (d *decider) join(r *Run, op *Op) {
+	for _, w := range op.Written {
+		d.write(r, w)
+	}
+	op.Written = nil
+}
+
+// replaceFields applies a person's edit of the record.
+func (d *decider) replaceFields(v *Verdict) error {
+	if v.Value == "" {
+		return nil
+	}
+	fields := decode[map[string]json.RawMessage](d.payloads.Get(v.Value))
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if d.workflow == nil || d.workflow.Record[name] == nil {
+			return problem.New(problem.Invalid, "invalid_value", "The task record has no field %q.", name)
+		}
+		put(&d.task.Record, name, d.payloads.Put(fields[name]))
+		put(&d.task.Root.Before, name, d.task.Record[name])
+	}
+	for r := range d.task.Root.Tree() {
+		if r.Talk != nil && slices.ContainsFunc(d.agent(r).Reads, func(name string) bool { return fields[name] != nil }) {
+			r.Talk.Outdated = true
+		}
+	}
+	return nil
+}
+
+type recordView struct {
+	d *decider
+	r *Run
+}
+
+func (v recordView) Keys() []string         { return slices.Sorted(maps.Keys(v.d.workflow.Record)) }
+func (v recordView) Get(name string) []byte { return v.d.field(v.r, name) }
+
+type outputsView struct{ d *decider }
+
+func (v outputsView) Keys() []string { return slices.Sorted(maps.Keys(v.d.task.Outputs)) }
+
+func (v outputsView) Get(step string) []byte {
+	if ref, ok := v.d.task.Outputs[step]; ok {
+		return v.d.payloads.Get(ref)
+	}
+	return nil
+}
+
+func (d *decider) vars(r *Run) expr.Vars {
+	return expr.Vars{
+		Input:  func() []byte { return d.payloads.Get(d.task.Root.Input) },
+		Record: recordView{d, r},
+		Steps:  outputsView{d},
+	}
+}
+
+// eval fails the run if the expression does.
+func (d *decider) eval(r *Run, what string, e *expr.Expr) ([]byte, bool) {
+	value, err := e.Eval(d.vars(r))
+	if err != nil {
+		d.failExpression(r, what, err)
+	}
+	return value, err == nil
+}
+
+func (d *decider) failExpression(r *Run, what string, err error) {
+	d.fail(r, ReasonExpression, err.Error(), "At step %s, the expression in %s could not be evaluated.", r.Step, what)
+}

@@ -1,0 +1,130 @@
+package kernel
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A write is not made twice by accident. A run remembers its agent's latest writes, for a model that asks
+// again, and all the writes since its latest agent step began, for when that work is done over.
+
+// Made is a write that happened. Step is the workflow's tool step that made it, if no agent did,
+// and Turn the latest of the run's steps to ask for it.
+type Made struct {
+	Outcome
+	Step string `json:"step,omitempty"`
+	Turn int    `json:"turn,omitempty"`
+}
+
+// waitsForTwin holds a call back while the same call, earlier in the turn, is under way. That result may answer it too.
+func (r *Run) waitsForTwin(op *Op, tool ToolFacts) bool {
+	return (tool.Cache || tool.Writes && !tool.Repeatable) && slices.ContainsFunc(r.Ops[:slices.Index(r.Ops, op)], func(twin *Op) bool {
+		return twin.Kind == ToolOp && twin.Phase != Done && twin.Name == op.Name && twin.Args == op.Args
+	})
+}
+
+// answerFromMemory answers a cached read, or a write that is not to be repeated.
+func (d *decider) answerFromMemory(r *Run, op *Op, tool ToolFacts) bool {
+	if tool.Cache && !tool.Writes {
+		result, ok := lookUp(r.Cached, op.signature())
+		if ok {
+			d.countTool(r, op, tool, false)
+			d.open(op)
+			d.charge(r, op, Charge{Tool: op.Name, Duplicate: op.Duplicate, Cached: true})
+			d.answerLocally(r, op, AnsweredByCache, result, false)
+		}
+		return ok
+	}
+	if !tool.Writes || tool.Repeatable || op.Intent != nil {
+		return false
+	}
+	result, ok := r.takeKept(op)
+	if ok {
+		d.noteMade(r, op, result)
+	} else if !op.isStep() {
+		result, ok = r.justWrote(op)
+	}
+	if ok {
+		r.noteWrote(op, result)
+		d.answerRecorded(r, op, tool, result)
+	}
+	return ok
+}
+
+// answerRecorded gives a write the result that it had before. An agent is told so.
+func (d *decider) answerRecorded(r *Run, op *Op, tool ToolFacts, result Ref) {
+	d.countTool(r, op, tool, false)
+	if !op.isStep() {
+		result = d.payloads.Put(fmt.Appendf(nil,
+			`{"note":"This call was already made, and was not repeated. This is its recorded result.","result":%s}`, AsJSON(d.payloads.Get(result))))
+	}
+	d.answerLocally(r, op, AnsweredByRecord, result, false)
+}
+
+func (r *Run) justWrote(op *Op) (Ref, bool) {
+	call := op.signature()
+	if i := slices.IndexFunc(r.Wrote, func(m Made) bool { return m.Call == call }); i >= 0 {
+		return r.Wrote[i].Result, true
+	}
+	return "", false
+}
+
+// rememberWrite notes a write that has happened. It displaces those that this turn has not
+// asked for, since an older write may be made again on purpose, to undo a later one.
+func (d *decider) rememberWrite(r *Run, op *Op) {
+	d.noteMade(r, op, op.Result)
+	if op.isStep() {
+		return
+	}
+	r.Wrote = slices.DeleteFunc(r.Wrote, func(m Made) bool {
+		return m.Turn != r.Steps && !slices.ContainsFunc(r.Ops, func(asked *Op) bool { return asked.signature() == m.Call })
+	})
+	r.noteWrote(op, op.Result)
+}
+
+func (r *Run) noteWrote(op *Op, result Ref) {
+	if op.isStep() {
+		return
+	}
+	call := op.signature()
+	others := slices.DeleteFunc(r.Wrote, func(m Made) bool { return m.Call == call })
+	r.Wrote = recent(others, maxCallsPerTurn, Made{Outcome: Outcome{call, result}, Turn: r.Steps})
+}
+
+// noteMade lists a write with every run whose work could be done over.
+func (d *decider) noteMade(r *Run, op *Op, result Ref) {
+	for owner := r; owner != nil; owner = owner.parent {
+		if owner.Talk == nil && owner.Asked == "" {
+			continue
+		}
+		made := Made{Outcome: Outcome{op.signature(), result}}
+		if op.isStep() {
+			made.Step = r.Step
+		}
+		owner.Made = pushChain(d.payloads, owner.Made, made)
+	}
+}
+
+// keep hands what a run wrote to the run that will do its work over.
+func (d *decider) keep(from, to *Run) {
+	to.Kept, from.Made = append(to.Kept, readChain[Made](d.payloads, from.Made)...), ""
+}
+
+// takeKept gives the result that a write had before its work was started over. Each is given once.
+// A tool step is compared with its own last write alone, which a write with other arguments replaces.
+func (r *Run) takeKept(op *Op) (Ref, bool) {
+	for owner := r; owner != nil; owner = owner.parent {
+		i := slices.IndexFunc(owner.Kept, func(m Made) bool {
+			if op.isStep() {
+				return m.Step == r.Step
+			}
+			return m.Step == "" && m.Call == op.signature()
+		})
+		if i >= 0 {
+			kept := owner.Kept[i]
+			owner.Kept = slices.Delete(owner.Kept, i, i+1)
+			return kept.Result, kept.Call == op.signature()
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,240 @@
+package kernel
+
+import (
+	"iter"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// Status is where a run stands.
+type Status string
+
+// The statuses of a run.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Waiting   Status = "waiting"
+	Succeeded Status = "succeeded"
+	Stopped   Status = "stopped"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+	Ended     Status = "ended"
+)
+
+// Over reports whether the run does nothing more unless it is resumed or reopened.
+func (s Status) Over() bool { return s != Queued && s != Running && s != Waiting }
+
+// Kind says how a run came to be.
+type Kind string
+
+// The kinds of run. Hosted and Guarded are roots.
+const (
+	Hosted   Kind = "hosted"
+	Guarded  Kind = "guarded"
+	Branch   Kind = "branch"
+	Shard    Kind = "shard"
+	Delegate Kind = "delegate"
+)
+
+// Run is one line of work, with its own loop memory.
+type Run struct {
+	ID     string `json:"id"`
+	Kind   Kind   `json:"kind"`
+	Label  string `json:"label,omitempty"`
+	Depth  int    `json:"depth,omitempty"`
+	Status Status `json:"status"`
+	Why    *Why   `json:"why,omitempty"`
+	// ChangedAt is when Status last changed.
+	CreatedAt int64 `json:"created_at"`
+	ChangedAt int64 `json:"changed_at"`
+	Input     Ref   `json:"input,omitempty"`
+	// Output is the result, or until there is one, the latest answer or step output.
+	Output Ref `json:"output,omitempty"`
+
+	// Usage covers the run's children; Steps is its own count.
+	Usage     Usage `json:"usage"`
+	Steps     int   `json:"steps,omitempty"`
+	ElapsedMs int64 `json:"elapsed_ms,omitempty"`
+
+	Step string        `json:"step,omitempty"`
+	Ops  []*Op         `json:"ops,omitempty"`
+	Talk *Conversation `json:"talk,omitempty"`
+	Fan  *Fan          `json:"fan,omitempty"`
+	// Came is the edge by which the run reached Step; it is reported once the target's context is known.
+	Came *Edge `json:"came,omitempty"`
+	// Asked is the latest step with an agent, where "ask again" returns to, and Before the task record as that step found it.
+	Asked  string         `json:"asked,omitempty"`
+	Before map[string]Ref `json:"before,omitempty"`
+	Visits map[string]int `json:"visits,omitempty"`
+	// Written holds a child's changes to the task record until its parent joins it.
+	Written []Write `json:"written,omitempty"`
+
+	Watch Watch `json:"watch"`
+	// Cached, Wrote and Declined answer a repeated read, write or failed delegation without a call.
+	Cached   []Outcome `json:"cached,omitempty"`
+	Wrote    []Made    `json:"wrote,omitempty"`
+	Declined []Outcome `json:"declined,omitempty"`
+	// Made is a chain of the writes since Asked or the delegation began, its descendants' too.
+	// Kept holds those of work that is being done over.
+	Made Ref    `json:"made,omitempty"`
+	Kept []Made `json:"kept,omitempty"`
+
+	// Hold is a trip that a person has yet to decide on. Ending is an end that waits for open calls,
+	// whose results are already paid for. Either keeps the run and its descendants from starting anything.
+	Hold   *Hold   `json:"hold,omitempty"`
+	Ending *Ending `json:"ending,omitempty"`
+
+	parent *Run
+}
+
+// Outcome pairs the exact signature of a call with what came of it.
+type Outcome struct {
+	Call   Ref `json:"call"`
+	Result Ref `json:"result,omitempty"`
+}
+
+func lookUp(outcomes []Outcome, call Ref) (Ref, bool) {
+	for i := len(outcomes) - 1; i >= 0; i-- {
+		if outcomes[i].Call == call {
+			return outcomes[i].Result, true
+		}
+	}
+	return "", false
+}
+
+// Ending is a status that a run is about to take.
+type Ending struct {
+	Status Status `json:"status"`
+	Why    *Why   `json:"why"`
+}
+
+// Why explains a status.
+type Why struct {
+	Reason string `json:"reason"`
+	// Message is a sentence with the figures. Text from records, models and tools goes in Detail,
+	// which only roles that may read payloads see.
+	Message string `json:"message"`
+	Detail  string `json:"detail,omitempty"`
+	On      Wait   `json:"on,omitempty"`
+}
+
+// Wait is what a waiting run waits on.
+type Wait string
+
+// What a run can wait on.
+const (
+	OnPerson Wait = "person"
+	OnSwitch Wait = "switch"
+	OnEffect Wait = "effect" // another run's call with the same business key
+	OnBudget Wait = "budget" // other calls' reservations
+	OnRetry  Wait = "retry"
+)
+
+// The reasons that are not the guard's.
+const (
+	ReasonKillSwitch      = "kill_switch"
+	ReasonCancelled       = "cancelled"
+	ReasonContract        = "contract_violation"
+	ReasonMergeMismatch   = "merge_mismatch"
+	ReasonInvalidInput    = "invalid_input"
+	ReasonExpression      = "expression_failed"
+	ReasonModelFailed     = "model_failed"
+	ReasonToolFailed      = "tool_failed"
+	ReasonApproval        = "approval"
+	ReasonContractChanged = "tool_contract_changed"
+	ReasonKeyConflict     = "business_key_conflict"
+	ReasonKeyInUse        = "business_key_in_use"
+	ReasonEffectUnknown   = "effect_unknown"
+	ReasonRejected        = "rejected"
+	ReasonReview          = "review"
+	ReasonReviewExpired   = "review_expired"
+	ReasonQueueFull       = "review_queue_full"
+	ReasonUnreviewed      = "unreviewed"
+	ReasonRetry           = "retry"
+	ReasonReservations    = "open_reservations"
+)
+
+func whyOf(trip *guard.Trip) *Why { return &Why{Reason: string(trip.Reason), Message: trip.Message} }
+
+// Parent is nil for a root.
+func (r *Run) Parent() *Run { return r.parent }
+
+// Tree yields the run and then its open descendants. A task that has not started has a nil root, and no runs.
+func (r *Run) Tree() iter.Seq[*Run] {
+	return func(yield func(*Run) bool) {
+		if r != nil {
+			r.walk(yield)
+		}
+	}
+}
+
+func (r *Run) walk(yield func(*Run) bool) bool {
+	if !yield(r) {
+		return false
+	}
+	for _, op := range r.Ops {
+		if op.Child != nil && !op.Child.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// has reports whether any op of the run or its descendants matches.
+func (r *Run) has(match func(*Op) bool) bool {
+	for _, op := range r.Ops {
+		if match(op) || op.Child != nil && op.Child.has(match) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Run) halted() bool {
+	for ; r != nil; r = r.parent {
+		if r.Hold != nil || r.Ending != nil || r.Status.Over() {
+			return true
+		}
+	}
+	return false
+}
+
+// Usage is what a run and its children have used.
+type Usage struct {
+	Steps          int          `json:"steps"`
+	ToolCalls      int          `json:"tool_calls"`
+	InputTokens    int64        `json:"input_tokens"`
+	OutputTokens   int64        `json:"output_tokens"`
+	Cost           money.Micros `json:"cost_micros"`
+	Reserved       money.Micros `json:"reserved_micros"`
+	WastedTokens   int64        `json:"wasted_tokens"`
+	WastedCost     money.Micros `json:"wasted_micros,omitempty"`
+	EstimatedCost  money.Micros `json:"estimated_micros,omitempty"`
+	ReservedTokens int64        `json:"reserved_tokens,omitempty"`
+	Effects        int          `json:"effects,omitempty"`
+	Handoffs       int          `json:"handoffs,omitempty"`
+	DuplicateCalls int          `json:"duplicate_calls,omitempty"`
+	Retries        int          `json:"retries,omitempty"`
+}
+
+// Tokens is what counts against the token budget.
+func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
+
+// add adds v, or with a sign of -1 takes it away.
+func (u *Usage) add(v Usage, sign int) {
+	u.Steps += sign * v.Steps
+	u.ToolCalls += sign * v.ToolCalls
+	u.InputTokens += int64(sign) * v.InputTokens
+	u.OutputTokens += int64(sign) * v.OutputTokens
+	u.Cost += money.Micros(sign) * v.Cost
+	u.Reserved += money.Micros(sign) * v.Reserved
+	u.WastedTokens += int64(sign) * v.WastedTokens
+	u.WastedCost += money.Micros(sign) * v.WastedCost
+	u.EstimatedCost += money.Micros(sign) * v.EstimatedCost
+	u.ReservedTokens += int64(sign) * v.ReservedTokens
+	u.Effects += sign * v.Effects
+	u.Handoffs += sign * v.Handoffs
+	u.DuplicateCalls += sign * v.DuplicateCalls
+	u.Retries += sign * v.Retries
+}

@@ -1,0 +1,162 @@
+package kernel
+
+import (
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// World answers the kernel's questions during a live decision. Each answer is copied into the
+// input's Facts, and a replay, which has no World, reads them from there.
+type World interface {
+	Model(name string) ModelFacts
+	Tool(name string) ToolFacts
+	// Vet checks one call against its tool's schema and access lists.
+	Vet(tool, agent string, args []byte) Vetting
+	// Switch gives the kill switch that covers this task and that model or tool; with neither, the task as a whole.
+	Switch(model, tool string) Block
+	Balances() []Balance
+	// Room is how many more items of that risk the tenant's queue takes.
+	Room(Risk) int
+	// Prior finds the effect that holds a business key.
+	Prior(tool, key string) Prior
+	// Jitter is in [0, 1).
+	Jitter() float64
+}
+
+// Refusal is why a model or tool cannot be used at all.
+type Refusal struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// ModelFacts describes a model.
+type ModelFacts struct {
+	Refusal   *Refusal    `json:"refusal,omitempty"`
+	Rates     money.Rates `json:"rates"`
+	MaxOutput int64       `json:"max_output,omitempty"`
+	// UsualMs is a fresh p95 of its calls, or zero.
+	UsualMs int64 `json:"usual_ms,omitempty"`
+}
+
+// ToolFacts describes a tool.
+type ToolFacts struct {
+	Refusal      *Refusal     `json:"refusal,omitempty"`
+	Contract     string       `json:"contract,omitempty"`
+	Writes       bool         `json:"writes,omitempty"`
+	Irreversible bool         `json:"irreversible,omitempty"`
+	Cache        bool         `json:"cache,omitempty"`
+	Poll         bool         `json:"poll,omitempty"`
+	Idempotent   bool         `json:"idempotent,omitempty"`
+	Repeatable   bool         `json:"repeatable,omitempty"`
+	Reconciles   bool         `json:"reconciles,omitempty"`
+	Fee          money.Micros `json:"fee,omitempty"`
+	// SpecBytes is how much its description and schema add to a prompt.
+	SpecBytes int   `json:"spec_bytes,omitempty"`
+	UsualMs   int64 `json:"usual_ms,omitempty"`
+}
+
+// Vetting is why a call is refused, or else its business key if the tool names one.
+type Vetting struct {
+	Code    string `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+	Key     string `json:"key,omitempty"`
+}
+
+// Block is a kill switch's verdict; the zero value lets the call through.
+type Block struct {
+	ID     string `json:"id,omitempty"`
+	Stop   bool   `json:"stop,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Balance is a tenant's budget for one UTC day ("2027-01-31") or month ("2027-01").
+type Balance struct {
+	Period   string       `json:"period"`
+	Limit    money.Micros `json:"limit"`
+	Spent    money.Micros `json:"spent,omitempty"`
+	Reserved money.Micros `json:"reserved,omitempty"`
+}
+
+// Prior is the effect that holds a business key; its Status is empty if there is none.
+type Prior struct {
+	Status EffectStatus `json:"status,omitempty"`
+	Run    string       `json:"run,omitempty"`
+	Args   Ref          `json:"args,omitempty"`
+	Result Ref          `json:"result,omitempty"`
+}
+
+// Facts are the World's answers to one decision.
+type Facts struct {
+	Models   []Fact[ModelFacts] `json:"models,omitempty"`
+	Tools    []Fact[ToolFacts]  `json:"tools,omitempty"`
+	Vettings []Fact[Vetting]    `json:"vettings,omitempty"`
+	Blocks   []Fact[Block]      `json:"blocks,omitempty"`
+	Balances []Fact[[]Balance]  `json:"balances,omitempty"`
+	Rooms    []Fact[int]        `json:"rooms,omitempty"`
+	Priors   []Fact[Prior]      `json:"priors,omitempty"`
+	Jitters  []Fact[float64]    `json:"jitters,omitempty"`
+}
+
+// Fact is one answer.
+type Fact[T any] struct {
+	Of string `json:"of,omitempty"`
+	Is T      `json:"is"`
+}
+
+// recall gives the recorded answer, asking the world and recording it if there is none yet.
+func recall[T any](d *decider, facts *[]Fact[T], of string, ask func() T) (answer T) {
+	for _, f := range *facts {
+		if f.Of == of {
+			return f.Is
+		}
+	}
+	if d.world != nil {
+		answer = ask()
+		*facts = append(*facts, Fact[T]{of, answer})
+	}
+	return answer
+}
+
+// recallRare is recall for answers that are nearly always zero, which it leaves out of the record.
+// The world must give the same answer throughout one decision.
+func recallRare[T comparable](d *decider, facts *[]Fact[T], of string, ask func() T) T {
+	known := len(*facts)
+	answer := recall(d, facts, of, ask)
+	if answer == *new(T) {
+		*facts = (*facts)[:known]
+	}
+	return answer
+}
+
+func (d *decider) model(name string) ModelFacts {
+	return recall(d, &d.in.Facts.Models, name, func() ModelFacts { return d.world.Model(name) })
+}
+
+func (d *decider) tool(name string) ToolFacts {
+	return recall(d, &d.in.Facts.Tools, name, func() ToolFacts { return d.world.Tool(name) })
+}
+
+func (d *decider) vet(op *Op, args Ref) Vetting {
+	return recallRare(d, &d.in.Facts.Vettings, op.Name+" "+op.Agent+" "+string(args), func() Vetting {
+		return d.world.Vet(op.Name, op.Agent, d.payloads.Get(args))
+	})
+}
+
+func (d *decider) block(model, tool string) Block {
+	return recallRare(d, &d.in.Facts.Blocks, model+" "+tool, func() Block { return d.world.Switch(model, tool) })
+}
+
+func (d *decider) balances() []Balance {
+	return recall(d, &d.in.Facts.Balances, "", func() []Balance { return d.world.Balances() })
+}
+
+func (d *decider) room(risk Risk) int {
+	return recall(d, &d.in.Facts.Rooms, string(risk), func() int { return d.world.Room(risk) })
+}
+
+func (d *decider) prior(tool, key string) Prior {
+	return recall(d, &d.in.Facts.Priors, tool+" "+key, func() Prior { return d.world.Prior(tool, key) })
+}
+
+func (d *decider) jitter() float64 {
+	return recall(d, &d.in.Facts.Jitters, "", func() float64 { return d.world.Jitter() })
+}
