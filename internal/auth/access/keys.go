@@ -1,0 +1,146 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rs/xid"
+
+	"github.com/dizgin/dizgin/internal/audit"
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/problem"
+)
+
+const (
+	keyPrefix  = "dzg_"
+	maxKeyName = 100
+)
+
+// Key describes a key. Its secret cannot be read back.
+type Key struct {
+	ID     string    `json:"id"`
+	Name   string    `json:"name"`
+	Role   auth.Role `json:"role"`
+	Tenant string    `json:"tenant,omitempty"`
+	// Hint is the start of the secret, by which its holder can recognise it.
+	Hint      string    `json:"hint"`
+	CreatedAt time.Time `json:"created_at"`
+	CreatedBy string    `json:"created_by"`
+	// LastUsedAt is right to about a minute.
+	LastUsedAt time.Time `json:"last_used_at,omitzero"`
+	RevokedAt  time.Time `json:"revoked_at,omitzero"`
+}
+
+const keyColumns = `id, name, role, tenant, hint, created_at, created_by, last_used_at, revoked_at`
+
+func scanKey(row db.Scanner) (k Key, err error) {
+	var created, used, revoked sql.NullInt64
+	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &k.Hint, &created, &k.CreatedBy, &used, &revoked)
+	k.CreatedAt, k.LastUsedAt, k.RevokedAt = moment(created), moment(used), moment(revoked)
+	return k, err
+}
+
+func moment(millis sql.NullInt64) time.Time {
+	if !millis.Valid {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis.Int64).UTC()
+}
+
+// CreateKey returns a new key and its secret. A tenant's admin makes keys of that tenant only.
+func (s *Service) CreateKey(ctx context.Context, by auth.Principal, name string, role auth.Role, tenant string) (_ Key, secret string, err error) {
+	if err := by.Require(auth.ManageKeys); err != nil {
+		return Key{}, "", err
+	}
+	if tenant, err = by.Scope(tenant); err != nil {
+		return Key{}, "", err
+	}
+	// 26 characters of base32 are 130 bits; the hint gives away characters beyond those.
+	hint := keyPrefix + strings.ToLower(rand.Text()[:6])
+	secret = hint + strings.ToLower(rand.Text())
+	key := Key{
+		ID: "key_" + xid.New().String(), Name: strings.TrimSpace(name), Role: role, Tenant: tenant, Hint: hint,
+		CreatedAt: s.now().UTC().Truncate(time.Millisecond), CreatedBy: by.Name,
+	}
+	if err := s.checkKey(key); err != nil {
+		return Key{}, "", err
+	}
+	err = s.db.Write(ctx, func(tx *db.Tx) error {
+		_, err := tx.Exec(ctx, `INSERT INTO api_keys (digest, `+keyColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, NULL)`,
+			digest(secret), key.ID, key.Name, key.Role, key.Tenant, key.Hint, key.CreatedAt.UnixMilli(), key.CreatedBy)
+		if err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, audit.Entry{At: key.CreatedAt, By: by, Tenant: tenant, Action: "key.create", Subject: key.ID, After: key})
+	})
+	if err != nil {
+		return Key{}, "", err
+	}
+	return key, secret, nil
+}
+
+func (s *Service) checkKey(k Key) error {
+	if k.Name == "" || utf8.RuneCountInString(k.Name) > maxKeyName || strings.ContainsFunc(k.Name, unicode.IsControl) {
+		return problem.New(problem.Invalid, "invalid_name",
+			"A key needs a name of 1 to %d characters, on one line, that says who or what uses it.", maxKeyName)
+	}
+	if k.Tenant != "" && !s.hasTenant(k.Tenant) {
+		return problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under `tenants:` in dizgin.yaml.", k.Tenant)
+	}
+	return k.Role.Check()
+}
+
+// Keys returns a page of the keys that by manages, newest first, revoked ones included.
+func (s *Service) Keys(ctx context.Context, by auth.Principal, paging listing.Paging) (listing.Page[Key], error) {
+	if err := by.Require(auth.ManageKeys); err != nil {
+		return listing.Page[Key]{}, err
+	}
+	var q listing.Query
+	q.Given("tenant = ?", by.Tenant)
+	q.Given("id < ?", paging.After)
+	keys, err := db.All(ctx, s.db, scanKey, `SELECT `+keyColumns+` FROM api_keys`+q.Page("id DESC", paging), q.Args()...)
+	return listing.Of(keys, paging, func(k Key) string { return k.ID }), err
+}
+
+// RevokeKey ends a key and its browser sessions. Revoking it again changes nothing.
+func (s *Service) RevokeKey(ctx context.Context, by auth.Principal, id, reason string) (key Key, err error) {
+	if err := by.Require(auth.ManageKeys); err != nil {
+		return Key{}, err
+	}
+	err = s.db.Write(ctx, func(tx *db.Tx) error {
+		before, err := scanKey(tx.QueryRow(ctx, `SELECT `+keyColumns+` FROM api_keys WHERE id = $1`+tx.ForUpdate(), id))
+		if errors.Is(err, sql.ErrNoRows) || err == nil && !by.Sees(before.Tenant) {
+			return problem.New(problem.NotFound, "not_found", "There is no key with that id.")
+		}
+		tx.AfterCommit(s.forgetKeys)
+		if key = before; err != nil || !key.RevokedAt.IsZero() {
+			return err
+		}
+		key.RevokedAt = s.now().UTC().Truncate(time.Millisecond)
+		if _, err := tx.Exec(ctx, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1`, id, key.RevokedAt.UnixMilli()); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, audit.Entry{
+			At: key.RevokedAt, By: by, Tenant: key.Tenant, Action: "key.revoke", Subject: id, Reason: reason, Before: before, After: key,
+		})
+	})
+	return key, err
+}
+
+// HasAdmin reports whether anyone holds a key that can make any other key. If nobody does, the
+// server prints a link for Console.
+func (s *Service) HasAdmin(ctx context.Context) (has bool, err error) {
+	if s.adminKey != "" {
+		return true, nil
+	}
+	err = s.db.QueryRow(ctx, `SELECT count(*) > 0 FROM api_keys WHERE tenant = '' AND role = $1 AND revoked_at IS NULL`, auth.Admin).Scan(&has)
+	return has, err
+}

@@ -1,0 +1,62 @@
+// Package chat is the provider-neutral shape of a conversation with a model.
+package chat
+
+import (
+	"encoding/json"
+
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// Role says who wrote a message.
+type Role string
+
+// The roles of a conversation.
+const (
+	System    Role = "system"
+	User      Role = "user"
+	Assistant Role = "assistant"
+	Tool      Role = "tool"
+)
+
+// Message is one turn. A Tool message answers the call named by CallID.
+type Message struct {
+	Role    Role       `json:"role"`
+	Name    string     `json:"name,omitempty"`
+	Text    string     `json:"text,omitempty"`
+	Calls   []ToolCall `json:"calls,omitempty"`
+	CallID  string     `json:"call_id,omitempty"`
+	IsError bool       `json:"is_error,omitempty"`
+	// Thinking holds the signed blocks that Anthropic wants back unchanged.
+	Thinking []json.RawMessage `json:"thinking,omitempty"`
+}
+
+// ToolCall is a model's request for a tool. Args is text, since models also write invalid JSON.
+type ToolCall struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Args string `json:"args"`
+}
+
+// ToolSpec offers a tool to a model.
+type ToolSpec struct {
+	Name        string
+	Description string
+	Input       json.RawMessage
+}
+
+// Request asks for one answer. With a Schema, the final answer is JSON that should fit it.
+type Request struct {
+	Messages  []Message
+	Tools     []ToolSpec
+	Schema    json.RawMessage
+	MaxOutput int64
+}
+
+// Reply is a model's answer.
+type Reply struct {
+	Message Message
+	// Usage is nil when the provider reported none.
+	Usage *money.Tokens
+	// Truncated is set when the output cap cut the answer short.
+	Truncated bool
+}

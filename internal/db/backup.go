@@ -1,0 +1,102 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/dizgin/dizgin/internal/problem"
+)
+
+// BackUp writes one consistent moment of the database at location to a new SQLite file. It only
+// reads, so a server may be using the database meanwhile. To restore, open the file as the
+// database, or Copy it into PostgreSQL.
+func BackUp(ctx context.Context, location, path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return problem.New(problem.Conflict, "file_exists", "%s exists, and a backup never replaces a file. Choose another name.", path)
+	}
+	d, err := openToRead(ctx, location)
+	if err != nil {
+		return fmt.Errorf("back up: %w", err)
+	}
+	defer d.Close()
+	// A backup gets its name only once it is whole.
+	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
+	if err != nil {
+		return fmt.Errorf("back up to %s: %w", path, err)
+	}
+	defer os.Remove(partial.Name())
+	defer partial.Close()
+	if err := d.backUpInto(ctx, partial.Name()); err != nil {
+		return fmt.Errorf("back up to %s: %w", path, err)
+	}
+	if err := partial.Sync(); err != nil {
+		return err
+	}
+	partial.Close()
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // Windows cannot sync a folder
+		dir.Close()
+	}
+	return nil
+}
+
+func (d *DB) backUpInto(ctx context.Context, path string) error {
+	if !d.Shared() {
+		path, err := filepath.Abs(path)
+		if err == nil {
+			_, err = d.reader.ExecContext(ctx, `VACUUM INTO $1`, path)
+		}
+		return err
+	}
+	defer os.Remove(path + ".lock")
+	file, err := Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := Copy(ctx, d, file); err != nil {
+		return err
+	}
+	// Close would fold the log into the file too, but would not say if the disk were full.
+	_, err = file.writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return err
+}
+
+// openToRead neither locks, creates nor migrates the database.
+func openToRead(ctx context.Context, location string) (_ *DB, err error) {
+	d := newDB()
+	defer func() {
+		if err != nil {
+			d.Close()
+		}
+	}()
+	if IsPostgres(location) {
+		if err := d.connectPostgres(location); err != nil {
+			return nil, err
+		}
+		// Its tables are copied as this build knows them, so they must be exactly those.
+		migrator, err := d.dialect.migrator(d.reader)
+		if err != nil {
+			return nil, err
+		}
+		behind, err := d.behind(ctx, migrator)
+		if err == nil && behind {
+			err = errors.New("the database is empty or was written by an older Dizgin: use that version, or pg_dump")
+		}
+		return d, err
+	}
+	if location, err = filepath.Abs(location); err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(location); err != nil {
+		return nil, err
+	}
+	d.reader, err = sqlitePool(sqliteURI(location, readerSettings), 1)
+	return d, err
+}

@@ -1,0 +1,98 @@
+package db
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/pressly/goose/v3"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// dialect is all the SQL that the two databases do not share.
+type dialect struct {
+	goose     goose.Dialect
+	forUpdate string
+	// hasTable counts the tables named $1.
+	hasTable string
+	// probe is the least that a transaction must do to reach the disk.
+	probe string
+	// rewrites turn a migration into this dialect, in order.
+	rewrites []rewrite
+}
+
+type rewrite struct{ pattern, with string }
+
+const appendOnly = `APPEND ONLY (\w+);`
+
+var sqliteDialect = &dialect{
+	goose:    goose.DialectSQLite3,
+	hasTable: `SELECT count(*) FROM sqlite_schema WHERE name = $1`,
+	probe:    `PRAGMA user_version = 0`,
+	rewrites: []rewrite{{appendOnly, `-- +goose StatementBegin
+CREATE TRIGGER ${1}_no_update BEFORE UPDATE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
+CREATE TRIGGER ${1}_no_delete BEFORE DELETE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
+-- +goose StatementEnd`}},
+}
+
+var postgresDialect = &dialect{
+	goose:     goose.DialectPostgres,
+	forUpdate: " FOR UPDATE",
+	hasTable:  `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
+	probe:     `SELECT 1`, // every transaction writes its mark
+	rewrites: []rewrite{
+		{`\bTEXT\b`, `TEXT COLLATE "C"`},
+		{`\bBLOB\b`, `BYTEA`},
+		{`\bWITHOUT ROWID\b`, ``},
+		{appendOnly, `-- +goose StatementBegin
+CREATE FUNCTION ${1}_refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''$1 is append-only''; END';
+CREATE TRIGGER ${1}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON $1 EXECUTE FUNCTION ${1}_refuse();
+-- +goose StatementEnd`},
+	},
+}
+
+func (d *dialect) translate(migration []byte) []byte {
+	for _, r := range d.rewrites {
+		migration = regexp.MustCompile(r.pattern).ReplaceAll(migration, []byte(r.with))
+	}
+	return migration
+}
+
+// IsDuplicate reports whether err is the violation of a primary key or a unique index.
+func IsDuplicate(err error) bool {
+	code := sqliteCode(err)
+	return code == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY || code == sqlite3.SQLITE_CONSTRAINT_UNIQUE ||
+		postgresState(err, "23505")
+}
+
+// isDeadlock reports whether the transaction lost to another and may simply run again.
+func isDeadlock(err error) bool { return postgresState(err, "40P01", "40001") }
+
+// isOutage reports whether err is the fault of the database rather than of what was written.
+func isOutage(err error) bool {
+	switch sqliteCode(err) & 0xff {
+	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_NOMEM,
+		sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PROTOCOL,
+		sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB:
+		return true
+	}
+	var unreachable *pgconn.ConnectError
+	// The classes are connection, resources, operator intervention and system; then a read-only
+	// server, and a session ended for idling.
+	return errors.As(err, &unreachable) || postgresState(err, "080", "53", "57", "58", "25006", "25P03")
+}
+
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code()
+	}
+	return sqlite3.SQLITE_OK
+}
+
+func postgresState(err error, prefixes ...string) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(e.Code, prefix) })
+}

@@ -1,0 +1,52 @@
+package db
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io/fs"
+	"testing/fstest"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/dizgin/dizgin/migrations"
+)
+
+const versionTable = "dizgin_schema"
+
+// migrator applies the embedded migrations through pool.
+func (d *dialect) migrator(pool *sql.DB) (*goose.Provider, error) {
+	names, err := fs.Glob(migrations.Files, "*.sql")
+	if err != nil {
+		return nil, err
+	}
+	translated := fstest.MapFS{}
+	for _, name := range names {
+		text, err := migrations.Files.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		translated[name] = &fstest.MapFile{Data: d.translate(text)}
+	}
+	return goose.NewProvider(d.goose, pool, translated,
+		goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
+}
+
+// behind reports whether the database lacks migrations, and refuses one that has more than this
+// build knows. It only reads.
+func (d *DB) behind(ctx context.Context, migrator *goose.Provider) (bool, error) {
+	var tables, version int64
+	if err := d.QueryRow(ctx, d.dialect.hasTable, versionTable).Scan(&tables); err != nil || tables == 0 {
+		return true, err
+	}
+	if err := d.QueryRow(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version); err != nil {
+		return false, err
+	}
+	sources := migrator.ListSources()
+	known := sources[len(sources)-1].Version
+	if version > known {
+		return false, fmt.Errorf("it was written by a newer Dizgin (schema %d; this one knows up to %d) and has been left untouched: "+
+			"upgrade Dizgin, or restore a backup from before the upgrade", version, known)
+	}
+	return version < known, nil
+}

@@ -1,0 +1,122 @@
+package db
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+const (
+	postgresReaders = 12
+	postgresWriters = 8
+	connectTimeout  = 5 * time.Second
+
+	// A node that freezes inside a transaction loses its locks after five seconds. Commits are
+	// synced even where the server's default is not to.
+	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET jit = off;
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';`
+	// Writes find rows by key. Each is planned once, and must use its index even if the table is
+	// still empty then.
+	writerSessionSettings = sessionSettings + `SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan;
+		SET default_transaction_isolation = 'read committed'`
+
+	migrationLock = 0x64697a67696e // "dizgin"
+)
+
+// postgresServer is this node's link to a PostgreSQL database.
+type postgresServer struct {
+	config *pgx.ConnConfig
+	node   string
+	hints  hints
+}
+
+func (d *DB) openPostgres(ctx context.Context, location string) error {
+	if err := d.connectPostgres(location); err != nil {
+		return err
+	}
+	if err := d.migratePostgres(ctx); err != nil {
+		return fmt.Errorf("open the database %s on %s: %w", d.server.config.Database, d.server.config.Host, err)
+	}
+	return nil
+}
+
+func (d *DB) connectPostgres(location string) error {
+	config, err := pgx.ParseConfig(location)
+	if err != nil {
+		// The parser's message may quote the password.
+		return errors.New("the database URL is not valid: write postgres://USER:PASSWORD@HOST:PORT/NAME, " +
+			"with special characters percent-encoded, and check its options and the files that they name")
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "dizgin")
+	d.dialect = postgresDialect
+	d.server = &postgresServer{config: config, node: rand.Text()}
+	d.reader = sized(stdlib.OpenDB(*config, onConnect(sessionSettings)), postgresReaders)
+	d.writer = sized(sql.OpenDB(postgresConnector{stdlib.GetConnector(*config, onConnect(writerSessionSettings))}), postgresWriters)
+	return nil
+}
+
+func onConnect(settings string) stdlib.OptionOpenDB {
+	return stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, settings)
+		if err != nil {
+			conn.Close(ctx)
+		}
+		return err
+	})
+}
+
+func (d *DB) migratePostgres(ctx context.Context) error {
+	var encoding string
+	if err := d.QueryRow(ctx, `SHOW server_encoding`).Scan(&encoding); err != nil {
+		return err
+	}
+	if encoding != "UTF8" {
+		return fmt.Errorf("its encoding is %s: create it with ENCODING 'UTF8'", encoding)
+	}
+	migrator, err := d.dialect.migrator(d.reader)
+	if err != nil {
+		return err
+	}
+	behind, err := d.behind(ctx, migrator)
+	if err == nil && behind {
+		err = d.Exclusively(ctx, func() error {
+			if behind, err := d.behind(ctx, migrator); err != nil || !behind {
+				return err
+			}
+			if _, err := d.reader.ExecContext(ctx, createMarks); err != nil {
+				return err
+			}
+			_, err := migrator.Up(ctx)
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	_, err = d.reader.ExecContext(ctx, dropOldMarks)
+	return err
+}
+
+// Exclusively runs a change of schema while no other node runs one.
+func (d *DB) Exclusively(ctx context.Context, change func() error) error {
+	if !d.Shared() {
+		return change()
+	}
+	conn, err := pgx.ConnectConfig(ctx, d.server.config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx) // which releases the lock
+	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, int64(migrationLock)); err != nil {
+		return err
+	}
+	return change()
+}

@@ -1,0 +1,56 @@
+// Package limits is the `limits:` block that workflows, the server's config and backtests share.
+// The rules that enforce it are in runs/guard.
+package limits
+
+import (
+	"cmp"
+	"time"
+)
+
+// Limits bounds a task. Zero means "not set": Or fills it from a default, and a limit
+// that is still zero after that does not apply.
+type Limits struct {
+	Steps           int           `yaml:"steps" json:"steps,omitempty" doc:"Model calls and tool steps of one run."`
+	ToolCalls       int           `yaml:"tool_calls" json:"tool_calls,omitempty" doc:"Tool calls of the task."`
+	Effects         int           `yaml:"effects" json:"effects,omitempty" doc:"Tool calls that write."`
+	Tokens          int64         `yaml:"tokens" json:"tokens,omitempty" doc:"Input and output tokens of the task."`
+	CostUSD         float64       `yaml:"cost_usd" json:"cost_usd,omitempty" doc:"Spend of the task, in US dollars."`
+	Deadline        time.Duration `yaml:"deadline" json:"deadline_ns,omitempty" doc:"Working time; waiting on a person, a switch or a restart does not count."`
+	Depth           int           `yaml:"depth" json:"depth,omitempty" doc:"How deep delegation may nest."`
+	Children        int           `yaml:"children" json:"children,omitempty" doc:"Delegates of one run that are open at once; more wait."`
+	Handoffs        int           `yaml:"handoffs" json:"handoffs,omitempty" doc:"Handoffs of the task."`
+	RepeatedHandoff int           `yaml:"repeated_handoff" json:"repeated_handoff,omitempty" doc:"Trips at this occurrence of one handoff with no progress between."`
+	RepeatedAction  int           `yaml:"repeated_action" json:"repeated_action,omitempty" doc:"Trips at this occurrence of one action and result with no progress between."`
+	NoProgress      int           `yaml:"no_progress" json:"no_progress,omitempty" doc:"Trips after this many steps in a row with nothing new."`
+}
+
+func loopRules() Limits { return Limits{RepeatedHandoff: 2, RepeatedAction: 3, NoProgress: 4} }
+
+// Hosted returns the defaults of a workflow's runs.
+func Hosted() Limits {
+	return Limits{
+		Steps: 40, ToolCalls: 100, Effects: 40, Tokens: 180_000, CostUSD: 2.50,
+		Deadline: 15 * time.Minute, Depth: 3, Children: 8, Handoffs: 12,
+	}.Or(loopRules())
+}
+
+// Guarded returns the defaults of runs that pass through the gateway, whose size is unknown.
+func Guarded() Limits { return Limits{Steps: 500, CostUSD: 25}.Or(loopRules()) }
+
+// Or fills what l leaves unset from d.
+func (l Limits) Or(d Limits) Limits {
+	return Limits{
+		Steps:           cmp.Or(l.Steps, d.Steps),
+		ToolCalls:       cmp.Or(l.ToolCalls, d.ToolCalls),
+		Effects:         cmp.Or(l.Effects, d.Effects),
+		Tokens:          cmp.Or(l.Tokens, d.Tokens),
+		CostUSD:         cmp.Or(l.CostUSD, d.CostUSD),
+		Deadline:        cmp.Or(l.Deadline, d.Deadline),
+		Depth:           cmp.Or(l.Depth, d.Depth),
+		Children:        cmp.Or(l.Children, d.Children),
+		Handoffs:        cmp.Or(l.Handoffs, d.Handoffs),
+		RepeatedHandoff: cmp.Or(l.RepeatedHandoff, d.RepeatedHandoff),
+		RepeatedAction:  cmp.Or(l.RepeatedAction, d.RepeatedAction),
+		NoProgress:      cmp.Or(l.NoProgress, d.NoProgress),
+	}
+}

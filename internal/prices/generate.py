@@ -1,0 +1,158 @@
+"""Writes table.json and NOTICE from two pinned PyPI packages. Run it with `make prices`.
+
+genai-prices gives the prices and the rules that match names to them. It does not know how long
+an answer may be, so that one figure comes from LiteLLM's model list.
+"""
+
+import importlib
+import json
+import math
+import subprocess
+import sys
+import tempfile
+import zipfile
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+GENAI_PRICES = "genai-prices==0.4.2"
+LITELLM = "litellm==1.115.1"
+
+# What LiteLLM puts before a model's name, where that is not the provider's id and a slash.
+LITELLM_PREFIXES = {
+    "anthropic": "",
+    "aws": "",
+    "fireworks": "fireworks_ai/",
+    "google": "gemini/",
+    "moonshotai": "moonshot/",
+    "openai": "",
+    "together": "together_ai/",
+    "x-ai": "xai/",
+}
+
+Json = dict[str, Any]
+
+
+def pip(*args: str) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *args], check=True)
+
+
+def regex(pattern: str) -> Json:
+    """Go's regexps have no lookahead, so `head(?!body)tail` becomes two rules."""
+    head, lookahead, rest = pattern.partition("(?!")
+    if not lookahead:
+        return {"regex": pattern}
+    depth = 1
+    for end, char in enumerate(rest):
+        depth += {"(": 1, ")": -1}.get(char, 0)
+        if depth == 0:
+            return {"and": [{"not": regex(f"{head}(?:{rest[:end]})")}, regex(head + rest[end + 1 :])]}
+    raise ValueError(f"unbalanced pattern {pattern}")
+
+
+def rule(clause: Any) -> Json:
+    ((kind, value),) = vars(clause).items()
+    if kind in ("or_", "and_"):
+        return {kind[:-1]: [rule(part) for part in value]}
+    return regex(value) if kind == "regex" else {kind: value.lower()}
+
+
+def rates(price: Any) -> Json:
+    def above(tokens: int) -> Json:
+        def micros(value: Any, fallback: int) -> int:
+            if value is None:
+                return fallback
+            if hasattr(value, "tiers"):
+                value = [value.base, *(tier.price for tier in value.tiers if tier.start <= tokens)][-1]
+            return math.ceil(Decimal(value) * 1_000_000)
+
+        plain = micros(price.input_mtok, 0)
+        write = micros(price.cache_write_mtok, plain)
+        return {
+            "input": plain,
+            "output": micros(price.output_mtok, 0),
+            "cache_read": micros(price.cache_read_mtok, plain),
+            "cache_write": write,
+            "cache_write_1h": micros(price.cache_write_1h_mtok, write),
+        }
+
+    values = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]
+    starts = {tier.start for value in [*values, price.cache_write_1h_mtok] for tier in getattr(value, "tiers", [])}
+    tiers = [{"above": start, "rates": above(start)} for start in sorted(starts)]
+    return above(-1) | ({"tiers": tiers} if tiers else {})
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def when(constraint: Any) -> Json:
+    if constraint is None:
+        return {}
+    if hasattr(constraint, "start_date"):
+        return {"from": midnight(constraint.start_date).isoformat()}
+    ends = [datetime.combine(date(2000, 1, 2), t).astimezone(UTC) for t in (constraint.start_time, constraint.end_time)]
+    return {"daily": [t.hour * 3600 + t.minute * 60 + t.second for t in ends]}
+
+
+def periods(model: Any) -> list[Json]:
+    standard = [(p.constraint, p.prices) for p in model.prices] if isinstance(model.prices, list) else []
+    standard = standard or [(None, model.prices)]
+    found = [when(constraint) | {"rates": rates(price)} for constraint, price in standard]
+    # A price of nothing mostly means "not by the token", so it is kept only where the name says free.
+    if not all(p["rates"]["input"] or p["rates"]["output"] for p in found) and not model.id.endswith(":free"):
+        return []
+    variants = [v for v in model.price_variants or [] if list(v.when) in (["service_tier"], ["speed"])]
+    constraints = [c for c, _ in standard] + [v.constraint for v in variants]
+    days = sorted({date(1970, 1, 1)} | {c.start_date for c in constraints if hasattr(c, "start_date")})
+    for key, service in sorted({item for v in variants for item in v.when.items()} - {("service_tier", "default")}):
+        for day in days:
+            price = model.get_prices(midnight(day), {key: service})
+            found.append({"service": service, "from": midnight(day).isoformat(), "rates": rates(price)})
+    return found
+
+
+def entry(provider: str, model: Any, sizes: Json) -> Json:
+    found = {"id": model.id.lower(), "match": rule(model.match), "periods": periods(model)}
+    size = sizes.get(LITELLM_PREFIXES.get(provider, provider + "/") + model.id, {}).get("max_output_tokens")
+    return found | ({"max_output": int(size)} if size else {})
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def seller(provider: Any, sizes: Json) -> str:
+    """One model to a line, so that a change of price reads as a diff."""
+    head = {"id": provider.id, "url": regex("^" + provider.api_pattern)}
+    if provider.model_match:
+        head["makes"] = rule(provider.model_match)
+    if provider.fallback_model_providers:
+        head["resells"] = provider.fallback_model_providers
+    models = ",\n".join(compact(entry(provider.id, model, sizes)) for model in provider.models)
+    return f'{compact(head)[:-1]},"models":[\n{models}\n]}}'
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        pip("install", "--target", folder, GENAI_PRICES)
+        pip("download", "--no-deps", "--only-binary", ":all:", "--dest", folder, LITELLM)
+        sys.path.insert(0, folder)
+        providers = importlib.import_module("genai_prices.data").providers
+        notices = {GENAI_PRICES: next(Path(folder).glob("genai_prices-*/licenses/LICENSE")).read_text()}
+        with zipfile.ZipFile(next(Path(folder).glob("litellm-*.whl"))) as wheel:
+            sizes = json.loads(wheel.read("litellm/model_prices_and_context_window_backup.json"))
+            licence = next(name for name in wheel.namelist() if name.endswith("dist-info/licenses/LICENSE"))
+            notices[LITELLM] = wheel.read(licence).decode()
+        sellers = ",\n".join(seller(provider, sizes) for provider in providers)
+
+    here = Path(__file__).parent
+    head = compact({"date": datetime.now(UTC).date().isoformat(), "sources": list(notices)})
+    (here / "table.json").write_text(f'{head[:-1]},"sellers":[\n{sellers}\n]}}\n')
+    parts = [f"== {package} ==\n\n{text.strip()}\n" for package, text in notices.items()]
+    (here / "NOTICE").write_text("\n".join(["table.json is derived from the data of these packages.\n", *parts]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+package provider
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/prices"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wire"
+)
+
+// DefaultMaxOutput stands in for a model's largest answer where neither the table nor the config gives it.
+const DefaultMaxOutput = 16_384
+
+const maxModelName = 512
+
+// Model is what a reservation needs to know.
+type Model struct {
+	Provider, Name string
+	Rates          money.Rates
+	// MaxOutput is the model's largest answer. With MaxOutputAssumed it is DefaultMaxOutput, and bounds only a call that is capped at it.
+	MaxOutput        int64
+	MaxOutputAssumed bool
+	// CapField is the name of the output cap that this model's server obeys in Chat Completions.
+	CapField string
+}
+
+type model struct {
+	Model
+	provider *provider
+	// listed is nil when the config gives the rates.
+	listed *prices.Model
+	// combines is set for servers known to take a schema and tools together. Many others force the schema, so that no tool is ever called.
+	combines bool
+	// refusesUsage is set once the server has refused stream_options.
+	refusesUsage atomic.Bool
+}
+
+// Model looks up "provider/model" with the rates in force at that time.
+func (s *Set) Model(name string, at time.Time) (Model, error) { return s.ModelInService(name, "", at) }
+
+// ModelInService is Model for a call that asks for a service tier, such as "priority" (wire.Request.Service).
+func (s *Set) ModelInService(name, service string, at time.Time) (Model, error) {
+	m, err := s.model(name)
+	if err != nil {
+		return Model{}, err
+	}
+	found := m.Model
+	if m.listed != nil {
+		found.Rates = m.listed.Rates(at, service)
+	}
+	return found, nil
+}
+
+// openAIModel matches the names of models that only OpenAI and its resellers serve.
+var openAIModel = regexp.MustCompile(`(?i)^(openai/|azure/|ft:)?(gpt-\d|o\d|chatgpt-)`)
+
+func (s *Set) model(name string) (*model, error) {
+	if m, ok := s.models.Get(name); ok {
+		return m, nil
+	}
+	p, bare, err := s.split(name)
+	if err != nil {
+		return nil, err
+	}
+	m := &model{Model: Model{Provider: p.name, Name: bare}, provider: p}
+	price, listed := s.prices[strings.ToLower(name)], p.listing(bare)
+	switch {
+	case price.Input != nil:
+		m.Rates = price.rates()
+	case listed != nil:
+		m.listed = listed
+	default:
+		return nil, problem.New(problem.Invalid, "unpriced_model",
+			"the model %q has no price in the built-in table of %s; add this under `prices:` in dizgin.yaml, "+
+				"with its US dollars per million tokens (0 for a model that costs nothing): %s: {input: 3, output: 15}",
+			name, prices.Date(), yamlKey(name))
+	}
+	if m.MaxOutput = price.MaxOutputTokens; m.MaxOutput == 0 && listed != nil {
+		m.MaxOutput = listed.MaxOutput
+	}
+	if m.MaxOutput == 0 {
+		m.MaxOutput, m.MaxOutputAssumed = DefaultMaxOutput, true
+	}
+	// OpenAI's reasoning models refuse the older name; Ollama and others silently ignore the newer.
+	seller, capField := p.seller(), wire.MaxTokens
+	if seller == "openai" || seller == "azure" || openAIModel.MatchString(bare) {
+		m.combines, capField = true, wire.MaxCompletionTokens
+	}
+	m.combines, m.CapField = m.combines || p.API == Anthropic, cmp.Or(p.CapField, capField)
+	s.models.Add(name, m)
+	return m, nil
+}
+
+func (p *provider) listing(name string) *prices.Model {
+	if seller := p.seller(); seller != "" {
+		return prices.Find(seller, name)
+	}
+	return prices.FindByMaker(name)
+}
+
+func (s *Set) split(name string) (*provider, string, error) {
+	prefix, bare, _ := strings.Cut(name, "/")
+	if bare == "" || len(name) > maxModelName {
+		return nil, "", problem.New(problem.Invalid, "unknown_provider",
+			"write the model %.80q as PROVIDER/MODEL, in at most %d bytes; as the provider, %s", name, maxModelName, s.choices())
+	}
+	p, err := s.provider(prefix)
+	return p, bare, err
+}
+
+var plainKey = regexp.MustCompile(`^[\w./@:-]*\w$`)
+
+func yamlKey(name string) string {
+	if plainKey.MatchString(name) {
+		return name
+	}
+	return strconv.Quote(name)
+}
+
+// An identity is what stays the same across the spellings of one model.
+type identity struct {
+	// provider is the configured provider that the name begins with, if any.
+	provider string
+	// bare is the rest, in lower case.
+	bare string
+	// stem has no path, date or "latest". line is its entry in the maker's price list, which knows aliases.
+	stem string
+	line *prices.Model
+}
+
+var (
+	// Bedrock writes "us.anthropic.claude-x-v1:0", Vertex "claude-x@20250101" and OpenRouter "x:nitro".
+	cloudPrefix = regexp.MustCompile(`^((us|eu|apac|global)\.)?(anthropic|openai|meta|mistral)\.`)
+	snapshot    = regexp.MustCompile(`([-@](\d{4}-\d\d-\d\d|\d{8}|\d{4})|[-:@]latest|-v\d+:\d+|:(free|nitro|floor|online|beta))+$`)
+)
+
+func (s *Set) identify(name string) identity {
+	if known, ok := s.identities.Get(name); ok {
+		return known
+	}
+	id := identity{bare: strings.ToLower(strings.TrimSpace(name))}
+	if prefix, rest, ok := strings.Cut(id.bare, "/"); ok {
+		for configured := range s.providers {
+			if strings.EqualFold(configured, prefix) {
+				id.provider, id.bare = prefix, rest
+			}
+		}
+	}
+	last := cloudPrefix.ReplaceAllString(id.bare[strings.LastIndexByte(id.bare, '/')+1:], "")
+	id.stem = snapshot.ReplaceAllString(last, "")
+	id.line = cmp.Or(prices.FindByMaker(id.stem), prices.FindByMaker(last))
+	if len(name) <= maxModelName {
+		s.identities.Add(name, id)
+	}
+	return id
+}
+
+// SameModel reports whether a kill switch on switchName covers model. A switch that names no provider
+// covers them all. It errs towards yes: snapshots and aliases that share a price line are one model.
+func (s *Set) SameModel(switchName, model string) bool {
+	want, got := s.identify(switchName), s.identify(model)
+	// A router's "openai/gpt-4o" is what a switch on that name means, even if a provider is called openai.
+	if want.provider != "" && got.provider != "" && want.provider != got.provider && !strings.HasPrefix(got.bare, want.provider+"/") {
+		return false
+	}
+	return want.stem == got.stem || want.line != nil && want.line == got.line
+}

@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"crypto/rand"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+const (
+	bytesPerToken = 4
+	chunkBytes    = 16
+)
+
+type object = map[string]any
+
+// answer is a Reply made ready for any API: cut to the cap, counted and given ids.
+type answer struct {
+	Reply
+	id, model string
+	created   int64
+	usage     money.Tokens
+	truncated bool
+}
+
+// event is one server-sent event. A chunk carries part of the answer; the others frame it.
+type event struct {
+	name  string
+	data  any
+	chunk bool
+}
+
+func newAnswer(request Request, reply Reply) *answer {
+	a := &answer{Reply: reply, id: rand.Text(), model: request.Model, created: time.Now().Unix()}
+	a.Calls = slices.Clone(a.Calls)
+	for i := range a.Calls {
+		if a.Calls[i].ID == "" {
+			a.Calls[i].ID = "call_" + rand.Text()
+		}
+	}
+	if reply.Usage != nil {
+		a.usage = *reply.Usage
+		return a
+	}
+	size := len(a.Thinking) + len(a.Text)
+	for _, call := range a.Calls {
+		size += len(call.Name) + len(call.Args)
+	}
+	a.usage = money.Tokens{Input: inputTokens(request), Output: tokens(size)}
+	if request.MaxOutput > 0 && a.usage.Output > request.MaxOutput {
+		a.usage.Output, a.truncated = request.MaxOutput, true
+		a.cut(int(request.MaxOutput) * bytesPerToken)
+	}
+	return a
+}
+
+func (a *answer) cut(room int) {
+	keep := func(text string) string {
+		kept := prefix(text, room)
+		room = max(0, room-len(text))
+		return kept
+	}
+	a.Thinking, a.Text = keep(a.Thinking), keep(a.Text)
+	for i, call := range a.Calls {
+		if keep(call.Name) != call.Name {
+			a.Calls = a.Calls[:i]
+			return
+		}
+		a.Calls[i].Args = keep(call.Args)
+	}
+}
+
+// reasoning is the part of the output tokens that went on thinking.
+func (a *answer) reasoning() int64 { return min(tokens(len(a.Thinking)), a.usage.Output) }
+
+// ending picks the API's word for why the answer stopped.
+func (a *answer) ending(finished, called, truncated string) string {
+	switch {
+	case a.truncated:
+		return truncated
+	case len(a.Calls) > 0:
+		return called
+	}
+	return finished
+}
+
+func tokens(bytes int) int64 { return int64(bytes+bytesPerToken-1) / bytesPerToken }
+
+func inputTokens(r Request) int64 {
+	size := len(r.Schema)
+	for _, tool := range r.Tools {
+		size += len(tool.Name) + len(tool.Description) + len(tool.Input)
+	}
+	for _, message := range r.Messages {
+		size += len(message.Role) + len(message.Text)
+		for _, call := range message.Calls {
+			size += len(call.Name) + len(call.Args)
+		}
+	}
+	return tokens(size)
+}
+
+// prefix is the first n bytes of text, or fewer where that would split a character.
+func prefix(text string, n int) string {
+	if n >= len(text) {
+		return text
+	}
+	for back := 0; back < utf8.UTFMax-1 && n > 0 && !utf8.RuneStart(text[n]); back++ {
+		n--
+	}
+	return text[:n]
+}
+
+func chunks(text string) []string {
+	var parts []string
+	for text != "" {
+		part := prefix(text, chunkBytes)
+		parts, text = append(parts, part), text[len(part):]
+	}
+	return parts
+}

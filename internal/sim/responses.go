@@ -1,0 +1,102 @@
+package sim
+
+import (
+	"maps"
+	"strconv"
+)
+
+// responses is OpenAI's Responses API. It keeps no state, so previous_response_id adds no history.
+type responses struct{ openAIErrors }
+
+func (r responses) whole(a *answer) object {
+	body := object{
+		"id": "resp_" + a.id, "object": "response", "created_at": a.created, "model": a.model, "status": r.status(a),
+		"output": r.items(a), "error": nil, "incomplete_details": nil, "instructions": nil, "metadata": object{},
+		"parallel_tool_calls": true, "tool_choice": "auto", "tools": []object{}, "temperature": 1, "top_p": 1, "usage": nil,
+	}
+	if a.truncated {
+		body["incomplete_details"] = object{"reason": "max_output_tokens"}
+	}
+	if !a.NoUsage {
+		body["usage"] = openAIUsage(a, "input_tokens", "output_tokens")
+	}
+	return body
+}
+
+func (responses) status(a *answer) string { return a.ending("completed", "completed", "incomplete") }
+
+func (r responses) items(a *answer) []object {
+	items := []object{}
+	if a.Thinking != "" {
+		items = append(items, object{"id": "rs_" + a.id, "type": "reasoning", "summary": []object{summaryPart(a.Thinking)}, "encrypted_content": "sealed-" + a.id})
+	}
+	if a.Text != "" || len(a.Calls) == 0 {
+		items = append(items, object{"id": "msg_" + a.id, "type": "message", "role": "assistant", "status": r.status(a), "content": []object{textPart(a.Text)}})
+	}
+	for i, call := range a.Calls {
+		items = append(items, object{
+			"id": "fc_" + a.id + strconv.Itoa(i), "type": "function_call", "status": r.status(a),
+			"call_id": call.ID, "name": call.Name, "arguments": call.Args,
+		})
+	}
+	return items
+}
+
+func summaryPart(text string) object { return object{"type": "summary_text", "text": text} }
+
+func textPart(text string) object {
+	return object{"type": "output_text", "text": text, "annotations": []object{}, "logprobs": []object{}}
+}
+
+func (r responses) stream(a *answer, _ []byte) []event {
+	var events []event
+	send := func(kind string, fields ...object) {
+		data := merged(fields...)
+		data["type"], data["sequence_number"] = "response."+kind, len(events)
+		events = append(events, event{name: "response." + kind, data: data, chunk: data["delta"] != nil})
+	}
+	spell := func(kind string, at object, field, text string) {
+		for _, part := range chunks(text) {
+			send(kind+".delta", at, object{"delta": part})
+		}
+		send(kind+".done", at, object{field: text})
+	}
+	final := r.whole(a)
+	begun := object{"response": merged(final, object{"status": "in_progress", "output": []object{}, "usage": nil, "incomplete_details": nil})}
+	send("created", begun)
+	send("in_progress", begun)
+	for i, item := range r.items(a) {
+		at := object{"output_index": i, "item_id": item["id"]}
+		add := func(emptied object) {
+			send("output_item.added", object{"output_index": i, "item": merged(item, emptied)})
+		}
+		switch item["type"] {
+		case "reasoning":
+			add(object{"summary": []object{}})
+			at["summary_index"] = 0
+			send("reasoning_summary_part.added", at, object{"part": summaryPart("")})
+			spell("reasoning_summary_text", at, "text", a.Thinking)
+			send("reasoning_summary_part.done", at, object{"part": summaryPart(a.Thinking)})
+		case "message":
+			add(object{"content": []object{}, "status": "in_progress"})
+			at["content_index"] = 0
+			send("content_part.added", at, object{"part": textPart("")})
+			spell("output_text", merged(at, object{"logprobs": []object{}}), "text", a.Text)
+			send("content_part.done", at, object{"part": textPart(a.Text)})
+		default:
+			add(object{"arguments": "", "status": "in_progress"})
+			spell("function_call_arguments", merged(at, object{"name": item["name"]}), "arguments", item["arguments"].(string))
+		}
+		send("output_item.done", object{"output_index": i, "item": item})
+	}
+	send(r.status(a), object{"response": final})
+	return events
+}
+
+func merged(objects ...object) object {
+	all := object{}
+	for _, one := range objects {
+		maps.Copy(all, one)
+	}
+	return all
+}

@@ -1,0 +1,175 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/schema"
+)
+
+var (
+	// toolName is what both OpenAI and Anthropic accept as a function's name.
+	toolName     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+)
+
+// Check finds every mistake that shows without reading a secret or reaching a server.
+func (o Options) Check() []*ConfigError {
+	c := &checker{pools: o.Pools}
+	for _, name := range sortedKeys(o.Pools) {
+		p := o.Pools[name]
+		c.refuse(p.Concurrency < 0 || p.Queue < 0 || p.Wait < 0, "pools."+name, "concurrency, queue and wait cannot be negative")
+	}
+	for _, name := range sortedKeys(o.Tools) {
+		c.tool(name, o.Tools[name])
+	}
+	for _, name := range sortedKeys(o.MCP) {
+		c.server(name, o.MCP[name])
+	}
+	return c.mistakes
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+type mistakes []*ConfigError
+
+func (m *mistakes) add(path, format string, args ...any) {
+	*m = append(*m, &ConfigError{Path: path, Message: fmt.Sprintf(format, args...)})
+}
+
+func (m *mistakes) err() error {
+	var all []error
+	for _, mistake := range *m {
+		all = append(all, mistake)
+	}
+	return errors.Join(all...)
+}
+
+type checker struct {
+	mistakes
+	pools map[string]PoolConfig
+}
+
+func (c *checker) refuse(wrong bool, path, format string, args ...any) {
+	if wrong {
+		c.add(path, format, args...)
+	}
+}
+
+func (c *checker) tool(name string, t Config) {
+	path := "tools." + name
+	c.refuse(!toolName.MatchString(name), path, "a tool's name has up to 64 letters, digits, _ and -")
+	c.refuse(strings.HasPrefix(name, "transfer_to_") || strings.HasPrefix(name, "delegate_to_"), path,
+		"names that begin with transfer_to_ or delegate_to_ belong to handoffs and delegates; rename the tool")
+	c.url(path+".url", t.URL)
+	methods := []string{"", http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodGet, http.MethodDelete}
+	c.refuse(!slices.Contains(methods, strings.ToUpper(t.Method)), path+".method", "%q is not POST, PUT, PATCH, GET or DELETE", t.Method)
+	if t.Reconcile != "" {
+		c.url(path+".reconcile", t.Reconcile)
+		c.refuse(t.Effect == Read, path+".reconcile", "a read has no outcome to reconcile; remove this, or set effect: write")
+		c.refuse(t.Reconcile == t.URL, path+".reconcile", "this is the tool's own url, so asking would repeat the write; give a separate endpoint")
+	}
+	if len(t.Input) > 0 {
+		_, err := schema.Compile(t.Input)
+		c.refuse(err != nil, path+".input", "%v", err)
+		c.refuse(err == nil && gjson.GetBytes(t.Input, "type").Str != "object", path+".input", "models pass arguments as an object; add type: object")
+	}
+	c.headers(path, t.Headers)
+	c.account(path, t.Account)
+	for _, agent := range sortedKeys(t.Accounts) {
+		c.account(path+".accounts."+agent, t.Accounts[agent])
+	}
+	c.policy(path, t.Policy)
+	c.refuse(t.Cache && t.Effect == "", path+".cache", "only reads are cached; add effect: read")
+	c.refuse(t.Poll && t.Effect != Read && !t.Repeatable, path+".poll", "a write is not made twice in a row, so it cannot be polled; set effect: read, or repeatable: true")
+}
+
+func (c *checker) server(name string, s MCPConfig) {
+	path := "mcp." + name
+	c.refuse(!toolName.MatchString(name), path, "a server's name has up to 64 letters, digits, _ and -")
+	switch {
+	case (len(s.Command) == 0) == (s.URL == ""):
+		c.add(path, "give either command, such as [my-mcp-server], or url")
+	case s.URL != "":
+		c.url(path+".url", s.URL)
+		c.refuse(len(s.Env)+len(s.SecretsEnv) > 0, path, "env and secrets_env are for a command; with url, use token_env or headers_env")
+	default:
+		c.refuse(len(s.Headers) > 0 || !s.empty(), path, "headers and token_env are for a url; with command, use env or secrets_env")
+	}
+	for _, inner := range sortedKeys(s.SecretsEnv) {
+		c.variable(path+".secrets_env."+inner, s.SecretsEnv[inner])
+	}
+	c.headers(path, s.Headers)
+	c.account(path, s.Account)
+	c.policy(path, Policy{Timeout: s.Timeout, Pool: s.Pool})
+	for _, tool := range sortedKeys(s.Tools) {
+		c.policy(path+".tools."+tool, s.Tools[tool])
+	}
+}
+
+func (c *checker) policy(path string, p Policy) {
+	c.refuse(!slices.Contains([]Effect{"", Read, Write, Irreversible}, p.Effect), path+".effect", "%q is not read, write or irreversible", p.Effect)
+	c.refuse(p.Timeout < 0, path+".timeout", "a timeout cannot be negative")
+	c.refuse(!(p.CostUSD >= 0 && p.CostUSD <= 1e6), path+".cost_usd", "a call's cost is between 0 and 1,000,000 dollars")
+	c.refuse(p.MaxResultBytes < 0, path+".max_result_bytes", "a size cannot be negative")
+	c.refuse(p.Cache && (p.Effect == Write || p.Effect == Irreversible), path+".cache", "only reads are cached, and this tool's effect is %s", p.Effect)
+	c.refuse(p.Cache && p.Poll, path+".cache", "a cached poll would never see a change; remove cache or poll")
+	if p.Key != "" {
+		_, err := expr.Compile(p.Key, "args")
+		c.refuse(err != nil, path+".key", "%v", err)
+		c.refuse(p.Effect == Read, path+".key", "a business key guards a write; remove it, or set effect: write")
+	}
+	if _, defined := c.pools[p.Pool]; p.Pool != "" && !defined {
+		c.add(path+".pool", "there is no pool %q; add `pools: {%s: {concurrency: 16}}`", p.Pool, p.Pool)
+	}
+}
+
+// url never quotes the text, which may hold a password.
+func (c *checker) url(path, text string) {
+	u, err := url.Parse(text)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		c.add(path, "give a URL that begins with http:// or https://")
+		return
+	}
+	c.refuse(u.User != nil, path, "a URL may not hold a password; use token_env or headers_env")
+	c.refuse(strings.ContainsAny(text, "{}"), path, "a URL is fixed and takes no {placeholders}; arguments travel in the body or the query")
+}
+
+func (c *checker) headers(path string, headers map[string]string) {
+	for _, name := range sortedKeys(headers) {
+		at := path + ".headers." + name
+		c.headerName(at, name)
+		c.refuse(!httpguts.ValidHeaderFieldValue(headers[name]), at, "a header's value cannot hold a line break or a control character")
+		c.refuse(strings.EqualFold(name, "Authorization"), at, "a credential belongs in the environment; use token_env or headers_env")
+	}
+}
+
+func (c *checker) headerName(path, name string) {
+	name = http.CanonicalHeaderKey(name)
+	c.refuse(!httpguts.ValidHeaderFieldName(name), path, "%q is not a header's name", name)
+	c.refuse(name == keyHeader || strings.HasPrefix(name, "X-Dizgin-"), path, "Dizgin sets %s itself", name)
+}
+
+func (c *checker) account(path string, a Account) {
+	if a.TokenEnv != "" {
+		c.variable(path+".token_env", a.TokenEnv)
+	}
+	for _, name := range sortedKeys(a.HeadersEnv) {
+		c.headerName(path+".headers_env."+name, name)
+		c.variable(path+".headers_env."+name, a.HeadersEnv[name])
+	}
+}
+
+func (c *checker) variable(path, name string) {
+	c.refuse(!variableName.MatchString(name), path, "give the name of an environment variable, such as BILLING_TOKEN, not its value")
+}

@@ -1,0 +1,156 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/fault"
+)
+
+const (
+	keyHeader    = "Idempotency-Key"
+	tenantHeader = "X-Dizgin-Tenant"
+	runHeader    = "X-Dizgin-Run"
+	agentHeader  = "X-Dizgin-Agent"
+
+	longestErrorBody = 64 << 10
+)
+
+// endpoint is one fixed URL. It uses the transport without an http.Client, so no redirect is followed.
+type endpoint struct {
+	transport *http.Transport
+	tool      *Tool
+	method    string
+	url       *url.URL
+	// headers is by agent; the empty name holds the tool's own.
+	headers map[string]http.Header
+}
+
+func (s *Set) addHTTP(name string, c Config, pools map[string]PoolConfig, v *vault) {
+	path := "tools." + name
+	e := endpoint{transport: s.transport, method: cmp.Or(strings.ToUpper(c.Method), http.MethodPost)}
+	e.url, _ = url.Parse(c.URL) // Check has parsed both URLs
+	t, err := newTool(name, c.Policy, source{host: e.url.Host, address: []string{e.method, c.URL}, input: c.Input}, pools)
+	if err != nil {
+		v.add(path, "%v", err)
+		return
+	}
+	e.tool, e.headers = t, map[string]http.Header{"": v.headers(path, c.Headers, c.Account)}
+	for _, agent := range sortedKeys(c.Accounts) {
+		e.headers[agent] = v.headers(path+".accounts."+agent, c.Headers, c.Accounts[agent])
+		t.agents = append(t.agents, agent)
+	}
+	if t.agents != nil && !c.empty() {
+		t.agents = append(t.agents, "")
+	}
+	t.call = e.call
+	if c.Reconcile != "" {
+		asking := e
+		asking.method = http.MethodPost
+		asking.url, _ = url.Parse(c.Reconcile)
+		t.Reconciles, t.reconcile = true, asking.reconcile
+	}
+	s.tools[name] = t
+}
+
+func (e *endpoint) call(ctx context.Context, r Request) ([]byte, error) {
+	if e.method != http.MethodGet && e.method != http.MethodDelete {
+		return e.send(ctx, r, e.url, r.Args)
+	}
+	fixed, query := e.url.Query(), url.Values{}
+	for name, value := range gjson.ParseBytes(r.Args).Map() {
+		if fixed.Has(name) {
+			return nil, &fault.Fault{Code: fault.Rejected, Message: fmt.Sprintf("takes no argument %q: its url already sets that", name)}
+		}
+		for _, one := range value.Array() {
+			if one.Type == gjson.String {
+				query.Add(name, one.Str)
+			} else {
+				query.Add(name, one.Raw)
+			}
+		}
+	}
+	target := *e.url
+	target.RawQuery = strings.Trim(target.RawQuery+"&"+query.Encode(), "&")
+	return e.send(ctx, r, &target, nil)
+}
+
+// reconcile sends the key in the body only: as a header, the tool's idempotency layer would take the question for the call.
+func (e *endpoint) reconcile(ctx context.Context, r Request) ([]byte, error) {
+	question, err := json.Marshal(map[string]any{"tool": r.Tool, "key": headerText(r.Key), "args": json.RawMessage(r.Args)})
+	if err != nil {
+		return nil, err
+	}
+	r.Key = ""
+	return e.send(ctx, r, e.url, question)
+}
+
+func (e *endpoint) send(ctx context.Context, r Request, target *url.URL, body []byte) ([]byte, error) {
+	ctx, delivery := track(ctx)
+	// net/http resends a GET, or anything with an Idempotency-Key, when a reused connection breaks, provided
+	// that the body is nil or can be had again from GetBody. So there is always a Body, and never a GetBody.
+	request := http.Request{
+		Method: e.method, URL: target, Header: e.header(r, body != nil),
+		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+	}
+	resp, err := e.transport.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		return nil, interrupted(ctx, err, delivery.connected.Load())
+	}
+	defer func() { _ = resp.Body.Close() }()
+
+	var result []byte
+	switch limit := int64(e.tool.maxResult); {
+	case resp.StatusCode/100 != 2:
+		detail, _ := io.ReadAll(io.LimitReader(resp.Body, longestErrorBody)) // the status stands without its text
+		return nil, refused(resp, string(detail), e.tool.Idempotent || e.tool.Reconciles)
+	case resp.ContentLength > limit:
+		return nil, tooLarge(e.tool.maxResult)
+	case resp.ContentLength >= 0:
+		result = make([]byte, resp.ContentLength)
+		_, err = io.ReadFull(resp.Body, result)
+	default:
+		result, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
+	}
+	if err != nil {
+		return nil, interrupted(ctx, err, true)
+	}
+	return result, nil
+}
+
+func (e *endpoint) header(r Request, hasBody bool) http.Header {
+	fixed, ok := e.headers[r.Agent]
+	if !ok {
+		fixed = e.headers[""]
+	}
+	header := make(http.Header, len(fixed)+5)
+	values := []string{headerText(r.Key), headerText(r.Tenant), headerText(r.Run), headerText(r.Agent), ""}
+	if hasBody {
+		values[4] = "application/json"
+	}
+	for i, name := range [...]string{keyHeader, tenantHeader, runHeader, agentHeader, "Content-Type"} {
+		if values[i] != "" {
+			header[name] = values[i : i+1]
+		}
+	}
+	maps.Copy(header, fixed)
+	return header
+}
+
+// headerText percent-encodes a value that a header cannot carry as it is.
+func headerText(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return url.PathEscape(text)
+	}
+	return text
+}

@@ -1,0 +1,179 @@
+// Package tools calls the HTTP and MCP tools that the server's config defines.
+//
+// A call is sent at most once, to an address that only the config chooses. Its failure says whether
+// the tool may have acted, and neither a result nor a failure carries a credential. Pools, retries,
+// caching and approvals are the caller's: a Tool only states what they need to know.
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/suggest"
+)
+
+// longestMessage bounds what a tool's own words add to a fault, which is stored and shown to a model.
+const longestMessage = 2000
+
+// Set is the tools of one server. It does not change after New.
+type Set struct {
+	tools map[string]*Tool
+	// unusable says why a tool that an MCP server lists was left out.
+	unusable  map[string]error
+	secrets   secrets
+	transport *http.Transport
+	servers   []*mcpServer
+}
+
+// New reads the secrets, and connects to each MCP server to list its tools. Its error joins one *ConfigError per mistake.
+func New(ctx context.Context, o Options) (*Set, error) {
+	if found := mistakes(o.Check()); len(found) > 0 {
+		return nil, found.err()
+	}
+	s := &Set{tools: map[string]*Tool{}, unusable: map[string]error{}, transport: newTransport()}
+	v := &vault{getenv: o.Getenv, secrets: &s.secrets}
+	for _, name := range sortedKeys(o.Tools) {
+		s.addHTTP(name, o.Tools[name], o.Pools, v)
+	}
+	for _, name := range sortedKeys(o.MCP) {
+		s.addMCP(ctx, name, o, v)
+	}
+	if err := v.err(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close ends the MCP programs and drops idle connections.
+func (s *Set) Close() {
+	var closing sync.WaitGroup
+	for _, server := range s.servers {
+		closing.Go(server.close)
+	}
+	closing.Wait()
+	s.transport.CloseIdleConnections()
+}
+
+// Tool finds a tool by name; the error is an Invalid problem.
+func (s *Set) Tool(name string) (*Tool, error) {
+	if t, ok := s.tools[name]; ok {
+		return t, nil
+	}
+	if why, ok := s.unusable[name]; ok {
+		return nil, problem.New(problem.Invalid, "unknown_tool", "tool %q cannot be used, because its server's input schema is not valid: %v", name, why)
+	}
+	if near := suggest.Nearest(name, sortedKeys(s.tools)); near != "" {
+		return nil, problem.New(problem.Invalid, "unknown_tool", "there is no tool %q; did you mean %q?", name, near)
+	}
+	return nil, problem.New(problem.Invalid, "unknown_tool", "there is no tool %q; define it under tools or mcp in the server's config", name)
+}
+
+// Call makes one attempt, within the tool's timeout. The result is always JSON: a body that is not
+// becomes a string, and an empty one null. The error is a *fault.Fault.
+func (s *Set) Call(ctx context.Context, r Request) ([]byte, error) {
+	t, err := s.admit(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.attempt(ctx, t, t.call, r)
+}
+
+// Reconcile asks the tool whether the call with that key happened. After an error it is still not known.
+func (s *Set) Reconcile(ctx context.Context, r Request) (happened bool, result []byte, err error) {
+	t, err := s.admit(r)
+	if err != nil {
+		return false, nil, err
+	}
+	if !t.Reconciles {
+		return false, nil, &fault.Fault{Code: fault.Rejected, Message: t.Name + " has no reconcile endpoint"}
+	}
+	body, err := s.attempt(ctx, t, t.reconcile, r)
+	if err != nil {
+		return false, nil, err
+	}
+	answer := struct {
+		Happened *bool           `json:"happened"`
+		Result   json.RawMessage `json:"result"`
+	}{Result: asJSON(nil)}
+	if json.Unmarshal(body, &answer) != nil || answer.Happened == nil {
+		return false, nil, &fault.Fault{
+			Code: fault.Malformed, Retryable: true,
+			Message: "the reconcile endpoint of " + t.Name + ` answered neither {"happened": true} nor {"happened": false}`,
+		}
+	}
+	if !*answer.Happened {
+		return false, nil, nil
+	}
+	return true, answer.Result, nil
+}
+
+func (s *Set) admit(r Request) (*Tool, error) {
+	t, err := s.Tool(r.Tool)
+	if err == nil {
+		err = t.Allows(r.Tenant, r.Agent)
+	}
+	if err != nil {
+		return nil, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
+	}
+	return t, nil
+}
+
+func (s *Set) attempt(ctx context.Context, t *Tool, send func(context.Context, Request) ([]byte, error), r Request) ([]byte, error) {
+	if len(r.Args) == 0 {
+		r.Args = []byte("{}")
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	body, err := send(ctx, r)
+	if err == nil && len(body) > t.maxResult {
+		err = tooLarge(t.maxResult)
+	}
+	if err != nil {
+		f := *fault.Of(err)
+		f.Message = t.Name + " " + s.sayable(f.Message)
+		return nil, &f
+	}
+	return asJSON(s.secrets.scrub(body)), nil
+}
+
+// sayable makes outside text fit to be stored and shown. It scrubs first, since a cut could split a secret.
+func (s *Set) sayable(message string) string {
+	text := s.secrets.scrub([]byte(message))
+	if len(text) > longestMessage {
+		text = append(text[:longestMessage], "…"...)
+	}
+	return string(bytes.ToValidUTF8(bytes.ReplaceAll(text, []byte{0}, nil), nil))
+}
+
+func tooLarge(limit int) *fault.Fault {
+	return &fault.Fault{
+		Code: fault.TooLarge, Uncertain: true,
+		Message: fmt.Sprintf("answered with more than its max_result_bytes of %d", limit),
+	}
+}
+
+func asJSON(body []byte) []byte {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	if len(body) == 0 {
+		return []byte("null")
+	}
+	if !utf8.Valid(body) {
+		body = bytes.ToValidUTF8(body, []byte("\ufffd"))
+	}
+	if json.Valid(body) {
+		return bytes.TrimSpace(body)
+	}
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(string(body)) // a string always encodes
+	return bytes.TrimSpace(quoted.Bytes())
+}

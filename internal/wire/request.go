@@ -1,0 +1,250 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// Request is what metering needs to know of a caller's request. It points into the body that it was read from.
+type Request struct {
+	Format Format
+	Model  string
+	Stream bool
+	// Cap is the caller's limit on each of the N answers, or 0 for none.
+	Cap, N int64
+	// IncludeUsage is set when the caller of a Chat stream asked for the usage chunk.
+	IncludeUsage bool
+	// Service is the tier or speed that was asked for, which may have its own price.
+	Service string
+	// With PreviousResponse or Conversation, the history is at the provider and not in the request.
+	PreviousResponse, Conversation string
+	Background                     bool
+	FileIDs                        []string
+	// History is the system prompt or instructions, if given apart, and then each message or input item.
+	History []Item
+
+	body            []byte
+	fields          [fieldCount]span
+	attachments     int
+	attachmentBytes int
+}
+
+// Item is one entry of a history, as the caller wrote it. Format.Messages reads it.
+type Item struct {
+	Raw []byte
+	// role is set when Raw is bare content and not a message.
+	role chat.Role
+}
+
+// A span locates a top-level member. A member that is absent has the zero span.
+type span struct{ key, start, end int }
+
+func (s span) present() bool { return s.end > 0 }
+
+// The top-level members that are read.
+const (
+	fieldModel = iota
+	fieldStream
+	fieldStreamOptions
+	fieldMaxTokens
+	fieldMaxCompletionTokens
+	fieldMaxOutputTokens
+	fieldN
+	fieldServiceTier
+	fieldSpeed
+	fieldPrevious
+	fieldConversation
+	fieldBackground
+	fieldSystem
+	fieldInstructions
+	fieldMessages
+	fieldInput
+	fieldCount
+)
+
+var fieldNames = [fieldCount]string{
+	"model", "stream", "stream_options", MaxTokens, MaxCompletionTokens, maxOutputTokens, "n", "service_tier", "speed",
+	"previous_response_id", "conversation", "background", "system", "instructions", "messages", "input",
+}
+
+// maxAnswers is OpenAI's own limit on n.
+const maxAnswers = 128
+
+// ReadRequest reads a body in one pass. Its error is a sentence for the caller. A request that a
+// provider could read otherwise (a member twice, or in other letter case) is refused.
+func ReadRequest(f Format, body []byte) (*Request, error) {
+	r := &Request{Format: f, N: 1, body: body, History: make([]Item, 1, 16)} // the first place is kept for the system prompt
+	history := fieldMessages
+	if f == Responses || f == Embeddings {
+		history = fieldInput
+	}
+	var refusal error
+	err := scan(body, func(keys [][]byte, start, end int) {
+		switch {
+		case len(keys) == 1:
+			if err := r.noteField(keys[0], start, end); refusal == nil {
+				refusal = err
+			}
+		case len(keys) == 2 && keys[1] == nil:
+			if f != Embeddings && string(keyName(keys[0])) == fieldNames[history] {
+				r.History = append(r.History, Item{Raw: body[start:end]})
+			}
+		case body[start] == '"':
+			r.noteAttachment(keys, body[start:end])
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the request has %w", err)
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	r.placeBareContent()
+	if err := errors.Join(r.readOptions(), r.readCap()); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Request) noteField(key []byte, start, end int) error {
+	name := keyName(key)
+	for i, known := range &fieldNames {
+		// Folding can change a name's length only outside ASCII, where it grows.
+		if len(name) < len(known) || !bytes.EqualFold(name, []byte(known)) {
+			continue
+		}
+		if string(name) != known || r.fields[i].present() {
+			return fmt.Errorf("the request must give %q once, in lower case", known)
+		}
+		r.fields[i] = span{key: cap(r.body) - cap(key), start: start, end: end}
+		break
+	}
+	return nil
+}
+
+// minAttachment is the length from which a string may be an image or a document in base64.
+const minAttachment = 1024
+
+func (r *Request) noteAttachment(keys [][]byte, value []byte) {
+	key := keys[len(keys)-1]
+	if key == nil {
+		key = keys[len(keys)-2]
+	}
+	switch string(keyName(key)) {
+	case "file_id", "file_ids":
+		for i, outer := range keys {
+			// These hold the caller's own data, such as a tool call's arguments.
+			if name := string(keyName(outer)); name == "metadata" || name == "input" && i > 0 {
+				return
+			}
+		}
+		r.FileIDs = append(r.FileIDs, gjson.ParseBytes(value).Str)
+		r.attachments++
+	case "data", "file_data", "url", "image_url":
+		if len(value) >= minAttachment && bytes.IndexByte(value, ' ') < 0 {
+			r.attachments++
+			r.attachmentBytes += len(value)
+		}
+	}
+}
+
+func (r *Request) raw(field int) []byte { return r.body[r.fields[field].start:r.fields[field].end] }
+
+func (r *Request) get(field int) gjson.Result {
+	if !r.fields[field].present() {
+		return gjson.Result{}
+	}
+	return gjson.ParseBytes(r.raw(field))
+}
+
+func (r *Request) placeBareContent() {
+	var system []byte
+	switch r.Format {
+	case Messages:
+		system = r.raw(fieldSystem)
+	case Responses:
+		system = r.raw(fieldInstructions)
+		if input := r.raw(fieldInput); len(input) > 0 && input[0] == '"' {
+			r.History = append(r.History, Item{Raw: input, role: chat.User})
+		}
+	case Chat, Embeddings:
+	}
+	if len(system) == 0 || string(system) == "null" {
+		r.History = r.History[1:]
+		return
+	}
+	r.History[0] = Item{Raw: system, role: chat.System}
+}
+
+func (r *Request) readOptions() error {
+	if r.Model = r.get(fieldModel).Str; r.Model == "" {
+		return errors.New(`the request must be an object that names its "model"`)
+	}
+	for _, field := range [...]int{fieldStream, fieldBackground} {
+		if value := r.get(field); value.Type != gjson.Null && !value.IsBool() {
+			return fmt.Errorf("%q must be true or false", fieldNames[field])
+		}
+	}
+	r.Stream, r.Background = r.get(fieldStream).Bool(), r.get(fieldBackground).Bool()
+	if options := r.get(fieldStreamOptions); options.IsObject() {
+		r.IncludeUsage = options.Get("include_usage").Type == gjson.True
+	}
+	if r.Service = r.get(fieldServiceTier).Str; r.get(fieldSpeed).Str == "fast" {
+		r.Service = "fast"
+	}
+	r.PreviousResponse = r.get(fieldPrevious).Str
+	conversation := r.get(fieldConversation)
+	if conversation.IsObject() {
+		conversation = conversation.Get("id")
+	}
+	r.Conversation = conversation.Str
+	return nil
+}
+
+func (f Format) capFields() []int {
+	return [...][]int{{fieldMaxCompletionTokens, fieldMaxTokens}, {fieldMaxOutputTokens}, {fieldMaxTokens}, nil}[f]
+}
+
+func (r *Request) readCap() error {
+	// Of two caps a provider may obey either, so the larger is the bound.
+	for _, field := range r.Format.capFields() {
+		limit, err := r.count(field, maxCount)
+		if err != nil {
+			return err
+		}
+		r.Cap = max(r.Cap, limit)
+	}
+	n, err := r.count(fieldN, maxAnswers)
+	r.N = max(1, n)
+	return err
+}
+
+// count reads a whole number. Local servers take -1 for "no limit", so less than 1 reads as unset.
+func (r *Request) count(field int, most int64) (int64, error) {
+	value := r.get(field)
+	if value.Type == gjson.Null {
+		return 0, nil
+	}
+	if value.Type != gjson.Number || value.Num > float64(most) || value.Num != float64(value.Int()) {
+		return 0, fmt.Errorf("%q must be a whole number up to %d", fieldNames[field], most)
+	}
+	return max(0, value.Int()), nil
+}
+
+// An attachment is billed by its pixels or pages, and not by its base64.
+const (
+	attachmentTokens        = 4000
+	attachmentBytesPerToken = 100
+)
+
+// EstimateInput guesses the input tokens of what the request itself holds.
+func (r *Request) EstimateInput() int64 {
+	return money.EstimateTokens(len(r.body)-r.attachmentBytes) +
+		int64(r.attachments*attachmentTokens+r.attachmentBytes/attachmentBytesPerToken)
+}
