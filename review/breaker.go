@@ -1,0 +1,132 @@
+package review
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// breakerEdit is the value of a breaker item, and of its edit. Limits are written as in a workflow.
+type breakerEdit struct {
+	Limits json.RawMessage `json:"limits,omitempty"`
+	Record json.RawMessage `json:"record,omitempty"`
+}
+
+// eachLimit builds an object with a member for each limit that describe has something to say about, in their order.
+func eachLimit(l limits.Limits, describe func(value any, doc string) any) json.RawMessage {
+	object := []byte("{}")
+	for field, value := range reflect.ValueOf(l).Fields() {
+		if member := describe(value.Interface(), field.Tag.Get("doc")); member != nil {
+			object, _ = sjson.SetBytes(object, field.Tag.Get("yaml"), member)
+		}
+	}
+	return object
+}
+
+func limitsJSON(l limits.Limits) json.RawMessage {
+	return eachLimit(l, func(value any, _ string) any {
+		if reflect.ValueOf(value).IsZero() {
+			return nil
+		}
+		if d, ok := value.(time.Duration); ok {
+			return shortDuration(d)
+		}
+		return value
+	})
+}
+
+func breakerValue(l limits.Limits, record []byte) []byte {
+	edit := breakerEdit{Limits: limitsJSON(l)}
+	if len(gjson.ParseBytes(record).Map()) > 0 {
+		edit.Record = record
+	}
+	value, _ := json.Marshal(edit)
+	return value
+}
+
+// The largest limits that an edit may set, far above any real task and far below an overflow.
+const maxCount, maxUSD = 1e12, 1e9
+
+// breakerSchema allows the fields that the task record has.
+func breakerSchema(record []byte) json.RawMessage {
+	type object = map[string]any
+	closed := func(properties any) object {
+		return object{"type": "object", "additionalProperties": false, "properties": properties}
+	}
+	properties := object{"limits": closed(eachLimit(limits.Limits{}, func(value any, doc string) any {
+		switch value.(type) {
+		case time.Duration:
+			return object{"type": "string", "description": doc, "examples": []string{"20m"}}
+		case float64:
+			return object{"type": "number", "description": doc, "minimum": 0.000001, "maximum": maxUSD}
+		}
+		return object{"type": "integer", "description": doc, "minimum": 1, "maximum": maxCount}
+	}))}
+	fields := object{}
+	for name := range gjson.ParseBytes(record).Map() {
+		fields[name] = object{}
+	}
+	if len(fields) > 0 {
+		properties["record"] = closed(fields)
+	}
+	text, _ := json.Marshal(closed(properties))
+	return text
+}
+
+// readBreakerEdit gives the limits that an edit sets, and the record's fields that it changes.
+// The others must be left alone: a child's view of the record includes writes that are yet to be joined.
+func readBreakerEdit(value, record []byte) (set *limits.Limits, changed []byte, err error) {
+	form, err := schema.Compile(breakerSchema(record))
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := form.Check(value); err != nil {
+		return nil, nil, invalidValue(err)
+	}
+	var edit breakerEdit
+	if err := json.Unmarshal(value, &edit); err != nil {
+		return nil, nil, invalidValue(err)
+	}
+	set = &limits.Limits{}
+	if edit.Limits != nil {
+		if _, err := yamlfile.Decode("limits", edit.Limits, set); err != nil {
+			return nil, nil, invalidValue(err)
+		}
+	}
+	if gjson.GetBytes(edit.Limits, "deadline").Exists() && set.Deadline <= 0 {
+		return nil, nil, invalidValue("the deadline must be a length of time such as 20m")
+	}
+	was, fields := gjson.ParseBytes(record).Map(), map[string]json.RawMessage{}
+	for name, field := range gjson.ParseBytes(edit.Record).Map() {
+		before, _ := guard.Canonical([]byte(was[name].Raw))
+		if after, _ := guard.Canonical([]byte(field.Raw)); !bytes.Equal(before, after) {
+			fields[name] = json.RawMessage(field.Raw)
+		}
+	}
+	if len(fields) > 0 {
+		changed, err = json.Marshal(fields)
+	}
+	return set, changed, err
+}
+
+// shortDuration writes 20m rather than 20m0s.
+func shortDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

@@ -1,0 +1,225 @@
+package cost
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/db"
+)
+
+const (
+	// TrimEvery is how often Trim should run, so that a read never has much to fold.
+	TrimEvery = time.Second
+	// longLog is the postings of a few thousand tasks.
+	longLog = 256 << 10
+	// logRowsPerFold bounds how long one transaction keeps commits waiting on SQLite.
+	logRowsPerFold = 2000
+)
+
+// Trim folds a long log. A short one can wait for a read: a fold rewrites whole rows, however little it adds to them.
+func (l *Ledger) Trim(ctx context.Context) error {
+	if l.logged.Load() < longLog {
+		return nil
+	}
+	return l.Fold(ctx)
+}
+
+// Fold moves into the totals every posting that was committed before the call.
+func (l *Ledger) Fold(ctx context.Context) error {
+	l.logged.Store(0)
+	var last sql.NullString
+	if err := l.db.QueryRow(ctx, `SELECT MAX(id) FROM cost_log`).Scan(&last); err != nil || !last.Valid {
+		return err
+	}
+	for folded := logRowsPerFold; folded == logRowsPerFold; {
+		err := l.db.Write(ctx, func(tx *db.Tx) (err error) {
+			folded, err = foldSome(ctx, tx, last.String)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("add up costs: %w", err)
+		}
+	}
+	return nil
+}
+
+func foldSome(ctx context.Context, tx *db.Tx, last string) (folded int, err error) {
+	if _, err := tx.Exec(ctx, `INSERT INTO cost_lock (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 1`); err != nil {
+		return 0, err
+	}
+	logged, err := db.All(ctx, tx, db.Value[[]byte],
+		`DELETE FROM cost_log WHERE id IN (SELECT id FROM cost_log WHERE id <= $1 ORDER BY id LIMIT $2) RETURNING postings`, last, logRowsPerFold)
+	if err != nil {
+		return 0, err
+	}
+	c := change{rows: map[period]*rows{}, shares: map[*cell]int64{}}
+	for _, postings := range logged {
+		if err := c.post(postings); err != nil {
+			return 0, err
+		}
+	}
+	return len(logged), c.store(ctx, tx)
+}
+
+// Source is whose spend it is.
+type Source struct{ Tenant, Workflow, Version string }
+
+// The spans of a row. Months repeat what days hold, so that a long range reads few rows.
+const (
+	daily   = "day"
+	monthly = "month"
+)
+
+type period struct {
+	Source
+	span string
+	day  Day
+}
+
+// rows are a period's cells in every cut.
+type rows [cuts]cells
+
+func (r *rows) at(c cut, p Part) *cell {
+	if r[c] == nil {
+		r[c] = cells{}
+	}
+	return r[c].at(c.of(p))
+}
+
+// change is what some postings add to the totals.
+type change struct {
+	rows map[period]*rows
+	// sheet and shares are scratch space.
+	sheet  sheet
+	shares map[*cell]int64
+}
+
+func (c *change) on(source Source, day Day) *rows { return obtain(c.rows, period{source, daily, day}) }
+
+func (c *change) post(postings []byte) error {
+	r := reader{rest: postings}
+	for r.more() {
+		source := Source{r.text(), r.text(), r.text()}
+		before, after, entries := r.bytes(), r.bytes(), reader{rest: r.bytes()}
+		if err := cmp.Or(c.count(source, before, -1), c.count(source, after, 1), c.time(source, &entries)); err != nil {
+			return err
+		}
+	}
+	return r.err
+}
+
+// time adds how long calls took, once their sheet has been counted.
+func (c *change) time(source Source, entries *reader) error {
+	for entries.more() {
+		e := entries.entry()
+		if e.tookMs == untimed {
+			continue
+		}
+		day := c.on(source, e.day)
+		if day[byStep|byModel|byTool][e.Part] == nil { // The sheet had no room for its names.
+			e.Part = e.lumped()
+		}
+		for cut := whole + 1; cut < cuts; cut++ {
+			day.at(cut, e.Part).spread[times].add(e.tookMs, 1)
+		}
+	}
+	return entries.err
+}
+
+// count adds a task's sheet, or with a sign of -1 takes it away.
+func (c *change) count(source Source, stored []byte, sign int64) error {
+	s := &c.sheet
+	if len(stored) == 0 {
+		return nil
+	} else if err := s.read(stored); err != nil {
+		return err
+	}
+	began := c.on(source, s.began)
+	task := began.at(whole, Part{})
+	clear(c.shares)
+	c.shares[task] = 0
+	for i := range s.lines {
+		l := &s.lines[i]
+		if s.outcome == unsuccessfulTasks {
+			l.sums[unsuccessfulCost] = l.sums[spent] - l.sums[loopCost] - l.sums[retryCost] - l.sums[duplicateCost]
+		}
+		day := c.on(source, l.day)
+		for cut := range cuts {
+			booked := day.at(cut, l.Part)
+			if booked.add(&l.sums, sign); day != began {
+				booked = began.at(cut, l.Part)
+			}
+			c.shares[booked] += l.sums[spent]
+		}
+	}
+	for cell, share := range c.shares {
+		cell.countTask(s, share, sign)
+	}
+	if s.outcome != openTasks {
+		task.spread[times].add(s.elapsedMs, sign)
+	}
+	return nil
+}
+
+func (c *cell) countTask(s *sheet, share, sign int64) {
+	c.sums[s.outcome] += sign
+	if s.reviewed {
+		c.sums[reviewedTasks] += sign
+	}
+	if s.outcome == unsuccessfulTasks {
+		c.sums[unsuccessfulTaskCost] += sign * share
+	}
+	if s.outcome == succeededTasks {
+		c.spread[successCosts].add(share, sign)
+	} else {
+		c.spread[otherCosts].add(share, sign)
+	}
+}
+
+var upsertTotals = db.NewInsert("cost_totals",
+	[]string{"cut BIGINT", "span TEXT", "day BIGINT", "tenant TEXT", "workflow TEXT", "version TEXT", "cells BLOB"},
+	"ON CONFLICT (cut, span, day, tenant, workflow, version) DO UPDATE SET cells = excluded.cells")
+
+func (c *change) store(ctx context.Context, tx *db.Tx) error {
+	months := map[period]*rows{}
+	for p, day := range c.rows {
+		month := obtain(months, period{p.Source, monthly, p.day.Month()})
+		for cut := range cuts {
+			for part, cell := range day[cut] {
+				month.at(cut, part).merge(cell)
+			}
+		}
+	}
+	var written [][]any
+	for _, changed := range []map[period]*rows{c.rows, months} {
+		for p, change := range changed {
+			stored, err := readRows(ctx, tx, p)
+			for cut, cells := range change {
+				if cells != nil {
+					row, damage := cells.plus(stored[cut])
+					written, err = append(written, []any{cut, p.span, int64(p.day), p.Tenant, p.Workflow, p.Version, row}), errors.Join(err, damage)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return tx.Insert(ctx, upsertTotals, written)
+}
+
+func readRows(ctx context.Context, q db.Querier, p period) (stored [cuts][]byte, err error) {
+	_, err = db.All(ctx, q, func(row db.Scanner) (c cut, err error) {
+		var cells []byte
+		err = row.Scan(&c, &cells)
+		stored[c] = cells
+		return c, err
+	}, `SELECT cut, cells FROM cost_totals
+	    WHERE cut IN (0, 1, 2, 3, 4, 5, 6, 7) AND span = $1 AND day = $2 AND tenant = $3 AND workflow = $4 AND version = $5`,
+		p.span, int64(p.day), p.Tenant, p.Workflow, p.Version)
+	return stored, err
+}

@@ -1,0 +1,115 @@
+package runs
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/cost/finding"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// Findings read this much, however many tasks are stored: the dearest workflows, the latest tasks of each, and their first events.
+const (
+	sampledWorkflows = 10
+	sampledTasks     = 6
+	sampledEvents    = 400
+	sampledUnnamed   = 100
+)
+
+// Findings says what could be cheaper among the tasks of a query, the dearest workflow first.
+func (s *Service) Findings(ctx context.Context, who auth.Principal, q cost.Query) (found []finding.Finding, err error) {
+	if q.Tenant, err = who.Scope(q.Tenant); err != nil {
+		return nil, err
+	}
+	workflows, err := s.Ledger.Breakdown(ctx, q.By(cost.Workflow))
+	if err != nil {
+		return nil, err
+	}
+	reader := sampler{Service: s, ctx: ctx}
+	for _, item := range workflows.Items[:min(len(workflows.Items), sampledWorkflows)] {
+		q.Workflow = item.Name(cost.Workflow)
+		found = append(found, reader.findings(q)...)
+	}
+	return found, reader.err
+}
+
+// sampler reads traces for findings. Once a read has failed it gives nothing, and err says why.
+type sampler struct {
+	*Service
+	ctx context.Context
+	err error
+}
+
+func (s *sampler) findings(q cost.Query) (found []finding.Finding) {
+	latest := s.tasks(q, newestFirst, sampledTasks)
+	traces := s.traces(latest)
+	var samples []finding.Sample
+	for i, task := range latest {
+		at := slices.IndexFunc(samples, func(sample finding.Sample) bool { return sample.Version == task.Version })
+		if at < 0 {
+			at, samples = len(samples), append(samples, s.sampleOf(task))
+		}
+		samples[at].Traces = append(samples[at].Traces, traces[i])
+	}
+	for _, sample := range samples {
+		found = append(found, sample.Findings()...)
+	}
+	found = append(found, finding.RisingDoubt(q.Workflow, traces, func() []finding.Trace {
+		earliest := s.tasks(q, oldestFirst, sampledTasks)
+		return s.traces(slices.DeleteFunc(earliest, func(task Run) bool { return task.ID >= latest[len(latest)-1].ID }))
+	})...)
+	if !slices.ContainsFunc(latest, isUnnamed) {
+		return found
+	}
+	var unnamed []finding.Unnamed
+	for _, task := range s.tasks(q, newestFirst, sampledUnnamed) {
+		if isUnnamed(task) {
+			unnamed = append(unnamed, finding.Unnamed{ID: task.ID, Key: task.StartedBy, Calls: task.Usage.Steps})
+		}
+	}
+	return append(found, finding.ScatteredKeys(q.Workflow, unnamed)...)
+}
+
+func isUnnamed(task Run) bool { return task.Kind == kernel.Guarded && task.Name == "" }
+
+// tasks gives those that are over or wait on a person, as a fan-out with doubtful records does for hours.
+func (s *sampler) tasks(q cost.Query, order string, most int) (tasks []Run) {
+	if s.err == nil {
+		tasks, s.err = s.rootsWhere(s.ctx, q, "("+isOver+" OR waits_on = 'person')", order, most)
+	}
+	return tasks
+}
+
+func (s *sampler) sampleOf(task Run) finding.Sample {
+	return finding.Sample{
+		Workflow: task.Workflow, Version: task.Version,
+		Uncached: func(name string) bool {
+			tool, err := s.Tools.Tool(name)
+			return err != nil || !tool.Cache // A node that only reads knows no tools.
+		},
+		ShardedBy: func(id string) string {
+			w, err := s.version(s.ctx, task.Workflow, task.Version)
+			if err != nil || w.Step(id) == nil || w.Step(id).FanOut == nil {
+				return ""
+			}
+			return w.Step(id).FanOut.ShardBy
+		},
+	}
+}
+
+func (s *sampler) traces(tasks []Run) []finding.Trace {
+	traces := make([]finding.Trace, len(tasks))
+	for i, task := range tasks {
+		traces[i] = finding.Trace{ID: task.ID, Hosted: task.Kind == kernel.Hosted, Payload: newPayloads(s.DB, task.ID).begin(s.ctx).Get}
+		for e, err := range s.TaskEvents(s.ctx, task.ID, 0) {
+			if err != nil {
+				s.err = err
+			} else if traces[i].Events = append(traces[i].Events, e.Event); e.Seq >= sampledEvents {
+				break
+			}
+		}
+	}
+	return traces
+}

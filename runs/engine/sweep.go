@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	sweepEvery = time.Second
+	// sweepBatch tasks are woken at once, enough to fill a few group commits.
+	sweepBatch = 256
+	// sharedWindow is how many of the oldest due tasks a node draws its batch from, so that nodes which
+	// work through one backlog seldom pick the same.
+	sharedWindow = 16 * sweepBatch
+)
+
+// Run wakes due and orphaned tasks until ctx ends: at once, which is how a restart recovers, and then every second.
+func (e *Engine) Run(ctx context.Context) {
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		if err := e.Sweep(ctx); err != nil && ctx.Err() == nil {
+			e.log.Error("look for due tasks", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// Sweep wakes every task that is due now. A task that stays due, because it cannot be decided, is tried once.
+func (e *Engine) Sweep(ctx context.Context) error {
+	stuck := map[string]bool{}
+	var woken map[string]bool
+	window := sweepBatch
+	if e.service.DB.Shared() {
+		window = sharedWindow
+	}
+	for ctx.Err() == nil && e.service.Calling() {
+		due, err := e.service.Due(ctx, window+len(stuck))
+		if err != nil {
+			return err
+		}
+		rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
+		var group errgroup.Group
+		next := map[string]bool{}
+		for _, task := range due {
+			if woken[task] {
+				stuck[task] = true
+			}
+			if !stuck[task] && !next[task] && len(next) < sweepBatch {
+				next[task] = true
+				group.Go(func() error {
+					e.wake(task)
+					return nil
+				})
+			}
+		}
+		if woken = next; group.Wait() != nil || len(due) < sweepBatch || len(next) == 0 {
+			break
+		}
+	}
+	return nil
+}

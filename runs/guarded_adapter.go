@@ -1,0 +1,233 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// The decisions of an Admission.
+const (
+	AdmissionGo      = "go"
+	AdmissionWait    = "wait"
+	AdmissionStopped = "stopped"
+	AdmissionResult  = "result"
+	AdmissionRefused = "refused"
+)
+
+// Admission tells an adapter what to do next.
+type Admission struct {
+	ID       string        `json:"id" doc:"The run's."`
+	Status   kernel.Status `json:"status" doc:"The run's."`
+	Decision string        `json:"decision" enum:"go,wait,stopped,result,refused" doc:"With result or refused, do not run the tool: hand the agent result instead."`
+	Reason   string        `json:"reason,omitempty"`
+	Message  string        `json:"message,omitempty"`
+	On       kernel.Wait   `json:"on,omitempty" enum:"person,switch,effect,budget"`
+
+	Args           json.RawMessage `json:"args,omitempty" doc:"What to run the tool with."`
+	Edited         bool            `json:"edited,omitempty" doc:"Set when a person changed the arguments."`
+	IdempotencyKey string          `json:"idempotency_key,omitempty" doc:"The same for every attempt at one write."`
+	Result         json.RawMessage `json:"result,omitempty"`
+}
+
+// ToolCall is a call that a program is about to make.
+type ToolCall struct {
+	ID             string          `json:"id" minLength:"1" doc:"The same whenever this call is asked about, such as the model's id for it."`
+	Claim          string          `json:"claim" minLength:"1" doc:"Random, and new for each attempt at running it. A write is handed to one claim."`
+	Tool           string          `json:"tool" minLength:"1"`
+	Args           json.RawMessage `json:"args,omitempty" doc:"As the model gave them, also after an edit."`
+	Agent          string          `json:"agent,omitempty"`
+	Effect         tools.Effect    `json:"effect,omitempty" enum:"read,write,irreversible" doc:"Default: write. A stricter one in the config wins."`
+	Key            string          `json:"key,omitempty" doc:"A business key, unique for the tenant and tool across runs."`
+	Poll           bool            `json:"poll,omitempty" doc:"The tool is meant to be asked again and again."`
+	Repeatable     bool            `json:"repeatable,omitempty" doc:"The same write may be made twice in a row."`
+	TimeoutSeconds float64         `json:"timeout_seconds,omitempty" minimum:"0" maximum:"86400" doc:"A write that is not settled by then goes to a person. Default: 600."`
+}
+
+// ToolOutcome reports on a call that was admitted.
+type ToolOutcome struct {
+	ID     string              `json:"id" minLength:"1"`
+	Claim  string              `json:"claim" minLength:"1"`
+	Status kernel.EffectStatus `json:"status" enum:"succeeded,failed,unknown" doc:"failed means that it certainly changed nothing."`
+	Result json.RawMessage     `json:"result,omitempty"`
+	Error  string              `json:"error,omitempty"`
+}
+
+// RunOutcome is how a program's invocation ended.
+type RunOutcome struct {
+	Status kernel.Status   `json:"status" enum:"succeeded,failed,cancelled"`
+	Output json.RawMessage `json:"output,omitempty"`
+	Error  string          `json:"error,omitempty"`
+}
+
+const (
+	defaultToolTimeout = 10 * time.Minute
+	maxKeyBytes        = 1024
+	maxErrorBytes      = 2048
+)
+
+// OpenGuarded gives the caller's named run, starting it if it is new.
+func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) {
+	if err := s.vouch(&c); err != nil {
+		return Admission{}, err
+	}
+	id, err := s.findNamed(ctx, c)
+	if err != nil {
+		return Admission{}, err
+	}
+	return s.tell(ctx, c, id, 0, func(kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+}
+
+// Standing says whether a guarded run may go on, once it may or after that long.
+func (s *Service) Standing(ctx context.Context, who auth.Principal, id string, patience time.Duration) (Admission, error) {
+	return s.tellRun(ctx, who, id, patience, func(kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+}
+
+// AdmitTool decides on a tool call, waiting that long for a person, a switch or another attempt.
+func (s *Service) AdmitTool(ctx context.Context, who auth.Principal, id string, call ToolCall, patience time.Duration) (Admission, error) {
+	args, err := givenJSON("args", call.Args, "{}")
+	if err := cmp.Or(err, checkName("tool", call.Tool), checkName("agent", call.Agent)); err != nil {
+		return Admission{}, err
+	}
+	if args, err = guard.Canonical(args); err != nil {
+		return Admission{}, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The args are not accepted: %v.", err)
+	}
+	if len(call.Key) > maxKeyBytes {
+		return Admission{}, problem.New(problem.Invalid, "invalid_key", "The business key has %d bytes; the most is %d.", len(call.Key), maxKeyBytes)
+	}
+	guest := kernel.Guest{
+		ID: kernel.Digest([]byte(call.ID)), Claim: claimOf(call.ID, call.Claim), Key: call.Key, Poll: call.Poll, Repeatable: call.Repeatable,
+		Writes: call.Effect != tools.Read, Irreversible: call.Effect == tools.Irreversible, Assumed: call.Effect == "",
+		TimeoutMs: cmp.Or(int64(call.TimeoutSeconds*1000), defaultToolTimeout.Milliseconds()),
+	}
+	return s.tellRun(ctx, who, id, patience, func(p kernel.Payloads) kernel.Traffic {
+		return kernel.Traffic{Tool: &kernel.ToolRequest{Guest: guest, Tool: call.Tool, Agent: call.Agent, Args: p.Put(args)}}
+	})
+}
+
+func claimOf(id, claim string) kernel.Ref { return kernel.Digest([]byte(id + "\x00" + claim)) }
+
+// SettleTool records what came of an admitted tool call.
+func (s *Service) SettleTool(ctx context.Context, who auth.Principal, id string, outcome ToolOutcome) (Admission, error) {
+	result, err := givenJSON("result", outcome.Result, "null")
+	if err != nil {
+		return Admission{}, err
+	}
+	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic {
+		report := &kernel.ToolResult{Claim: claimOf(outcome.ID, outcome.Claim), Status: outcome.Status, Error: outcome.Error}
+		if outcome.Status == kernel.EffectSucceeded {
+			report.Output = p.Put(result)
+		}
+		return kernel.Traffic{ToolResult: report}
+	})
+}
+
+// Project ends a lap of a guarded run with its progress projection.
+func (s *Service) Project(ctx context.Context, who auth.Principal, id string, value json.RawMessage) (Admission, error) {
+	projection, err := givenJSON("value", value, "null")
+	if err != nil {
+		return Admission{}, err
+	}
+	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic { return kernel.Traffic{Projection: p.Put(projection)} })
+}
+
+// Finish records a guarded run's outcome. One that was stopped stays so.
+func (s *Service) Finish(ctx context.Context, who auth.Principal, id string, outcome RunOutcome) (Admission, error) {
+	output, err := givenJSON("output", outcome.Output, "")
+	if err != nil {
+		return Admission{}, err
+	}
+	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic {
+		finish := &kernel.Finish{Status: outcome.Status, Error: outcome.Error}
+		if len(output) > 0 {
+			finish.Output = p.Put(output)
+		}
+		return kernel.Traffic{Finish: finish}
+	})
+}
+
+func givenJSON(what string, value json.RawMessage, absent string) ([]byte, error) {
+	if len(value) == 0 {
+		return []byte(absent), nil
+	}
+	return CompactJSON(what, value)
+}
+
+func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, patience time.Duration, say func(kernel.Payloads) kernel.Traffic) (Admission, error) {
+	if err := who.Require(auth.StartRuns); err != nil {
+		return Admission{}, err
+	}
+	run, err := s.Summary(ctx, who, id)
+	if err != nil {
+		return Admission{}, err
+	}
+	if run.Kind != kernel.Guarded {
+		return Admission{}, problem.New(problem.Invalid, "not_guarded", "Run %s is hosted, so Dizgin makes its calls itself. Open a guarded run first.", id)
+	}
+	return s.tell(ctx, Caller{}, id, patience, say)
+}
+
+// tell gives traffic to a run, or with no id to a new one of the caller's, and words the reply.
+func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.Duration, say func(kernel.Payloads) kernel.Traffic) (Admission, error) {
+	var admission Admission
+	var held *payloads
+	change := Change{
+		Task: id,
+		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
+			said := say(p)
+			held = p.(*payloads)
+			// An error's text is recorded with the input, not as a payload.
+			keep := maxErrorBytes
+			if task.Session != nil && task.Session.Digests {
+				keep = 0
+			}
+			if report := said.ToolResult; report != nil {
+				report.Error = truncated(report.Error, keep)
+			} else if finish := said.Finish; finish != nil {
+				finish.Error = truncated(finish.Error, keep)
+			}
+			return kernel.Input{Traffic: &said}
+		},
+		Check: func(task *kernel.Task, decision *kernel.Decision) error {
+			admission = admissionOf(task, decision.Reply, held)
+			return held.err
+		},
+	}
+	_, err := s.persist(ctx, func(kernel.Wait) time.Duration { return patience }, func() (*Commit, error) { return s.applyGuarded(ctx, c, change) })
+	return admission, err
+}
+
+func truncated(text string, most int) string {
+	return strings.ToValidUTF8(text[:min(len(text), most)], "")
+}
+
+func admissionOf(task *kernel.Task, reply *kernel.Reply, p kernel.Payloads) Admission {
+	a := Admission{ID: task.ID, Status: task.Root.Status, Decision: AdmissionGo}
+	switch why, op := reply.Why, reply.Tool; {
+	case why != nil:
+		if a.Decision, a.Reason, a.Message, a.On = AdmissionWait, why.Reason, why.Message, why.On; why.On == "" {
+			a.Decision = AdmissionStopped
+		}
+	case op == nil:
+	case op.Phase == kernel.Open:
+		if a.Args, a.Edited = p.Get(op.Args), op.Edited; op.Intent != nil {
+			a.IdempotencyKey = op.Intent.Key
+		}
+	case op.IsError:
+		a.Decision, a.Result = AdmissionRefused, p.Get(op.Result)
+		a.Reason, a.Message = gjson.GetBytes(a.Result, "code").Str, gjson.GetBytes(a.Result, "message").Str
+	default:
+		a.Decision, a.Result = AdmissionResult, kernel.AsJSON(p.Get(op.Result))
+	}
+	return a
+}

@@ -1,0 +1,221 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wire"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/traffic"
+)
+
+// ModelCall is a request to a model that a program sends through the gateway.
+type ModelCall struct {
+	Caller
+	Provider string
+	Request  *wire.Request
+	// Retry is set when the caller's SDK says that it has sent the request before.
+	Retry bool
+	// Run is the id of its run, once that is known.
+	Run string
+
+	model        string
+	conversation *traffic.Conversation
+	// from is the answer that the request carries on from.
+	from link
+}
+
+// Pass is the answer to a ModelCall: a call to make and settle, or Why not.
+type Pass struct {
+	Why *kernel.Why
+	// Call is what the engine needs to know of it.
+	Call kernel.Call
+	// Cap and CapField are the arguments of wire.Request.Patched.
+	Cap      int64
+	CapField string
+
+	task kernel.Header
+}
+
+// Identify checks a call and finds its run. Run stays empty if the call is to start one.
+func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
+	request := call.Request
+	if err := s.vouch(&call.Caller); err != nil {
+		return err
+	}
+	if request.Background {
+		return problem.New(problem.Forbidden, "unsupported_endpoint", "A background response cannot be metered. Leave out `background`, and stream it instead.")
+	}
+	if err := cmp.Or(checkName("model", request.Model), s.claimReferences(ctx, call.Tenant, request)); err != nil {
+		return err
+	}
+	call.model, call.conversation = call.Provider+"/"+request.Model, traffic.Read(request)
+	call.Agent = cmp.Or(call.Agent, call.conversation.Agent())
+	if call.from, err = s.kept(ctx, call.Caller, request); err != nil {
+		return err
+	}
+	if call.Name != "" {
+		call.Run, err = s.findNamed(ctx, call.Caller)
+		return err
+	}
+	if call.from == (link{}) {
+		call.from, err = s.continued(ctx, call, call.conversation)
+	}
+	call.Run = call.from.task
+	return err
+}
+
+// AdmitModel decides on an identified call, and returns once that is durable. It waits for a budget that others hold, and
+// for that long on a person or a switch. admitted runs before anything else can happen to the run, and must not block.
+func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time.Duration, admitted func(*Commit, kernel.Call)) (Pass, error) {
+	if !s.DB.Healthy() {
+		return Pass{}, s.Admitting()
+	}
+	var pass Pass
+	change := Change{
+		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
+			q := call.conversation.Request(task.Session, p)
+			q.Model, q.Agent, q.Retry, q.InputTokens = call.model, call.Agent, call.Retry, q.InputTokens+call.from.tokens
+			return kernel.Input{Traffic: &kernel.Traffic{Model: q}, Facts: s.servicePrice(call)}
+		},
+		Then: func(c *Commit) {
+			if c.Reply.Why == nil {
+				pass.Call = kernel.Call{Number: c.Reply.Call, Run: c.ID, Model: call.model}
+				admitted(c, pass.Call)
+			}
+		},
+	}
+	commit, err := s.persist(ctx, func(on kernel.Wait) time.Duration {
+		if on == kernel.OnBudget {
+			return budgetPatience
+		}
+		return patience
+	}, func() (*Commit, error) {
+		change.Task = call.Run
+		commit, err := s.applyGuarded(ctx, call.Caller, change)
+		if err == nil {
+			call.Run = commit.ID
+		}
+		return commit, err
+	})
+	if err != nil {
+		return Pass{}, err
+	}
+	if pass.task, pass.Why = commit.Header, commit.Reply.Why; pass.Why != nil {
+		return pass, nil
+	}
+	if grant := commit.Reply.Grant; grant.ShrunkBy != "" {
+		model, _ := s.Providers.Model(call.model, s.Now()) // it was just priced
+		pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
+	} else if field := s.Config.Providers[call.Provider].CapField; field != "" {
+		// A caller's own cap is respelt only where the config says which name the server obeys.
+		pass.Cap, pass.CapField = call.Request.Cap, field
+	}
+	return pass, nil
+}
+
+// servicePrice tells the kernel the rates of a call that asks for a service tier, which may cost more.
+func (s *Service) servicePrice(call *ModelCall) (facts kernel.Facts) {
+	if service := call.Request.Service; service != "" {
+		if model, err := s.Providers.ModelInService(call.model, service, s.Now()); err == nil {
+			facts.Models = []kernel.Fact[kernel.ModelFacts]{{Of: call.model, Is: kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput}}}
+		}
+	}
+	return facts
+}
+
+// Withholds reports whether a kill switch covers a tool that the answer to an admitted call names.
+func (s *Service) Withholds(pass Pass, tool string) bool {
+	return s.Switches.View().Match(TargetOf(pass.task, "", traffic.Name(tool))) != nil
+}
+
+// ModelOutcome is how an admitted call ended.
+type ModelOutcome struct {
+	chat.Reply
+	// ID is the provider's, and Withheld a tool for which Withholds was true.
+	ID, Withheld string
+	Fault        *fault.Fault
+}
+
+// SettleModel books a call. The commit's Reply says whether its answer may be handed on.
+func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, outcome ModelOutcome) (*Commit, error) {
+	result := kernel.Result{Call: pass.Call.Number, Usage: outcome.Usage, Truncated: outcome.Truncated, Fault: outcome.Fault}
+	var output []byte
+	var links [][]any
+	if outcome.Fault == nil && call.Request.Format != wire.Embeddings {
+		answer := call.conversation.Answer(outcome.Message)
+		output, links = traffic.Encode(answer), call.links(answer, outcome)
+	}
+	rows := &Rows{Into: upsertLinks}
+	commit, err := s.Apply(ctx, Change{
+		Task: call.Run, Rows: rows,
+		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+			in := kernel.Input{Result: &result}
+			if output != nil {
+				result.Output = p.Put(output)
+			}
+			if outcome.Withheld != "" {
+				in.Traffic = &kernel.Traffic{Named: traffic.Name(outcome.Withheld)}
+			}
+			return in
+		},
+		Check: func(_ *kernel.Task, decision *kernel.Decision) error {
+			if rows.Values = nil; decision.Reply.Why == nil {
+				rows.Values = links
+			}
+			return nil
+		},
+	})
+	s.contenders.wakeOne(call.Tenant)
+	return commit, err
+}
+
+// links are the ways in which a later request may show that it carries on from this answer.
+func (call *ModelCall) links(answer chat.Message, outcome ModelOutcome) (rows [][]any) {
+	request := call.Request
+	add := func(l link) {
+		l.task = call.Run
+		rows = append(rows, l.row())
+	}
+	if request.Format == wire.Responses {
+		tokens := call.from.tokens + request.EstimateInput()
+		if outcome.Usage != nil {
+			tokens = outcome.Usage.Total()
+		}
+		for i, id := range [...]string{outcome.ID, request.Conversation} {
+			if l := keptLink(call.Caller, id); id != "" && (i == 0 || id != outcome.ID) {
+				l.tokens = tokens
+				add(l)
+			}
+		}
+	}
+	if call.Name == "" && request.PreviousResponse == "" && request.Conversation == "" {
+		next := turnLink(call.Caller, call.conversation.LinkOf(answer))
+		add(next)
+		if from := call.from; from.mark != "" && !from.passed && (from.mark != next.mark || from.history != next.history) {
+			from.passed = true
+			add(from)
+		}
+	}
+	return rows
+}
+
+// AdmitFree checks a request that costs nothing and belongs to no run, and gives the caller's tenant.
+// The request is nil for the list of models.
+func (s *Service) AdmitFree(ctx context.Context, c Caller, provider string, request *wire.Request) (string, error) {
+	if err := s.vouch(&c); err != nil {
+		return "", err
+	}
+	if request == nil {
+		return c.Tenant, nil
+	}
+	header := kernel.Header{Tenant: c.Tenant, Workflow: c.Workflow, Version: c.Version}
+	if sw := s.Switches.View().Match(TargetOf(header, provider+"/"+request.Model, "")); sw != nil {
+		return "", problem.New(problem.Forbidden, kernel.ReasonKillSwitch, "Kill switch %s covers this request: %s", sw.ID, sw.Reason)
+	}
+	return c.Tenant, s.claimReferences(ctx, c.Tenant, request)
+}

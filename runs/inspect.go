@@ -1,0 +1,134 @@
+package runs
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// Inspection is a run as it stands and how near its task is to each limit. Unlike Get, it costs the same whatever the output's size.
+type Inspection struct {
+	Run
+	Gauges []Gauge
+}
+
+// Gauge is one limit, named by the reason that it trips with. Cost is in micro-dollars and time in milliseconds.
+type Gauge struct {
+	Reason                guard.Reason
+	Used, Reserved, Limit int64
+	// PerShard is set where the limit applies to each shard by itself. Used is then the most that any has used.
+	PerShard bool
+}
+
+// Inspect returns a run without its output.
+func (s *Service) Inspect(ctx context.Context, who auth.Principal, id string) (Inspection, error) {
+	run, err := s.Summary(ctx, who, id)
+	if err != nil {
+		return Inspection{}, err
+	}
+	task, err := s.readTask(ctx, run.Task)
+	if err != nil {
+		return Inspection{}, err
+	}
+	run = task.update(run)
+	run.Limits, run.Observe = &task.Limits, task.Observe
+	gauges, err := s.gauges(ctx, task.Task)
+	return Inspection{Run: run.For(who), Gauges: gauges}, err
+}
+
+// measures are a figure for each reason in measured.
+type measures [6]int64
+
+var measured = [...]guard.Reason{guard.TokenBudget, guard.StepLimit, guard.ToolCallLimit, guard.EffectLimit, guard.HandoffLimit, guard.Deadline}
+
+func usageMeasures(u kernel.Usage, steps int, elapsedMs int64) measures {
+	return measures{u.Tokens(), int64(steps), int64(u.ToolCalls), int64(u.Effects), int64(u.Handoffs), elapsedMs}
+}
+
+func limitMeasures(l limits.Limits) measures {
+	return measures{l.Tokens, int64(l.Steps), int64(l.ToolCalls), int64(l.Effects), int64(l.Handoffs), l.Deadline.Milliseconds()}
+}
+
+func (s *Service) gauges(ctx context.Context, t *kernel.Task) ([]Gauge, error) {
+	root := t.Root
+	gauges := []Gauge{{Reason: guard.CostBudget, Used: int64(root.Usage.Cost), Reserved: int64(root.Usage.Reserved), Limit: int64(money.FromUSD(t.Limits.CostUSD))}}
+	used, limit, declared := usageMeasures(root.Usage, root.Steps, root.ElapsedMs), limitMeasures(t.Limits), limitMeasures(t.Declared)
+	var sharded, largest measures
+	if t.Sharded != nil {
+		sharded = usageMeasures(*t.Sharded, 0, t.ShardedMs)
+		var err error
+		if largest, err = s.largestShard(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	for i, reason := range measured {
+		g := Gauge{Reason: reason, Used: used[i], Limit: limit[i]}
+		// Steps are always counted run by run.
+		if g.PerShard = t.Sharded != nil && (declared[i] == 0 || reason == guard.StepLimit); g.PerShard {
+			g.Used = max(used[i]-sharded[i], largest[i])
+		} else if reason == guard.TokenBudget {
+			g.Reserved = root.Usage.ReservedTokens
+		}
+		gauges = append(gauges, g)
+	}
+	return gauges, nil
+}
+
+func (s *Service) largestShard(ctx context.Context, t *kernel.Task) (most measures, err error) {
+	err = s.DB.QueryRow(ctx, `
+		SELECT COALESCE(max(input_tokens + output_tokens), 0), COALESCE(max(steps), 0), COALESCE(max(tool_calls), 0),
+		       COALESCE(max(effects), 0), COALESCE(max(handoffs), 0), COALESCE(max(elapsed_ms), 0)
+		FROM runs WHERE root_id = $1 AND kind = 'shard'`, t.ID).Scan(&most[0], &most[1], &most[2], &most[3], &most[4], &most[5])
+	// The rows of open shards lag behind the state.
+	for r := range t.Root.Tree() {
+		if r.Kind == kernel.Shard {
+			for i, used := range usageMeasures(r.Usage, r.Steps, r.ElapsedMs) {
+				most[i] = max(most[i], used)
+			}
+		}
+	}
+	return most, err
+}
+
+// HeadBytes is how much of a payload a Head holds.
+const HeadBytes = 2048
+
+// Head is the beginning of a payload, and the size of the whole.
+type Head struct {
+	Text string
+	Size int
+}
+
+// Heads reads the beginnings of a run's payloads, up to a few thousand at once. One that is not stored is left out.
+func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, refs []kernel.Ref) (map[kernel.Ref]Head, error) {
+	if err := who.Require(auth.ReadPayloads); err != nil {
+		return nil, err
+	}
+	summary, err := s.Summary(ctx, who, run)
+	if err != nil || len(refs) == 0 {
+		return nil, err
+	}
+	values := make([]any, len(refs))
+	for i, ref := range refs {
+		values[i] = string(ref)
+	}
+	var q listing.Query
+	q.Where("task_id = ? AND ref IN (?"+strings.Repeat(", ?", len(refs)-1)+")", append([]any{summary.Task}, values...)...)
+	heads := make(map[kernel.Ref]Head, len(refs))
+	_, err = db.All(ctx, s.DB, func(row db.Scanner) (ref kernel.Ref, err error) {
+		var text []byte
+		var size int
+		err = row.Scan(&ref, &text, &size)
+		heads[ref] = Head{Text: string(text), Size: size}
+		return ref, err
+	}, fmt.Sprintf("SELECT ref, substr(body, 1, %d), length(body) FROM payloads", HeadBytes)+q.SQL(), q.Args()...)
+	return heads, err
+}

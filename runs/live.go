@@ -1,0 +1,110 @@
+package runs
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// liveTask is a task in memory. Its lock puts one node's transitions of the task in order;
+// the version check in the commit does the same between nodes.
+type liveTask struct {
+	sync.Mutex
+	id    string
+	users int // guarded by liveTasks.mu
+
+	// task is nil until it is loaded. The other fields are its row as last stored.
+	task             *kernel.Task
+	state            []byte
+	tally            []byte
+	version, lastSeq int64
+	owner            string
+	wakeAt           int64
+	payloads         *payloads
+	// busy is set while a result is expected from this node. Otherwise the task holds no memory.
+	busy bool
+}
+
+type liveTasks struct {
+	mu   sync.Mutex
+	byID map[string]*liveTask
+}
+
+func (l *liveTasks) acquire(id string) *liveTask {
+	l.mu.Lock()
+	live := l.byID[id]
+	if live == nil {
+		if l.byID == nil {
+			l.byID = map[string]*liveTask{}
+		}
+		live = &liveTask{id: id}
+		l.byID[id] = live
+	}
+	live.users++
+	l.mu.Unlock()
+	live.Lock()
+	return live
+}
+
+func (l *liveTasks) release(live *liveTask) {
+	l.mu.Lock()
+	if live.users--; live.users == 0 && !live.busy {
+		delete(l.byID, live.id)
+	}
+	l.mu.Unlock()
+	live.Unlock()
+}
+
+func (l *liveTasks) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.byID)
+}
+
+func errNoRun(id string) error {
+	return problem.New(problem.NotFound, "run_not_found", "There is no run %q.", id)
+}
+
+func (s *Service) load(ctx context.Context, live *liveTask, starting bool) error {
+	if live.task != nil {
+		return nil
+	}
+	live.payloads = newPayloads(s.DB, live.id)
+	if starting {
+		live.task = &kernel.Task{}
+		return nil
+	}
+	if live.state == nil {
+		err := s.DB.QueryRow(ctx, `SELECT state_version, last_seq, owner, available_at, tally, state FROM tasks WHERE id = $1`, live.id).
+			Scan(&live.version, &live.lastSeq, &live.owner, &live.wakeAt, &live.tally, &live.state)
+		if errors.Is(err, sql.ErrNoRows) {
+			return errNoRun(live.id)
+		} else if err != nil {
+			return fmt.Errorf("load task %s: %w", live.id, err)
+		}
+	}
+	var err error
+	live.task, err = kernel.Decode(live.state)
+	return err
+}
+
+// rollBack drops a decision that was not stored. The next one starts from the last stored state.
+func (l *liveTask) rollBack() { l.task = nil }
+
+// forget drops the stored state too, since another writer may have replaced it.
+func (l *liveTask) forget() { l.task, l.state, l.busy = nil, nil, false }
+
+func (l *liveTask) committed(c *Commit) {
+	l.state, l.version, l.lastSeq, l.owner, l.wakeAt = c.state, c.StateVersion, c.LastSeq, c.owner, c.WakeAt
+	l.tally = c.tally
+	l.payloads.stored()
+	l.busy = false
+	for _, op := range l.task.OpenCalls() {
+		l.busy = l.busy || c.Node != "" && op.Node == c.Node
+	}
+}

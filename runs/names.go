@@ -1,0 +1,46 @@
+package runs
+
+import (
+	"context"
+	"errors"
+
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+var errNameTaken = errors.New("another run has that name")
+
+func isNameTaken(err error) bool { return errors.Is(err, errNameTaken) || db.IsDuplicate(err) }
+
+// refuseTakenNames turns away, all at once, the starts whose name another run has. After a stall, many clients
+// send theirs again; left to the unique index, each would fail the batch over and over while it is split.
+// A start's first attempt is not looked up, so the usual batch pays nothing.
+func refuseTakenNames(ctx context.Context, tx *db.Tx, batch []*Commit) error {
+	type name struct {
+		tenant, name string
+		kind         kernel.Kind
+	}
+	refused, seen := db.Refused{}, map[name]bool{}
+	for i, c := range batch {
+		if c.change.Origin == nil || c.change.Origin.Name == "" {
+			continue
+		}
+		n, taken := name{c.Tenant, c.change.Origin.Name, c.Root.Kind}, 0
+		if c.change.attempted {
+			if err := tx.QueryRow(ctx, `SELECT count(*) FROM runs WHERE name <> '' AND tenant = $1 AND kind = $2 AND name = $3`,
+				n.tenant, string(n.kind), n.name).Scan(&taken); err != nil {
+				return err
+			}
+		}
+		if taken > 0 {
+			refused[i] = errNameTaken
+		} else if seen[n] {
+			refused[i] = ErrConflict // Its rival is not committed yet, so it tries again after this batch.
+		}
+		seen[n], c.change.attempted = true, true
+	}
+	if len(refused) > 0 {
+		return refused
+	}
+	return nil
+}

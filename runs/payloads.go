@@ -1,0 +1,123 @@
+package runs
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// payloads is one task's kernel.Payloads: a cache over its rows, and what the current decision adds to them.
+type payloads struct {
+	db    db.Querier
+	task  string
+	ctx   context.Context
+	known map[kernel.Ref][]byte
+	bytes int
+	fresh []kernel.Ref
+	// err is the first read that failed.
+	err error
+}
+
+// cachedPayloadBytes is above a full context window, so only a fan-out's stream of shards ever empties the cache.
+const cachedPayloadBytes = 4 << 20
+
+func newPayloads(q db.Querier, task string) *payloads {
+	return &payloads{db: q, task: task, known: map[kernel.Ref][]byte{}}
+}
+
+func (p *payloads) begin(ctx context.Context) *payloads {
+	p.ctx = ctx
+	return p
+}
+
+func (p *payloads) Get(ref kernel.Ref) []byte {
+	body, ok := p.known[ref]
+	if ok || ref == "" || p.err != nil {
+		return body
+	}
+	if body, p.err = readPayload(p.ctx, p.db, p.task, ref); p.err == nil {
+		p.keep(ref, body)
+	}
+	return body
+}
+
+func (p *payloads) Put(body []byte) kernel.Ref {
+	ref := kernel.Digest(body)
+	if _, ok := p.known[ref]; !ok {
+		p.keep(ref, body)
+		p.fresh = append(p.fresh, ref)
+	}
+	return ref
+}
+
+func (p *payloads) keep(ref kernel.Ref, body []byte) {
+	if body == nil {
+		body = []byte{}
+	}
+	p.known[ref], p.bytes = body, p.bytes+len(body)
+}
+
+var insertPayloads = db.NewInsert("payloads", []string{"task_id TEXT", "ref TEXT", "body BLOB"}, "ON CONFLICT DO NOTHING")
+
+func (p *payloads) rows() [][]any {
+	rows := make([][]any, len(p.fresh))
+	for i, ref := range p.fresh {
+		rows[i] = []any{p.task, string(ref), p.known[ref]}
+	}
+	return rows
+}
+
+// forget drops what the current decision added, except what people are asked to decide on.
+func (p *payloads) forget(opened []kernel.Item) {
+	p.fresh = slices.DeleteFunc(p.fresh, func(ref kernel.Ref) bool {
+		if slices.ContainsFunc(opened, func(item kernel.Item) bool { return item.Value == ref }) {
+			return false
+		}
+		p.bytes -= len(p.known[ref])
+		delete(p.known, ref)
+		return true
+	})
+}
+
+func (p *payloads) stored() {
+	p.fresh = p.fresh[:0]
+	p.trim()
+}
+
+// trim empties an oversized cache. Whatever it held must be in the database.
+func (p *payloads) trim() {
+	if p.bytes > cachedPayloadBytes {
+		p.known, p.bytes = map[kernel.Ref][]byte{}, 0
+	}
+}
+
+func readPayload(ctx context.Context, q db.Querier, task string, ref kernel.Ref) ([]byte, error) {
+	var body []byte
+	if err := q.QueryRow(ctx, `SELECT body FROM payloads WHERE task_id = $1 AND ref = $2`, task, string(ref)).Scan(&body); err != nil {
+		return nil, fmt.Errorf("read payload %s of task %s: %w", ref, task, err)
+	}
+	return body, nil
+}
+
+// Payload returns a message, argument or result that an event of the run refers to.
+func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, ref kernel.Ref) ([]byte, error) {
+	if err := who.Require(auth.ReadPayloads); err != nil {
+		return nil, err
+	}
+	summary, err := s.Summary(ctx, who, run)
+	if err != nil {
+		return nil, err
+	}
+	body, err := readPayload(ctx, s.DB, summary.Task, ref)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, problem.New(problem.NotFound, "payload_not_found", "Run %s has no such payload.", run)
+	}
+	return body, err
+}

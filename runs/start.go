@@ -1,0 +1,173 @@
+package runs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// The limits on what starts a run.
+const (
+	MaxInputBytes = 64 << 20
+	MaxInputDepth = 64
+	MaxNameBytes  = 255
+)
+
+// StartRequest asks for a run of a workflow: its active version unless Version is set.
+type StartRequest struct {
+	Workflow, Version, Tenant string
+	Input                     []byte
+	// IdempotencyKey makes a repeated request return the first one's run.
+	IdempotencyKey string
+}
+
+// Start begins a run and returns once it is durable. Input that cannot work is refused, and no run is made.
+func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRequest) (Run, error) {
+	tenant, err := s.TenantFor(who, request.Tenant)
+	if err != nil {
+		return Run{}, err
+	}
+	input, err := compactInput(request.Input)
+	if err != nil {
+		return Run{}, err
+	}
+	if len(request.IdempotencyKey) > MaxNameBytes {
+		return Run{}, problem.New(problem.Invalid, "invalid_key", "The idempotency key has %d bytes; the most is %d.", len(request.IdempotencyKey), MaxNameBytes)
+	}
+	if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
+		return run, err
+	}
+	if err := s.Admitting(); err != nil {
+		return Run{}, err
+	}
+	definition, err := s.resolve(ctx, request.Workflow, request.Version)
+	if err != nil {
+		return Run{}, err
+	}
+	if err := definition.Input.Check(input); err != nil {
+		return Run{}, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The input does not fit the schema of %s: %v", definition.Name, err)
+	}
+	header := kernel.Header{ID: s.NewID(), Tenant: tenant, Workflow: definition.Name, Version: definition.Version}
+	commit, err := s.Apply(ctx, Change{
+		Task: header.ID, Origin: &Origin{By: who.ID, Name: request.IdempotencyKey}, Check: refuseBadInput, Defer: s.Node.Crowded(s.AtWork()),
+		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+			return kernel.Input{Start: &kernel.Start{Rules: kernel.Rules, Header: header, Input: p.Put(input)}}
+		},
+	})
+	if isNameTaken(err) {
+		if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
+			return run, err
+		}
+	}
+	if err != nil {
+		return Run{}, err
+	}
+	if commit.Root.Status.Over() {
+		return s.Get(ctx, who, header.ID)
+	}
+	run := commit.Root
+	if run.Status == kernel.Queued && s.DB.Shared() {
+		s.queued.Add(1)
+	}
+	run.Name, run.StartedBy = request.IdempotencyKey, who.ID
+	return run, nil
+}
+
+// TenantFor gives the tenant that the caller may start a run for: the one asked for, its own, or the default.
+func (s *Service) TenantFor(who auth.Principal, asked string) (string, error) {
+	if err := who.Require(auth.StartRuns); err != nil {
+		return "", err
+	}
+	tenant, err := who.Scope(asked)
+	if err != nil {
+		return "", err
+	}
+	tenant = cmp.Or(tenant, config.DefaultTenant)
+	if _, ok := s.Config.Tenant(tenant); !ok {
+		return "", problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under tenants: in dizgin.yaml.", tenant)
+	}
+	return tenant, nil
+}
+
+// Admitting says why this node takes no new run now, if it does not.
+func (s *Service) Admitting() error {
+	if !s.DB.Healthy() {
+		return problem.New(problem.Unavailable, "database_unavailable", "The database is not taking writes, so nothing new is started. Try again shortly.")
+	}
+	if open := s.AtWork() + int(s.queued.Load()); open >= s.Config.MaxOpenRuns {
+		return problem.New(problem.Overloaded, "too_many_runs", "This node has %d runs at work or queued, and max_open_runs is %d. Try again shortly.", open, s.Config.MaxOpenRuns)
+	}
+	return nil
+}
+
+func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant string, request StartRequest, input []byte) (Run, bool, error) {
+	if request.IdempotencyKey == "" {
+		return Run{}, false, nil
+	}
+	run, found, err := s.Named(ctx, tenant, kernel.Hosted, request.IdempotencyKey)
+	if !found {
+		return Run{}, false, err
+	}
+	if run.Workflow != request.Workflow || run.Version != cmp.Or(request.Version, run.Version) || run.InputRef != kernel.Digest(input) {
+		return Run{}, true, problem.New(problem.Invalid, "idempotency_key_reused",
+			"This idempotency key started run %s, with another workflow or input. Use a new key for a new run.", run.ID)
+	}
+	run, err = s.Get(ctx, who, run.ID)
+	return run, true, err
+}
+
+func refuseBadInput(task *kernel.Task, _ *kernel.Decision) error {
+	if why := task.Root.Why; why != nil && why.Reason == kernel.ReasonInvalidInput {
+		return problem.New(problem.Invalid, why.Reason, "%s: %s", strings.TrimSuffix(why.Message, "."), why.Detail)
+	}
+	return nil
+}
+
+func compactInput(input []byte) ([]byte, error) {
+	if len(input) > MaxInputBytes {
+		return nil, problem.New(problem.TooLarge, "input_too_large", "The input has %d bytes; the most is %d. Split it into several runs.", len(input), MaxInputBytes)
+	}
+	if len(input) == 0 {
+		return []byte("{}"), nil
+	}
+	return CompactJSON("input", input)
+}
+
+// CompactJSON checks a value that a user sent, and removes its spacing.
+func CompactJSON(what string, value []byte) ([]byte, error) {
+	compact := bytes.NewBuffer(make([]byte, 0, len(value)))
+	if err := json.Compact(compact, value); err != nil {
+		return nil, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The %s is not valid JSON: %v.", what, err)
+	}
+	if depth := nesting(compact.Bytes()); depth > MaxInputDepth {
+		return nil, problem.New(problem.Invalid, "input_too_deep", "The %s nests %d levels deep; the most is %d.", what, depth, MaxInputDepth)
+	}
+	return compact.Bytes(), nil
+}
+
+// nesting is the depth of valid JSON.
+func nesting(value []byte) (deepest int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(value); i++ {
+		switch c := value[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '[' || c == '{':
+			depth++
+			deepest = max(deepest, depth)
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return deepest
+}

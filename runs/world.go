@@ -1,0 +1,117 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// world answers the kernel's questions for one decision. If a read fails, err is set and the decision is thrown away.
+type world struct {
+	service  *Service
+	ctx      context.Context
+	task     kernel.Header
+	at       int64
+	view     *killswitch.View
+	payloads kernel.Payloads
+	err      error
+}
+
+func refusalOf(err error) *kernel.Refusal {
+	refusal := &kernel.Refusal{Code: "not_configured", Message: err.Error()}
+	if p, ok := errors.AsType[*problem.Problem](err); ok {
+		refusal.Code = p.Code
+	}
+	return refusal
+}
+
+func (w *world) Model(name string) kernel.ModelFacts {
+	model, err := w.service.Providers.Model(name, time.UnixMilli(w.at))
+	if err != nil {
+		return kernel.ModelFacts{Refusal: refusalOf(err)}
+	}
+	return kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput, UsualMs: w.usual(callee{model: name})}
+}
+
+func (w *world) Tool(name string) kernel.ToolFacts {
+	tool, err := w.service.Tools.Tool(name)
+	if err != nil {
+		return kernel.ToolFacts{Refusal: refusalOf(err)}
+	}
+	return kernel.ToolFacts{
+		Contract: tool.Contract, Writes: tool.Effect != tools.Read, Irreversible: tool.Effect == tools.Irreversible,
+		Cache: tool.Cache, Poll: tool.Poll, Idempotent: tool.Idempotent, Repeatable: tool.Repeatable, Reconciles: tool.Reconciles,
+		Fee: tool.Cost, SpecBytes: len(name) + len(tool.Description) + len(tool.Input.JSON()),
+		UsualMs: w.usual(callee{tool: name}),
+	}
+}
+
+func (w *world) usual(call callee) int64 {
+	return w.service.latencies.usual(caller{w.task.Tenant, w.task.Workflow, call}, w.at)
+}
+
+func (w *world) Vet(name, agent string, args []byte) kernel.Vetting {
+	tool, err := w.service.Tools.Tool(name)
+	if err != nil {
+		return kernel.Vetting{} // Its ToolFacts say so.
+	}
+	if err := tool.Allows(w.task.Tenant, agent); err != nil {
+		return kernel.Vetting{Code: "tool_not_allowed", Message: err.Error()}
+	}
+	if err := tool.Input.Check(args); err != nil {
+		return kernel.Vetting{Code: "invalid_arguments", Message: err.Error()}
+	}
+	if tool.Key == nil {
+		return kernel.Vetting{}
+	}
+	value, err := tool.Key.Eval(expr.Vars{Args: func() []byte { return args }})
+	// The key 7 and the key "7" name the same order.
+	key := gjson.ParseBytes(value).String()
+	if err != nil || key == "" {
+		return kernel.Vetting{Code: "invalid_arguments", Message: "The arguments give no value for the business key " + tool.Key.String() + "."}
+	}
+	return kernel.Vetting{Key: key}
+}
+
+func (w *world) Switch(model, tool string) kernel.Block {
+	sw := w.view.Match(TargetOf(w.task, model, tool))
+	if sw == nil {
+		return kernel.Block{}
+	}
+	return kernel.Block{ID: sw.ID, Stop: sw.Stops(), Reason: sw.Reason}
+}
+
+// TargetOf is what a kill switch is matched against for one call of a task.
+func TargetOf(task kernel.Header, model, tool string) killswitch.Target {
+	return killswitch.Target{Tenant: task.Tenant, Workflow: task.Workflow, Version: task.Version, Model: model, Tool: tool}
+}
+
+func (w *world) Balances() []kernel.Balance {
+	balances, err := w.service.Ledger.Balances(w.ctx, w.task.Tenant, kernel.Day(w.at))
+	w.err = errors.Join(w.err, err)
+	return balances
+}
+
+func (w *world) Room(risk kernel.Risk) int {
+	room, err := w.service.Queue.Room(w.ctx, w.task.Tenant, risk)
+	w.err = errors.Join(w.err, err)
+	return room
+}
+
+func (w *world) Prior(tool, key string) kernel.Prior {
+	prior, result, err := readPrior(w.ctx, w.service.DB, w.task.Tenant, tool, key)
+	if w.err = errors.Join(w.err, err); prior.Status == kernel.EffectSucceeded {
+		prior.Result = w.payloads.Put(result)
+	}
+	return prior
+}
+
+func (w *world) Jitter() float64 { return w.service.Jitter() }
