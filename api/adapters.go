@@ -1,0 +1,97 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs"
+)
+
+const (
+	// maxReportBytes bounds a tool's arguments or result, a projection and an output.
+	maxReportBytes = 16 << 20
+	maxPoll        = time.Minute
+)
+
+// adapterRoutes are for a guarded program, to say what its model traffic cannot show.
+func (a *API) adapterRoutes() {
+	report := func(route, id, summary string) huma.Operation {
+		o := op(route, id, summary)
+		o.Tags, o.MaxBodyBytes = []string{"adapters"}, maxReportBytes
+		return o
+	}
+	handle(a, report("POST /guarded-runs", "open-guarded-run", "Open a named guarded run, or find it again"), a.openGuarded)
+	handle(a, report("GET /runs/{id}/admission", "get-admission", "Ask whether a guarded run may go on"), a.getAdmission)
+	handle(a, report("POST /runs/{id}/tool-calls", "admit-tool-call", "Ask to run a tool"), a.admitTool)
+	handle(a, report("POST /runs/{id}/tool-calls/settle", "settle-tool-call", "Report what came of an admitted tool call"), a.settleTool)
+	handle(a, report("POST /runs/{id}/progress", "state-progress", "End a lap with a progress projection"), a.stateProgress)
+	handle(a, report("POST /runs/{id}/finish", "finish-run", "Report a guarded run's outcome"), a.finishRun)
+}
+
+type openGuardedRequest struct {
+	Name     string `json:"name" minLength:"1" doc:"Names one invocation within the tenant. Model calls give it as X-Dizgin-Run."`
+	Workflow string `json:"workflow,omitempty" doc:"Default: gateway."`
+	Version  string `json:"version,omitempty"`
+	Tenant   string `json:"tenant,omitempty" doc:"Default: the key's own, or else the default tenant."`
+}
+
+func (a *API) openGuarded(ctx context.Context, who auth.Principal, in *struct{ Body openGuardedRequest }) (runs.Admission, error) {
+	b := in.Body
+	return a.Runs.OpenGuarded(ctx, runs.Caller{Who: who, Name: b.Name, Workflow: b.Workflow, Version: b.Version, Tenant: b.Tenant})
+}
+
+// Poll is embedded in the input of a route whose decision may be to wait.
+type Poll struct {
+	RunPath
+	Wait duration `query:"wait" doc:"How long to hold the request while the decision is to wait, such as 30s; above 1m counts as 1m."`
+}
+
+func (p Poll) patience() time.Duration { return min(p.Wait.Duration, maxPoll) }
+
+func (a *API) getAdmission(ctx context.Context, who auth.Principal, in *Poll) (runs.Admission, error) {
+	return a.Runs.Standing(ctx, who, in.ID, in.patience())
+}
+
+type admitToolInput struct {
+	Poll
+	Body runs.ToolCall
+}
+
+func (a *API) admitTool(ctx context.Context, who auth.Principal, in *admitToolInput) (runs.Admission, error) {
+	return a.Runs.AdmitTool(ctx, who, in.ID, in.Body, in.patience())
+}
+
+type settleToolInput struct {
+	RunPath
+	Body runs.ToolOutcome
+}
+
+func (a *API) settleTool(ctx context.Context, who auth.Principal, in *settleToolInput) (runs.Admission, error) {
+	return a.Runs.SettleTool(ctx, who, in.ID, in.Body)
+}
+
+type progressRequest struct {
+	Value json.RawMessage `json:"value,omitempty" doc:"Any JSON; lists compare as sets. Two laps without an unseen value are no_progress."`
+}
+
+type progressInput struct {
+	RunPath
+	Body progressRequest
+}
+
+func (a *API) stateProgress(ctx context.Context, who auth.Principal, in *progressInput) (runs.Admission, error) {
+	return a.Runs.Project(ctx, who, in.ID, in.Body.Value)
+}
+
+type finishInput struct {
+	RunPath
+	Body runs.RunOutcome
+}
+
+func (a *API) finishRun(ctx context.Context, who auth.Principal, in *finishInput) (runs.Admission, error) {
+	return a.Runs.Finish(ctx, who, in.ID, in.Body)
+}

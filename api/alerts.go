@@ -1,0 +1,23 @@
+package api
+
+import (
+	"context"
+
+	"github.com/dizgin/dizgin/internal/alerts"
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+)
+
+func (a *API) alertRoutes() {
+	handle(a, op("GET /alerts", "list-alerts", "List alerts, newest first"), a.listAlerts)
+}
+
+type alertsInput struct {
+	Status string `query:"status" enum:"firing,cleared,all" doc:"firing by default."`
+	Tenant string `query:"tenant"`
+	Paging
+}
+
+func (a *API) listAlerts(ctx context.Context, who auth.Principal, in *alertsInput) (listing.Page[alerts.Alert], error) {
+	return a.Runs.Alerts(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
+}

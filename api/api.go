@@ -1,0 +1,115 @@
+// Package api is the HTTP API. Each route translates a request into one call of a service, which
+// authorises it; the OpenAPI document is made from the routes' types.
+package api
+
+//go:generate go run ./openapi ../docs/openapi.json
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/hub"
+)
+
+// Where the API is served: New's router belongs at Root, and a route's path follows Prefix.
+const (
+	Root   = "/api"
+	Prefix = Root + "/v1"
+)
+
+// Options are the services behind the routes.
+type Options struct {
+	Door   *door.Door
+	Runs   *runs.Service
+	Access *access.Service
+	Pools  *pool.Set
+	Hub    *hub.Hub
+	// Stopping ends when shutdown begins. Whatever waits for long must end with it.
+	Stopping context.Context
+}
+
+// API holds what the routes share.
+type API struct {
+	Options
+	huma huma.API
+}
+
+// addRoutes calls no service, so that Document needs none.
+func (a *API) addRoutes() {
+	a.workflowRoutes()
+
+	a.runRoutes()
+
+	a.adapterRoutes()
+
+	a.traceRoutes()
+
+	a.reviewRoutes()
+	a.switchRoutes()
+	a.auditRoutes()
+	a.alertRoutes()
+	a.streamRoutes()
+
+	a.costRoutes()
+
+	a.compareRoutes()
+
+	a.backtestRoutes()
+
+	a.accessRoutes()
+
+	a.nodeRoutes()
+}
+
+// New gives the router to mount at Root.
+func New(o Options) chi.Router {
+	router := chi.NewRouter()
+	router.Use(o.Door.Data)
+	a := newAPI(o, router.With(o.Door.Require))
+	document := sync.OnceValues(a.document)
+	router.Get("/openapi.json", func(w http.ResponseWriter, r *http.Request) {
+		text, err := document()
+		if err != nil {
+			a.Door.Fail(w, r, err)
+			return
+		}
+		send(w, jsonType, text)
+	})
+	unrouted := func(w http.ResponseWriter, r *http.Request) { a.Door.Fail(w, r, noRoute(router, w, r)) }
+	router.NotFound(unrouted)
+	router.MethodNotAllowed(unrouted)
+	return router
+}
+
+func noRoute(router chi.Routes, w http.ResponseWriter, r *http.Request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if router.Match(chi.NewRouteContext(), method, strings.TrimPrefix(r.URL.EscapedPath(), Root)) {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		return problem.New(problem.NotFound, "unknown_route", "There is no such route. %s/openapi.json lists them.", Root)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return problem.New(http.StatusMethodNotAllowed, "method_not_allowed", "This route takes %s.", strings.Join(allowed, " or "))
+}
+
+// Document gives the OpenAPI document.
+func Document() ([]byte, error) { return newAPI(Options{}, chi.NewRouter()).document() }
+
+func (a *API) document() ([]byte, error) {
+	text, err := json.MarshalIndent(a.huma.OpenAPI(), "", "  ")
+	return append(text, '\n'), err
+}

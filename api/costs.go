@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/cost/finding"
+)
+
+func (a *API) costRoutes() {
+	handleRaw(a, op("GET /costs", "get-costs", "Break down spend, waste and cost per task"), nil, content{jsonType: cost.Breakdown{}, csvType: ""}, a.getCosts)
+	handle(a, op("GET /costs/findings", "get-findings", "Say what could be cheaper, from a sample of the latest traces"), a.getFindings)
+	handle(a, op("GET /costs/budgets", "get-budgets", "Give each tenant's budget burn and the month's projection"), a.getBurns)
+}
+
+// CostScope is embedded in the input of a route that looks at some of the runs.
+type CostScope struct {
+	Tenant   string `query:"tenant"`
+	Workflow string `query:"workflow"`
+	Version  string `query:"version"`
+	From     string `query:"from" doc:"The first UTC day, such as 2027-01-01. A time stands for its day. Default: the beginning."`
+	To       string `query:"to" doc:"The last UTC day, which is included. Default: no end."`
+}
+
+func (s CostScope) query() (cost.Query, error) {
+	days, err := cost.ParseDays(s.From, s.To)
+	return cost.Query{Source: cost.Source{Tenant: s.Tenant, Workflow: s.Workflow, Version: s.Version}, Days: days}, err
+}
+
+type costsInput struct {
+	CostScope
+	GroupBy string `query:"group_by" doc:"Any of tenant, workflow, version, model, step, tool and day, with commas between. Default: one item for everything."`
+	Model   string `query:"model"`
+	Step    string `query:"step"`
+	Tool    string `query:"tool"`
+	Format  string `query:"format" enum:"json,csv" default:"json"`
+}
+
+func (a *API) getCosts(w http.ResponseWriter, r *http.Request, who auth.Principal, in *costsInput) error {
+	q, daysErr := in.query()
+	groupBy, groupErr := cost.ParseDimensions(in.GroupBy)
+	if err := errors.Join(daysErr, groupErr); err != nil {
+		return err
+	}
+	q.Part, q.GroupBy = cost.Part{Step: in.Step, Model: in.Model, Tool: in.Tool}, groupBy
+	breakdown, err := a.Runs.Costs(r.Context(), who, q)
+	if err != nil {
+		return err
+	}
+	if in.Format != "csv" {
+		return sendJSON(w, breakdown)
+	}
+	rows, err := breakdown.CSV(groupBy)
+	if err == nil {
+		attach(w, "costs.csv")
+		send(w, csvType, rows)
+	}
+	return err
+}
+
+func (a *API) getFindings(ctx context.Context, who auth.Principal, in *CostScope) (listing.Page[finding.Finding], error) {
+	q, err := in.query()
+	if err != nil {
+		return listing.Page[finding.Finding]{}, err
+	}
+	return whole(a.Runs.Findings(ctx, who, q))
+}
+
+type burnsInput struct {
+	Tenant string `query:"tenant"`
+}
+
+func (a *API) getBurns(ctx context.Context, who auth.Principal, in *burnsInput) (listing.Page[cost.Burn], error) {
+	return whole(a.Runs.Burns(ctx, who, in.Tenant))
+}

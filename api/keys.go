@@ -1,0 +1,47 @@
+package api
+
+import (
+	"context"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/listing"
+)
+
+func (a *API) accessRoutes() {
+	handle(a, op("GET /whoami", "whoami", "Say whose key this is"), whoami)
+	handle(a, op("POST /keys", "create-key", "Make a key; its secret is shown this once"), a.createKey)
+	handle(a, op("GET /keys", "list-keys", "List keys, newest first, revoked ones included"), a.listKeys)
+	handle(a, op("DELETE /keys/{id}", "revoke-key", "Revoke a key, with its sessions and websockets"), a.revokeKey)
+}
+
+func whoami(_ context.Context, who auth.Principal, _ *none) (auth.Principal, error) { return who, nil }
+
+type keyRequest struct {
+	Name   string    `json:"name" doc:"Who or what uses it."`
+	Role   auth.Role `json:"role" enum:"admin,operator,reviewer,viewer,runner"`
+	Tenant string    `json:"tenant,omitempty" doc:"The only tenant that it sees. Default: the caller's, or all."`
+}
+
+type newKey struct {
+	access.Key
+	Secret string `json:"key" doc:"It cannot be read again."`
+}
+
+func (a *API) createKey(ctx context.Context, who auth.Principal, in *struct{ Body keyRequest }) (made newKey, err error) {
+	made.Key, made.Secret, err = a.Access.CreateKey(ctx, who, in.Body.Name, in.Body.Role, in.Body.Tenant)
+	return made, err
+}
+
+func (a *API) listKeys(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[access.Key], error) {
+	return a.Access.Keys(ctx, who, in.paging())
+}
+
+type revokeInput struct {
+	ID     string `path:"id" doc:"A key's id."`
+	Reason string `query:"reason" maxLength:"2000" doc:"Why; kept in the audit log."`
+}
+
+func (a *API) revokeKey(ctx context.Context, who auth.Principal, in *revokeInput) (access.Key, error) {
+	return a.Access.RevokeKey(ctx, who, in.ID, in.Reason)
+}

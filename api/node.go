@@ -1,0 +1,76 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+)
+
+func (a *API) nodeRoutes() {
+	handle(a, op("GET /tenants", "list-tenants", "List tenants with their budgets and spend"), a.listTenants)
+	handle(a, op("GET /pools", "list-pools", "List this node's pools; needs a key without a tenant"), a.listPools)
+	handleRaw(a, op("GET /backup", "back-up", "Download the whole database as a SQLite file; needs an admin without a tenant"),
+		nil, content{sqliteType: ""}, a.backUp)
+}
+
+func (a *API) listTenants(ctx context.Context, who auth.Principal, _ *none) (listing.Page[runs.Tenant], error) {
+	return whole(a.Runs.Tenants(ctx, who))
+}
+
+func (a *API) listPools(_ context.Context, who auth.Principal, _ *none) (listing.Page[pool.Stat], error) {
+	return whole(a.Pools.Stats(), who.RequireAllTenants())
+}
+
+const sqliteType = "application/vnd.sqlite3"
+
+func (a *API) backUp(w http.ResponseWriter, r *http.Request, who auth.Principal, _ *none) error {
+	// It is a GET, yet too costly for a link on another site to start.
+	if err := a.Door.SameOrigin(r); err != nil {
+		return err
+	}
+	return a.Runs.BackUp(r.Context(), who, func(file *os.File) error {
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		setType(w, sqliteType)
+		attach(w, "dizgin-backup.db")
+		w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
+		_, _ = io.Copy(w, file) // The client sees a failure as a body shorter than its length.
+		return nil
+	})
+}
+
+// Healthy answers /healthz: the process serves requests.
+func Healthy(w http.ResponseWriter, _ *http.Request) {
+	send(w, jsonType, []byte(`{"status":"ok"}`+"\n"))
+}
+
+// Ready answers /readyz: the node may start calls.
+func (o Options) Ready(w http.ResponseWriter, r *http.Request) {
+	if !o.Runs.Calling() {
+		o.Door.Fail(w, r, problem.New(problem.Unavailable, "not_ready", "This node starts no calls now: it is shutting down, or cannot use its database."))
+		return
+	}
+	Healthy(w, r)
+}
+
+// Metrics puts a node's metrics behind any key without a tenant.
+func (o Options) Metrics(metrics http.Handler) http.Handler {
+	return o.Door.Require(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := door.Who(r.Context()).RequireAllTenants(); err != nil {
+			o.Door.Fail(w, r, err)
+			return
+		}
+		metrics.ServeHTTP(w, r)
+	}))
+}

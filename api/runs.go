@@ -1,0 +1,234 @@
+package api
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+const (
+	// maxStartBytes leaves room for the fields around the largest input.
+	maxStartBytes = runs.MaxInputBytes + 4<<10
+	maxWait       = 10 * time.Minute
+)
+
+func (a *API) runRoutes() {
+	handleRaw(a, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: runs.Run{}}, a.startRun)
+	handle(a, op("GET /runs", "list-runs", "List root runs, newest first"), a.listRuns)
+	handle(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), a.getRun)
+	handle(a, op("GET /runs/{id}/children", "list-children", "List the child runs of a run's task, at every depth"), a.listChildren)
+	handle(a, op("POST /runs/{id}/cancel", "cancel-run", "Cancel a run and its children"), a.cancelRun)
+	handle(a, op("POST /runs/{id}/resume", "resume-run", "Resume a stopped or failed run, keeping its finished work"), a.resumeRun)
+	handle(a, op("POST /runs/{id}/replay", "replay-run", "Decide a run's record again, calling nothing"), a.replayRun)
+}
+
+// RunPath is embedded in the input of a route under /runs/{id}.
+type RunPath struct {
+	ID string `path:"id" doc:"A run's id."`
+}
+
+type startRequest struct {
+	Workflow string             `json:"workflow"`
+	Input    stdjson.RawMessage `json:"input,omitempty" doc:"Any JSON, up to 64 MiB and 64 levels. It reaches the workflow digit for digit. Default: {}."`
+	Version  string             `json:"version,omitempty" doc:"Default: the active one."`
+	Tenant   string             `json:"tenant,omitempty" doc:"Default: the key's own, or else the default tenant."`
+}
+
+type startInput struct {
+	IdempotencyKey string `header:"Idempotency-Key" doc:"The same request with the same key returns the first one's run. Up to 255 bytes, unique per tenant."`
+}
+
+func (a *API) startRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *startInput) error {
+	// Before the body, which may be large.
+	if err := who.Require(auth.StartRuns); err != nil {
+		return err
+	}
+	body, err := readJSON(w, r, maxStartBytes)
+	if err != nil {
+		return err
+	}
+	request, err := decodeStart(body)
+	if err != nil {
+		return err
+	}
+	request.IdempotencyKey = in.IdempotencyKey
+	run, err := a.Runs.Start(r.Context(), who, request)
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, run)
+}
+
+// span is where a JSON value lies in its text, so that a large one need not be copied.
+type span struct{ from, to int64 }
+
+func (s *span) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	value, err := d.ReadValue()
+	s.to = d.InputOffset()
+	s.from = s.to - int64(len(value))
+	return err
+}
+
+// decodeStart keeps the input as the text that it is.
+func decodeStart(body []byte) (runs.StartRequest, error) {
+	var sent struct {
+		Workflow string `json:"workflow"`
+		Input    span   `json:"input"`
+		Version  string `json:"version"`
+		Tenant   string `json:"tenant"`
+	}
+	const shape = `Send {"workflow": NAME, "input": VALUE}, with "version" and "tenant" if need be.`
+	err := json.Unmarshal(body, &sent, json.RejectUnknownMembers(true))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return runs.StartRequest{}, problem.New(http.StatusBadRequest, "invalid_request",
+			"The body is not valid JSON: %v at byte %d. %s", syntax.Err, syntax.ByteOffset, shape)
+	}
+	if misfit, ok := errors.AsType[*json.SemanticError](err); ok && misfit.JSONPointer != "" {
+		return runs.StartRequest{}, problem.New(problem.Invalid, "invalid_request",
+			"The field %.40q is unknown or is not a string. %s", misfit.JSONPointer.LastToken(), shape)
+	}
+	if err != nil || sent.Workflow == "" {
+		return runs.StartRequest{}, problem.New(problem.Invalid, "invalid_request", "The body names no workflow. %s", shape)
+	}
+	if names := len(sent.Workflow) + len(sent.Version) + len(sent.Tenant); names > 3*runs.MaxNameBytes {
+		return runs.StartRequest{}, problem.New(problem.Invalid, "invalid_request", "The workflow, version and tenant have %d bytes, which no names do. %s", names, shape)
+	}
+	request := runs.StartRequest{Workflow: sent.Workflow, Version: sent.Version, Tenant: sent.Tenant, Input: body[sent.Input.from:sent.Input.to]}
+	return request, checkTexts(reflect.ValueOf(&request))
+}
+
+type listRunsInput struct {
+	Tenant    string        `query:"tenant"`
+	Workflow  string        `query:"workflow"`
+	Version   string        `query:"version"`
+	Status    kernel.Status `query:"status" enum:"queued,running,waiting,succeeded,stopped,failed,cancelled,ended"`
+	Reason    string        `query:"reason" doc:"Such as no_progress or cost_budget."`
+	Kind      kernel.Kind   `query:"kind" enum:"hosted,guarded"`
+	WaitsOn   kernel.Wait   `query:"waits_on" enum:"person,switch,effect,budget,retry"`
+	Waste     runs.Waste    `query:"waste" enum:"loop,retry,duplicate,unsuccessful,estimated" doc:"The runs behind that figure of GET /costs."`
+	Name      string        `query:"name" doc:"An idempotency key, or a guarded run's name."`
+	StartedBy string        `query:"started_by" doc:"A key's id."`
+	From      moment        `query:"from" doc:"Begun at or after this date or RFC 3339 time."`
+	To        moment        `query:"to" doc:"Begun before this date or RFC 3339 time."`
+	Paging
+}
+
+func (a *API) listRuns(ctx context.Context, who auth.Principal, in *listRunsInput) (listing.Page[runs.Run], error) {
+	return a.Runs.List(ctx, who, runs.Filter{
+		Tenant: in.Tenant, Workflow: in.Workflow, Version: in.Version, Status: in.Status, Reason: in.Reason, Kind: in.Kind,
+		WaitsOn: in.WaitsOn, Waste: in.Waste, Name: in.Name, StartedBy: in.StartedBy, From: in.From.at, To: in.To.at, Paging: in.paging(),
+	})
+}
+
+type getRunInput struct {
+	RunPath
+	Wait duration `query:"wait" doc:"Such as 30s; above 10m counts as 10m. The answer comes sooner once the run is over or waits on a person, or if the node shuts down."`
+}
+
+func (a *API) getRun(ctx context.Context, who auth.Principal, in *getRunInput) (runs.Run, error) {
+	waiting, stop := a.untilStopping(ctx)
+	defer stop()
+	run, err := a.Runs.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
+	if err != nil && a.Stopping.Err() != nil {
+		return a.Runs.Get(ctx, who, in.ID)
+	}
+	return run, err
+}
+
+// untilStopping gives a context that also ends when shutdown begins.
+func (a *API) untilStopping(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	release := context.AfterFunc(a.Stopping, cancel)
+	return ctx, func() {
+		release()
+		cancel()
+	}
+}
+
+type listChildrenInput struct {
+	RunPath
+	Status kernel.Status `query:"status" enum:"queued,running,waiting,succeeded,stopped,failed,cancelled"`
+	Paging
+}
+
+func (a *API) listChildren(ctx context.Context, who auth.Principal, in *listChildrenInput) (listing.Page[runs.Run], error) {
+	run, err := a.Runs.Summary(ctx, who, in.ID)
+	if err != nil {
+		return listing.Page[runs.Run]{}, err
+	}
+	return a.Runs.List(ctx, who, runs.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
+}
+
+type cancelInput struct {
+	RunPath
+	Body *note
+}
+
+func (a *API) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (runs.Run, error) {
+	return a.Runs.Cancel(ctx, who, in.ID, given(in.Body).Reason)
+}
+
+type resumeRequest struct {
+	Reason string     `json:"reason,omitempty" maxLength:"2000" doc:"Why; kept in the audit log."`
+	Limits *newLimits `json:"limits,omitempty"`
+}
+
+// newLimits is written, and read, as a workflow's limits: block is.
+type newLimits struct{ limits.Limits }
+
+func (l *newLimits) UnmarshalJSON(text []byte) error {
+	_, err := yamlfile.Decode("limits", text, &l.Limits)
+	if err == nil && l.Deadline < 0 {
+		return errors.New("limits.deadline must be above zero")
+	}
+	return err
+}
+
+func (*newLimits) Schema(r huma.Registry) *huma.Schema {
+	schema := huma.SchemaFromType(r, reflect.TypeFor[limits.Limits]())
+	schema.Description = "Limits that replace the task's own; those left out stay. It takes a role that decides reviews."
+	delete(schema.Properties, "deadline_ns")
+	for _, limit := range schema.Properties {
+		// Far above any real task, and far below an overflow.
+		limit.Minimum, limit.Maximum = new(1.0), new(1e12)
+		if limit.Type == huma.TypeNumber {
+			limit.Minimum, limit.Maximum = new(1e-6), new(1e9)
+		}
+	}
+	schema.Properties["deadline"] = &huma.Schema{Type: huma.TypeString, Description: "Working time.", Examples: []any{"20m"}}
+	schema.PrecomputeMessages()
+	return schema
+}
+
+type resumeInput struct {
+	RunPath
+	Body *resumeRequest
+}
+
+func (a *API) resumeRun(ctx context.Context, who auth.Principal, in *resumeInput) (runs.Run, error) {
+	request := given(in.Body)
+	var changed *limits.Limits
+	if request.Limits != nil {
+		changed = &request.Limits.Limits
+	}
+	return a.Runs.Resume(ctx, who, in.ID, request.Reason, changed)
+}
+
+func (a *API) replayRun(ctx context.Context, who auth.Principal, in *RunPath) (runs.Replay, error) {
+	return a.Runs.Replay(ctx, who, in.ID)
+}

@@ -1,0 +1,136 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+func (a *API) workflowRoutes() {
+	handleRaw(a, op("POST /workflows", "publish-workflow", "Publish a workflow; the same text gives the same version"),
+		content{yamlType: ""}, content{jsonType: runs.Version{}}, a.publish)
+	handle(a, op("GET /workflows", "list-workflows", "List each workflow's active version, or else its latest"), a.listWorkflows)
+	handle(a, op("GET /workflows/{name}/versions", "list-versions", "List a workflow's versions, newest first"), a.listVersions)
+	handle(a, op("GET /workflows/{name}", "get-workflow", "Get a version with its text"), a.getWorkflow)
+	handleRaw(a, op("GET /workflows/{name}/source", "get-source", "Get a version's YAML, byte for byte"), nil, content{yamlType: json.RawMessage{}}, a.getSource)
+	handle(a, op("GET /workflows/{name}/diagram", "get-diagram", "Draw a version's steps, handoffs and delegations"), a.getDiagram)
+	handle(a, op("GET /workflows/{name}/diff", "diff-versions", "Compare two versions"), a.diff)
+	handle(a, op("POST /workflows/{name}/activate", "activate-version", "Send new runs to a version; an older one is the rollback"), a.activate)
+}
+
+// WorkflowPath is embedded in the input of a route under /workflows/{name}.
+type WorkflowPath struct {
+	Name string `path:"name" doc:"A workflow's name."`
+}
+
+type publishInput struct {
+	Activate bool   `query:"activate" default:"true" doc:"With false it is stored, and only runs that name its version use it."`
+	File     string `query:"file" default:"workflow.yaml" maxLength:"255" doc:"The name that errors give the text."`
+}
+
+func (a *API) publish(w http.ResponseWriter, r *http.Request, who auth.Principal, in *publishInput) error {
+	source, err := door.ReadBody(w, r, door.MaxBodyBytes)
+	if err != nil {
+		return err
+	}
+	version, err := a.Runs.Publish(r.Context(), who, in.File, source, in.Activate)
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, version)
+}
+
+func (a *API) listWorkflows(ctx context.Context, who auth.Principal, _ *none) (listing.Page[runs.Version], error) {
+	return whole(a.Runs.Workflows(ctx, who))
+}
+
+func (a *API) listVersions(ctx context.Context, who auth.Principal, in *WorkflowPath) (listing.Page[runs.Version], error) {
+	return whole(a.Runs.Versions(ctx, who, in.Name))
+}
+
+type versionInput struct {
+	WorkflowPath
+	Version string `query:"version" doc:"Default: the active one."`
+}
+
+type workflowText struct {
+	Name        string `json:"name"`
+	Version     string `json:"version"`
+	Description string `json:"description,omitempty"`
+	Source      string `json:"source" doc:"The YAML, as UTF-8 with plain line ends."`
+}
+
+func (a *API) getWorkflow(ctx context.Context, who auth.Principal, in *versionInput) (workflowText, error) {
+	definition, err := a.Runs.Definition(ctx, who, in.Name, in.Version)
+	if err != nil {
+		return workflowText{}, err
+	}
+	return workflowText{definition.Name, definition.Version, definition.Description, definition.Text()}, nil
+}
+
+func (a *API) getSource(w http.ResponseWriter, r *http.Request, who auth.Principal, in *versionInput) error {
+	definition, err := a.Runs.Definition(r.Context(), who, in.Name, in.Version)
+	if err == nil {
+		send(w, yamlType, definition.Source)
+	}
+	return err
+}
+
+type drawing struct {
+	workflow.Diagram
+	Mermaid string `json:"mermaid" doc:"The same as a Mermaid flowchart."`
+}
+
+func (a *API) getDiagram(ctx context.Context, who auth.Principal, in *versionInput) (drawing, error) {
+	definition, err := a.Runs.Definition(ctx, who, in.Name, in.Version)
+	if err != nil {
+		return drawing{}, err
+	}
+	diagram := definition.Diagram()
+	return drawing{diagram, diagram.Mermaid()}, nil
+}
+
+type diffInput struct {
+	WorkflowPath
+	From string `query:"from" doc:"Default: the active version."`
+	To   string `query:"to" doc:"Default: the active version."`
+}
+
+type versionDiff struct {
+	From     string          `json:"from"`
+	To       string          `json:"to"`
+	Hunks    []workflow.Hunk `json:"hunks" nullable:"false" doc:"Stretches of changed lines, each with up to three unchanged ones on either side."`
+	Warnings []string        `json:"warnings,omitempty" doc:"What to know before to replaces from."`
+}
+
+func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (versionDiff, error) {
+	from, err := a.Runs.Definition(ctx, who, in.Name, in.From)
+	if err != nil {
+		return versionDiff{}, err
+	}
+	to, err := a.Runs.Definition(ctx, who, in.Name, in.To)
+	if err != nil {
+		return versionDiff{}, err
+	}
+	return versionDiff{from.Version, to.Version, append([]workflow.Hunk{}, workflow.Diff(from, to)...), workflow.ChangeWarnings(from, to)}, nil
+}
+
+type activateRequest struct {
+	Version string `json:"version"`
+	Reason  string `json:"reason,omitempty" maxLength:"2000" doc:"Why; kept in the audit log."`
+}
+
+type activateInput struct {
+	WorkflowPath
+	Body activateRequest
+}
+
+func (a *API) activate(ctx context.Context, who auth.Principal, in *activateInput) (runs.Version, error) {
+	return a.Runs.Activate(ctx, who, in.Name, in.Body.Version, in.Body.Reason)
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/internal/table"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// outcomeOptions are the flags of the commands that wait for a run and print its output.
+type outcomeOptions struct {
+	format choice
+	wait   bool
+}
+
+func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
+	o.format.addFlag(cmd, "format", "json", "the output's form", "json", "csv")
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "keep waiting while the run waits on a person")
+}
+
+// choice is a flag with a closed set of values.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) addFlag(cmd *cobra.Command, name, initial, usage string, allowed ...string) {
+	c.value, c.allowed = initial, allowed
+	cmd.Flags().Var(c, name, usage+": "+c.list())
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+func (c *choice) list() string   { return english.WordSeries(c.allowed, "or") }
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "string" }
+
+func (c *choice) Set(value string) error {
+	if c.value = value; !slices.Contains(c.allowed, value) {
+		return errors.New("write " + c.list())
+	}
+	return nil
+}
+
+// report prints what a run has to show. Unless it succeeded, the error says why and how to go on.
+func (a *app) report(run runs.Run, o outcomeOptions) error {
+	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
+	var unprinted error
+	if hasOutput || a.asJSON || run.Status == kernel.Succeeded {
+		unprinted = a.printOutput(run, o.format.value)
+	}
+	if run.Status == kernel.Succeeded {
+		a.sayf("Succeeded in %s: %s.", elapsed(run), spending(run.Usage))
+		a.sayLaterTrace(run)
+		return unprinted
+	}
+	status, kind := exitFailed, "partial"
+	lines := []string{fmt.Sprintf("Run %s %s (%s) after %s.", run.ID, run.Status, run.Reason, spending(run.Usage))}
+	if !run.Status.Over() {
+		status, kind = exitWaiting, "provisional"
+		lines[0] = fmt.Sprintf("Run %s waits on a person (%s) after %s.", run.ID, run.Reason, spending(run.Usage))
+	}
+	lines = append(lines, oneLine(run.Message), oneLine(run.Detail))
+	if hasOutput && unprinted == nil {
+		lines = append(lines, "The output is "+kind+".")
+	}
+	a.sayLaterTrace(run)
+	lines = slices.DeleteFunc(append(lines, a.nextStep(run)), func(line string) bool { return line == "" })
+	return exitError{errors.Join(errors.New(strings.Join(lines, "\n")), unprinted), status}
+}
+
+func (a *app) printOutput(run runs.Run, format string) error {
+	switch {
+	case a.asJSON:
+		return a.printJSON(run)
+	case format == "json":
+		return a.printJSON(run.Output)
+	}
+	rows, err := table.CSV(run.Output)
+	if err != nil {
+		return fmt.Errorf("%w `dizgin runs wait %s` prints it without running anything again.", err, run.ID)
+	}
+	_, err = a.stdout.Write(rows)
+	return err
+}
+
+func (a *app) nextStep(run runs.Run) string {
+	switch {
+	case !run.Status.Over():
+		return fmt.Sprintf("Decide with `dizgin reviews`, then get the output with `dizgin runs wait %s`.\n"+
+			"To decide in the browser instead: `dizgin runs wait %[1]s --wait`.", run.Task)
+	case run.Reason == kernel.ReasonExpression || run.Reason == kernel.ReasonInvalidInput:
+		return "Correct the workflow or its --input, and run it again."
+	case run.Status == kernel.Stopped:
+		return fmt.Sprintf("`dizgin runs events %s` shows each step. `dizgin runs resume %[1]s` goes on from here; --limit NAME=VALUE raises a limit.", run.Task)
+	case run.Status == kernel.Failed:
+		return fmt.Sprintf("`dizgin runs events %s` shows each step. `dizgin runs resume %[1]s` tries again and keeps finished work.", run.Task)
+	}
+	return ""
+}
+
+// sayLaterTrace is for a run whose trace was served by this process, which is about to end.
+func (a *app) sayLaterTrace(run runs.Run) {
+	if a.local != nil {
+		a.sayf("The trace is kept: `dizgin serve` shows it at %s/runs/%s", a.servedAt, run.ID)
+	}
+}
+
+func spending(u kernel.Usage) string {
+	return fmt.Sprintf("%s, %s tokens, %s", count(u.Steps, "step"), humanize.Comma(u.Tokens()), u.Cost)
+}
+
+func count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+func elapsed(run runs.Run) string { return took(run.ElapsedMs) }
+
+func took(ms int64) string {
+	d := time.Duration(ms) * time.Millisecond
+	if d > time.Second {
+		d = d.Round(100 * time.Millisecond)
+	}
+	return d.String()
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/cmd/dizgin/server"
+	"github.com/dizgin/dizgin/internal/auth/access"
+)
+
+// drainTime is below the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+const drainTime = 25 * time.Second
+
+func (a *app) serveCommand() *cobra.Command {
+	var listen string
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Start the server", Args: cobra.NoArgs,
+		Long: "Start the server: the API, the gateway and the pages. With no config it uses ./dizgin.db and the providers\n" +
+			"whose usual key variables are set. It prints a sign-in link for as long as there is no admin key.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), listen) },
+	}
+	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to serve on, instead of the config's")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, listen string) error {
+	c, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	if listen != "" {
+		c.Listen = listen
+	}
+	if a.getenv("GOGC") == "" {
+		paceCollector(0)
+	}
+	slog.SetDefault(a.logger(slog.LevelInfo))
+	node, err := server.Start(ctx, server.Options{Config: c, Getenv: a.getenv, Log: slog.Default(), Version: a.version})
+	if err != nil {
+		return err
+	}
+	a.sayf("Dizgin %s is listening on %s", a.version, node.URL)
+	if len(c.Providers) == 0 {
+		a.sayf("No model provider is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add one to the config that `dizgin init` writes.")
+	}
+	if err := a.offerFirstSignIn(ctx, node); err != nil {
+		node.Log.Error("make a sign-in link", "error", err)
+	}
+	<-ctx.Done()
+	a.sayf("Stopping: calls in flight have %s to finish. Interrupt again to cut them.", drainTime)
+	return a.shutDown(node, drainTime)
+}
+
+func (a *app) offerFirstSignIn(ctx context.Context, node *server.Server) error {
+	if has, err := node.Access.HasAdmin(ctx); has || err != nil {
+		return err
+	}
+	link, err := signInLink(ctx, node, "")
+	if err == nil {
+		a.sayf("There is no admin key yet. This link signs you in once, within an hour; then make a key under Settings:\n\n  %s\n", link)
+	}
+	return err
+}
+
+// signInLink signs whoever can read this process's output in, once, and leads to the page at next.
+func signInLink(ctx context.Context, node *server.Server, next string) (string, error) {
+	token, err := node.Access.NewLink(ctx, access.Console())
+	link := node.PublicURL + "/signin/link?token=" + token
+	if next != "" {
+		link += "&next=" + next
+	}
+	return link, err
+}
+
+func (a *app) shutDown(node *server.Server, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(a.hurry, patience)
+	defer cancel()
+	return node.Shutdown(ctx)
+}
+
+func (a *app) logger(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if a.asJSON {
+		return slog.New(slog.NewJSONHandler(a.stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, options))
+}

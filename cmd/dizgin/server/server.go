@@ -1,0 +1,179 @@
+// Package server wires one Dizgin node by hand. The binary and the tests start the same value.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/engine"
+	"github.com/dizgin/dizgin/runs/monitor"
+)
+
+// Options says what to serve.
+type Options struct {
+	Config *config.Config
+	Getenv func(string) string
+	Log    *slog.Logger
+	// Version is the binary's.
+	Version string
+	// Simulated marks every page as showing simulated data.
+	Simulated bool
+	// Idle serves reads and commands, but starts no call and no background work.
+	Idle bool
+	// Lease is how long this node may be silent on a shared database before the others take its runs: ten seconds by default.
+	Lease time.Duration
+	// Now is time.Now by default.
+	Now func() time.Time
+}
+
+// Server is a running node.
+type Server struct {
+	Options
+	// URL is where it listens, and PublicURL what links to it start with.
+	URL, PublicURL string
+
+	DB     *db.DB
+	Runs   *runs.Service
+	Engine *engine.Engine
+	Access *access.Service
+	// Monitor is nil on an idle node.
+	Monitor *monitor.Monitor
+	Doors
+
+	// background ends when shutdown begins.
+	background    context.Context
+	endBackground context.CancelFunc
+	workers       []func(context.Context)
+	working       sync.WaitGroup
+	closers       []func()
+	http          *listener
+}
+
+// Start opens the database, listens, and continues the runs that it finds.
+func Start(ctx context.Context, o Options) (_ *Server, err error) {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	s := &Server{Options: o}
+	s.background, s.endBackground = context.WithCancel(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			s.endBackground()
+			s.close()
+		}
+	}()
+	for _, step := range []func(context.Context) error{s.listen, s.openCore, s.retain, s.observe, s.openDoors} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if o.Idle {
+		s.Runs.Drain()
+		s.workers = nil
+	}
+	for _, work := range s.workers {
+		s.working.Go(func() { work(s.background) })
+	}
+	s.http.serve()
+	return s, nil
+}
+
+func (s *Server) openCore(ctx context.Context) (err error) {
+	c := s.Config
+	providers, err := provider.New(c.Providers, c.Prices, s.Getenv)
+	if err != nil {
+		return err
+	}
+	s.onClose(providers.Close)
+	if s.DB, err = db.Open(ctx, c.Database); err != nil {
+		return err
+	}
+	s.onClose(func() { _ = s.DB.Close() }) // Every commit was synced, so closing has nothing to lose.
+	toolset, err := tools.New(ctx, c.ToolOptions(s.Getenv))
+	if err != nil {
+		return c.Locate(err)
+	}
+	s.onClose(toolset.Close)
+	accessOptions := c.AccessOptions(s.Getenv)
+	accessOptions.Now = s.Now
+	if s.Access, err = access.New(s.DB, accessOptions); err != nil {
+		return err
+	}
+	s.onClose(s.Access.Close)
+	switches, err := killswitch.NewBoard(ctx, s.DB, providers.SameModel)
+	if err != nil {
+		return err
+	}
+	s.onClose(switches.Close)
+	node, err := s.join(ctx)
+	if err != nil {
+		return err
+	}
+	s.Runs = runs.New(runs.Options{DB: s.DB, Config: c, Providers: providers, Tools: toolset, Switches: switches, Node: node, Now: s.Now})
+	s.onClose(s.Runs.Close)
+	s.Engine = engine.New(s.Runs, s.Log)
+	s.work(s.Engine.Run)
+	return s.control(ctx)
+}
+
+// work adds a loop that starts once everything is wired, and ends when shutdown begins.
+func (s *Server) work(loop func(context.Context)) { s.workers = append(s.workers, loop) }
+
+// every adds a job that repeats. A failure is logged, once a minute at most, and the next turn tries again.
+func (s *Server) every(period time.Duration, what string, job func(context.Context) error) {
+	s.work(func(ctx context.Context) {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		logged := rate.Sometimes{Interval: time.Minute}
+		for {
+			if err := job(ctx); err != nil && ctx.Err() == nil {
+				logged.Do(func() { s.Log.Error(what, "error", err) })
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+			}
+		}
+	})
+}
+
+// onClose adds a step to the end of shutdown. The steps run last first.
+func (s *Server) onClose(step func()) { s.closers = append(s.closers, step) }
+
+// Shutdown starts no more calls and waits for those in flight until ctx ends. Then it cuts the rest and
+// records that. What the runs would have done next is left due, for another node or the next start.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.Runs.Drain()
+	s.endBackground()
+	var stopping sync.WaitGroup
+	stopping.Go(func() { s.Engine.Close(ctx) })
+	err := s.http.shutdown(ctx)
+	stopping.Wait()
+	s.working.Wait()
+	s.close()
+	if errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) close() {
+	for _, step := range slices.Backward(s.closers) {
+		step()
+	}
+	s.closers = nil
+}

@@ -1,0 +1,104 @@
+package web
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/audit"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/web/jsonform"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) auditRoutes() { s.get("/audit", s.showAudit) }
+
+type auditView struct {
+	url     *url.URL
+	entries listing.Page[audit.Item]
+	tenants []string
+}
+
+func (s *site) showAudit(v *visit) (err error) {
+	text := func(name string) string { return strings.TrimSpace(v.query(name)) }
+	filter := audit.Filter{Tenant: text("tenant"), Actor: text("actor"), Action: text("action"), Subject: text("subject")}
+	if filter.From, err = runTime("from", text("from")); err != nil {
+		return err
+	}
+	if filter.To, err = runTime("to", text("to")); err != nil {
+		return err
+	}
+	a := auditView{url: v.r.URL, tenants: s.tenantsSeen(v.who)}
+	if a.entries, err = audit.List(v.ctx, s.Runs.DB, v.who, filter, v.paging()); err != nil {
+		return err
+	}
+	return v.page(ui.Frame{Title: "Audit log", Section: ui.Audit}, auditPage(a))
+}
+
+func (a auditView) field(label, name, kind string) ui.Field {
+	return ui.Field{Label: label, Name: name, Type: kind, Value: a.url.Query().Get(name)}
+}
+
+func (a auditView) actions() []ui.Option {
+	return withOption([]ui.Option{
+		{Label: "Any"}, {Value: "review", Label: "Reviews"}, {Value: "killswitch", Label: "Kill switches"}, {Value: "run", Label: "Runs"},
+		{Value: "workflow", Label: "Workflows"}, {Value: "key", Label: "Keys"}, {Value: "session", Label: "Sign-ins"}, {Value: "database", Label: "Backups"},
+	}, a.url.Query().Get("action"))
+}
+
+// exportURL is the API's CSV of every entry that the filters match.
+func (a auditView) exportURL() string {
+	pairs := []string{"format", "csv"}
+	for _, name := range []string{"tenant", "actor", "action", "subject", "from", "to"} {
+		pairs = append(pairs, name, strings.TrimSpace(a.url.Query().Get(name)))
+	}
+	return pathWith("/api/v1/audit", pairs...)
+}
+
+// auditSubjectURL is the page of what an entry is about, if it has one.
+func auditSubjectURL(e audit.Item) string {
+	switch noun, _, _ := strings.Cut(e.Action, "."); noun {
+	case "review":
+		return reviewScope{}.item(e.Subject)
+	case "run":
+		return runURL(e.Subject)
+	case "workflow":
+		return workflowURL(e.Subject)
+	case "killswitch":
+		return string(ui.KillSwitches)
+	case "key":
+		return string(ui.Settings)
+	}
+	return ""
+}
+
+// auditGist says in a few words what an entry's ids do not.
+func auditGist(e audit.Item) string {
+	after := gjson.ParseBytes(e.After)
+	return clipText(dotted(gjson.GetBytes(e.Before, "subject").Str, after.Get("outcome").Str,
+		after.Get("name").Str, after.Get("workflow").Str, after.Get("model").Str, after.Get("tool").Str), 120)
+}
+
+// auditChanges is what a command changed. Of a decision, that is the value: the rest is in its gist.
+func auditChanges(e audit.Item) []jsonform.Change {
+	before, after := []byte(e.Before), []byte(e.After)
+	if strings.HasPrefix(e.Action, "review.") {
+		before, after = []byte(gjson.GetBytes(before, "value").Raw), []byte(gjson.GetBytes(after, "value").Raw)
+	}
+	if len(before) == 0 || len(after) == 0 {
+		return nil
+	}
+	return jsonform.Changes(before, after)
+}
+
+// auditSnippets are clipped, since a page has fifty entries and the export has them whole.
+func auditSnippets(e audit.Item) []ui.Snippet {
+	const longest = 4000
+	return slices.DeleteFunc([]ui.Snippet{
+		{Title: "Before", Text: clipText(string(e.Before), longest)},
+		{Title: "After", Text: clipText(string(e.After), longest)},
+		{Title: "Policy", Text: clipText(string(e.Policy), longest)},
+	}, func(s ui.Snippet) bool { return s.Text == "" })
+}

@@ -1,0 +1,82 @@
+package web
+
+import (
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) connectRoutes() {
+	s.get(string(ui.Connect), s.showConnect)
+	s.post(string(ui.Connect), s.makeRunnerKey)
+}
+
+// connection is what the "connect your agent" page shows.
+type connection struct {
+	who     auth.Principal
+	tenants []string
+	// form is what was typed for the key, and failure why it was refused.
+	form    url.Values
+	failure string
+	// secret is shown only in the answer to the form that made it.
+	secret string
+
+	// keyID is the key whose first run, since that time, the page waits for.
+	keyID string
+	since time.Time
+	run   *runs.Run
+
+	setup connectSetup
+}
+
+func (s *site) showConnect(v *visit) error {
+	c := connection{form: url.Values{"name": {"my-agent"}}, keyID: v.who.ID, since: time.Now()}
+	if seconds, err := strconv.ParseInt(v.query("since"), 10, 64); err == nil && v.query("key") != "" {
+		c.keyID, c.since = v.query("key"), time.Unix(seconds, 0)
+	}
+	return s.drawConnect(v, c)
+}
+
+func (s *site) makeRunnerKey(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	key, secret, err := s.Access.CreateKey(v.ctx, v.who, form.Get("name"), auth.Runner, form.Get("tenant"))
+	if err == nil {
+		return s.drawConnect(v, connection{form: form, secret: secret, keyID: key.ID, since: key.CreatedAt})
+	}
+	if failure := v.refused(err); failure != "" {
+		return s.drawConnect(v, connection{form: form, failure: failure, keyID: v.who.ID, since: time.Now()})
+	}
+	return err
+}
+
+func (s *site) drawConnect(v *visit, c connection) error {
+	c.who = v.who
+	tenants, err := s.Runs.Tenants(v.ctx, v.who)
+	if err != nil {
+		return err
+	}
+	for _, tenant := range tenants {
+		c.tenants = append(c.tenants, tenant.Name)
+	}
+	found, err := s.Runs.List(v.ctx, v.who, runs.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
+	if err != nil {
+		return err
+	}
+	if len(found.Items) > 0 {
+		c.run = &found.Items[0]
+	}
+	if c.setup, err = s.connectSetup(c.secret); err != nil {
+		return err
+	}
+	again := pathWith(string(ui.Connect), "key", c.keyID, "since", strconv.FormatInt(c.since.Unix(), 10))
+	return v.page(ui.Frame{Title: "Connect your agent", Section: ui.Connect, Live: ui.Live{URL: again}}, connectPage(c))
+}

@@ -1,0 +1,117 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+// connectSetup is the text to paste. sdk/python's tests take it from the page and run it.
+type connectSetup struct {
+	// variables is empty when the server has no provider.
+	variables string
+	recipes   []recipe
+}
+
+// recipe is how one kind of program attaches.
+type recipe struct {
+	ui.Option
+	install, code, note string
+}
+
+const (
+	adapterInstall = "pip install ./sdk/python  # in a checkout of Dizgin"
+	adapterNote    = "Put your own tools in the two lists. An irreversible one waits for a person's approval; one that is not listed counts as a write."
+	sdkNote        = "The variables are all that it needs. To name runs and have tools approved, see docs/python.md."
+
+	adapterCode = `import dizgin.%[1]s
+%[2]s
+dizgin.%[1]s.attach(read=[search], irreversible=[refund])
+
+with dizgin.run("support"):
+    %[3]s
+`
+	openAICode = `from openai import OpenAI
+
+reply = OpenAI().chat.completions.create(
+    model=%q, messages=[{"role": "user", "content": "Hello!"}]
+)
+print(reply.choices[0].message.content)
+`
+	anthropicCode = `from anthropic import Anthropic
+
+reply = Anthropic().messages.create(
+    model=%q, max_tokens=256, messages=[{"role": "user", "content": "Hello!"}]
+)
+print(reply.content[0].text)
+`
+	agentsImports = `from agents import Runner, set_tracing_disabled
+
+set_tracing_disabled(True)  # or it sends your Dizgin key to OpenAI with its traces`
+)
+
+func (s *site) connectSetup(secret string) (connectSetup, error) {
+	byAPI := map[string][]string{}
+	for _, name := range s.Runs.Providers.Names() {
+		api, err := s.Runs.Providers.API(name)
+		if err != nil {
+			return connectSetup{}, err
+		}
+		byAPI[api] = append(byAPI[api], name)
+	}
+	if len(byAPI) == 0 {
+		return connectSetup{}, nil
+	}
+	adapter := func(module, label, imports, invoke string) recipe {
+		return recipe{ui.Option{Value: module, Label: label}, adapterInstall, fmt.Sprintf(adapterCode, module, imports, invoke), adapterNote}
+	}
+	setup := connectSetup{
+		variables: "export DIZGIN_URL=" + shellQuoted(s.PublicURL) + "\nexport DIZGIN_KEY=" + cmp.Or(secret, "YOUR_KEY") + "\n",
+		recipes: []recipe{
+			adapter("langgraph", "LangGraph", "", `graph.invoke({"messages": [("user", "Refund order 7.")]})`),
+			adapter("crewai", "CrewAI", "", "crew.kickoff()"),
+			adapter("openai_agents", "OpenAI Agents SDK", agentsImports, `Runner.run_sync(agent, "Refund order 7.")`),
+		},
+	}
+	for _, sdk := range []struct{ api, label, path, code, model string }{
+		{provider.OpenAI, "OpenAI SDK", "/v1", openAICode, "gpt-5-mini"},
+		{provider.Anthropic, "Anthropic SDK", "", anthropicCode, "claude-haiku-4-5"},
+	} {
+		names, prefix := byAPI[sdk.api], "export "+strings.ToUpper(sdk.api)
+		if len(names) == 0 {
+			continue
+		}
+		setup.variables += prefix + "_API_KEY=$DIZGIN_KEY\n" +
+			prefix + "_BASE_URL=$DIZGIN_URL/gateway/" + names[0] + sdk.path + "\n"
+		for _, other := range names[1:] {
+			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.path + "\n"
+		}
+		code := fmt.Sprintf(sdk.code, cmp.Or(s.pricedModel(names[0]), sdk.model))
+		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: sdk.api, Label: sdk.label}, "pip install " + sdk.api, code, sdkNote})
+	}
+	return setup, nil
+}
+
+// pricedModel is a model that the config names for that provider, or "".
+func (s *site) pricedModel(providerName string) string {
+	for _, name := range slices.Sorted(maps.Keys(s.Runs.Config.Prices)) {
+		if model, ok := strings.CutPrefix(name, providerName+"/"); ok {
+			return model
+		}
+	}
+	return ""
+}
+
+func shellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+func (c connectSetup) options() (options []ui.Option) {
+	for _, r := range c.recipes {
+		options = append(options, r.Option)
+	}
+	return options
+}

@@ -1,0 +1,156 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+type costVersionsView struct {
+	costScope
+	tenants, workflows []string
+	// versions are the workflow's, in the order of their first day in the range.
+	versions []string
+	a, b     cost.Item
+}
+
+func (s *site) showCostVersions(v *visit) error {
+	scope, err := s.costScope(v)
+	if err != nil {
+		return err
+	}
+	scope.Version, scope.Part = "", cost.Part{}
+	every := scope.By(cost.Workflow, cost.Version)
+	every.Workflow = ""
+	all, err := s.Runs.Costs(v.ctx, v.who, every)
+	if err != nil {
+		return err
+	}
+	scope.Workflow, scope.SkipFold = cmp.Or(scope.Workflow, dearestWithVersions(all.Items)), true
+	days, err := s.Runs.Costs(v.ctx, v.who, scope.By(cost.Version, cost.Date))
+	if err != nil {
+		return err
+	}
+	view := costVersionsView{costScope: scope, tenants: s.costTenants(v), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
+	items := map[string]cost.Item{}
+	for _, item := range all.Items {
+		if item.Name(cost.Workflow) == scope.Workflow {
+			items[*item.Version] = item
+		}
+	}
+	for _, day := range days.Items {
+		if _, known := items[*day.Version]; known && len(view.versions) < 10*mostCostRows && !slices.Contains(view.versions, *day.Version) {
+			view.versions = append(view.versions, *day.Version)
+		}
+	}
+	if last := len(view.versions) - 1; last > 0 {
+		// A guarded program may name no version, so an empty one can be asked for.
+		chosen := func(field, usual string) cost.Item {
+			if item, known := items[v.query(field)]; known && v.r.URL.Query().Has(field) {
+				return item
+			}
+			return items[usual]
+		}
+		view.a, view.b = chosen("a", view.versions[last-1]), chosen("b", view.versions[last])
+	}
+	return v.page(ui.Frame{Title: "Versions", Section: ui.Costs}, costVersionsPage(view))
+}
+
+// dearestWithVersions picks the workflow to open with.
+func dearestWithVersions(items []cost.Item) (workflow string) {
+	seen := map[string]bool{}
+	for _, item := range items {
+		name := item.Name(cost.Workflow)
+		if seen[name] {
+			return name
+		}
+		seen[name], workflow = true, cmp.Or(workflow, name)
+	}
+	return workflow
+}
+
+func (c costVersionsView) answer() string {
+	if c.a.PerTask == nil || c.b.PerTask == nil {
+		return "Two versions of one workflow, side by side."
+	}
+	return fmt.Sprintf("A task of %s costs %s on version %s, against %s on %s (%s). It succeeds %s of the time, against %s.",
+		c.Workflow, c.b.PerTask.Mean, *c.b.Version, c.a.PerTask.Mean, *c.a.Version, costChange(float64(c.a.PerTask.Mean), float64(c.b.PerTask.Mean)),
+		ui.Percent(c.b.SuccessRate()), ui.Percent(c.a.SuccessRate()))
+}
+
+// costMeasure is one row of the two versions' table.
+type costMeasure struct {
+	label string
+	value func(cost.Figures) float64
+	text  func(float64) string
+	// filter narrows the runs behind it.
+	filter []string
+	isRate bool
+}
+
+func costMeasures() []costMeasure {
+	dollars := func(micros float64) string { return money.Micros(math.Round(micros)).String() }
+	millis := func(ms float64) string { return ui.Millis(int64(ms)) }
+	count := func(n float64) string { return ui.Count(int64(math.Round(n))) }
+	amount := func(label string, pick func(cost.Figures) *cost.Amounts, field func(*cost.Amounts) money.Micros, filter ...string) costMeasure {
+		return costMeasure{label: label, text: dollars, filter: filter, value: func(f cost.Figures) float64 { return costField(pick(f), field) }}
+	}
+	perTask, mean := func(f cost.Figures) *cost.Amounts { return f.PerTask }, func(a *cost.Amounts) money.Micros { return a.Mean }
+	took := func(label string, field func(*cost.Times) int64) costMeasure {
+		return costMeasure{label: label, text: millis, value: func(f cost.Figures) float64 { return costField(f.RunTime, field) }}
+	}
+	rate := func(label string, value func(cost.Figures) float64, filter ...string) costMeasure {
+		return costMeasure{label: label, value: value, text: ui.Percent, filter: filter, isRate: true}
+	}
+	return []costMeasure{
+		{label: "Tasks", text: count, value: func(f cost.Figures) float64 { return float64(f.Tasks) }},
+		amount("Cost per task", perTask, mean),
+		amount("Cost per task, p95", perTask, func(a *cost.Amounts) money.Micros { return a.P95 }),
+		amount("Cost per success", func(f cost.Figures) *cost.Amounts { return f.PerSuccess }, mean, "status", "succeeded"),
+		{label: "Tokens per task", text: count, value: func(f cost.Figures) float64 { return float64(f.InputTokens+f.OutputTokens) / float64(f.Tasks) }},
+		rate("Succeeded", cost.Figures.SuccessRate, "status", "succeeded"),
+		rate("Waste", cost.Figures.WasteShare, "waste", "unsuccessful"),
+		rate("Duplicate calls", cost.Figures.DuplicateRate, "waste", "duplicate"),
+		rate("Asked a person", cost.Figures.ReviewRate),
+		took("Time, p50", func(t *cost.Times) int64 { return t.P50 }),
+		took("Time, p99", func(t *cost.Times) int64 { return t.P99 }),
+	}
+}
+
+// costField is NaN for figures that are absent.
+func costField[T any, N ~int64](of *T, field func(*T) N) float64 {
+	if of == nil {
+		return math.NaN()
+	}
+	return float64(field(of))
+}
+
+func (m costMeasure) of(item cost.Item) string {
+	if value := m.value(item.Figures); !math.IsNaN(value) && !math.IsInf(value, 0) {
+		return m.text(value)
+	}
+	return ui.None
+}
+
+func (m costMeasure) change(a, b cost.Item) string {
+	was, is := m.value(a.Figures), m.value(b.Figures)
+	switch {
+	case was == is:
+		return "no change"
+	case m.isRate && !math.IsNaN(is-was):
+		return fmt.Sprintf("%+.1f points", 100*(is-was))
+	}
+	return costChange(was, is)
+}
+
+func (c costVersionsView) options() (options []ui.Option) {
+	for _, version := range c.versions {
+		options = append(options, ui.Option{Value: version, Label: cmp.Or(version, "(unnamed)")})
+	}
+	return options
+}

@@ -1,0 +1,187 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) killSwitchRoutes() {
+	s.get("/killswitches", s.showSwitches)
+	s.get("/killswitches/preview", s.previewSwitch)
+	s.post("/killswitches", s.setSwitch)
+	s.post("/killswitches/rollback", s.rollBack)
+	s.post("/killswitches/{id}/lift", s.liftSwitch)
+}
+
+type switchesView struct {
+	url     *url.URL
+	who     auth.Principal
+	active  []*killswitch.Switch
+	history listing.Page[*killswitch.Switch]
+	// rollbacks are the killed versions that new runs still start on.
+	rollbacks []rollback
+
+	order                     killswitch.Order
+	failure                   string
+	tenants, workflows, tools []string
+}
+
+type rollback struct{ workflow, from, to string }
+
+func switchOrderOf(fields url.Values) killswitch.Order {
+	return killswitch.Order{
+		Scope: killswitch.Scope{
+			Tenant: fields.Get("tenant"), Workflow: fields.Get("workflow"), Version: fields.Get("version"),
+			Model: fields.Get("model"), Tool: fields.Get("tool"), Everything: fields.Has("everything"),
+		},
+		Action: killswitch.Action(fields.Get("action")), Reason: fields.Get("reason"), ExpiresIn: fields.Get("expires_in"),
+	}
+}
+
+func (s *site) showSwitches(v *visit) error {
+	order := switchOrderOf(v.r.URL.Query())
+	order.Action = cmp.Or(order.Action, killswitch.Pause)
+	if order.Scope != (killswitch.Scope{}) {
+		// It names no scope, so it stays true if the scope is edited.
+		order.Reason = cmp.Or(order.Reason, v.who.Name+" is looking into a problem")
+	}
+	return s.drawSwitches(v, order, "")
+}
+
+func (s *site) drawSwitches(v *visit, order killswitch.Order, failure string) (err error) {
+	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.Runs.Switches.View().Affecting(v.who)}
+	if view.history, err = s.Runs.Switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
+		return err
+	}
+	if view.rollbacks, err = s.rollbacksFor(v, view.active); err != nil {
+		return err
+	}
+	if v.who.Can(auth.Kill) {
+		versions, err := s.Runs.Workflows(v.ctx, v.who)
+		if err != nil {
+			return err
+		}
+		for _, version := range versions {
+			view.workflows = append(view.workflows, version.Name)
+		}
+		view.tenants, view.tools = s.tenantsSeen(v.who), s.toolsSeen(v.who)
+	}
+	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(view))
+}
+
+// toolsSeen suggests names only to keys without a tenant, since a tool may be another tenant's alone.
+func (s *site) toolsSeen(who auth.Principal) []string {
+	if who.RequireAllTenants() != nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(s.Runs.Config.Tools))
+}
+
+func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
+	for _, on := range active {
+		if on.Version == "" || !v.who.Can(auth.Publish) {
+			continue
+		}
+		offer := rollback{workflow: on.Workflow, from: on.Version}
+		if offer.to, err = s.Runs.RollbackFrom(v.ctx, v.who, on.Workflow, on.Version); err != nil {
+			return nil, err
+		}
+		if offer.to != "" && !slices.Contains(offers, offer) {
+			offers = append(offers, offer)
+		}
+	}
+	return offers, nil
+}
+
+func (s *site) previewSwitch(v *visit) error {
+	order := switchOrderOf(v.r.URL.Query())
+	if order.Scope == (killswitch.Scope{}) && v.who.Can(auth.Kill) {
+		return v.render(switchHint("Name a workflow, a model, a tool or a tenant to see what the switch would hit."))
+	}
+	preview, err := s.Runs.PreviewSwitch(v.ctx, v.who, order.Scope)
+	if err == nil {
+		return v.render(switchPreview(order.Action, preview))
+	}
+	// A form that is half typed is no failure, so the answer keeps its status.
+	status := v.status
+	if message := v.refused(err); message != "" {
+		v.status = status
+		return v.render(switchHint(message))
+	}
+	return err
+}
+
+func (s *site) setSwitch(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	order := switchOrderOf(form)
+	set, err := s.Runs.SetSwitch(v.ctx, v.who, order)
+	if message := v.refused(err); message != "" {
+		return s.drawSwitches(v, order, message)
+	} else if err != nil {
+		return err
+	}
+	return v.redirect(string(ui.KillSwitches), strings.Join(append([]string{"The switch is on for " + set.Describe() + "."}, set.Warnings...), " "))
+}
+
+func (s *site) liftSwitch(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	lifted, err := s.Runs.LiftSwitch(v.ctx, v.who, v.param("id"), form.Get("reason"))
+	if err != nil {
+		return err
+	}
+	return v.redirect(string(ui.KillSwitches), "The switch is off for "+lifted.Describe()+".")
+}
+
+func (s *site) rollBack(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	version, err := s.Runs.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
+	if err != nil {
+		return err
+	}
+	return v.redirect(string(ui.KillSwitches), fmt.Sprintf("New runs of %s use %s. The switch still holds the runs of the other version.", version.Name, version.Version))
+}
+
+func (view switchesView) answer() string {
+	if len(view.active) == 0 {
+		return "No switch is on. A switch pauses or stops the runs of a workflow, a version or a tenant, or the calls to a model or a tool."
+	}
+	if len(view.active) == 1 {
+		return "One switch is on, for " + view.active[0].Describe() + "."
+	}
+	return ui.Plural(len(view.active), "switch") + " are on."
+}
+
+func (view switchesView) expiries() []ui.Option {
+	options := []ui.Option{{Label: "Never"}, {Value: "15m", Label: "After 15 minutes"}, {Value: "1h", Label: "After an hour"}, {Value: "8h", Label: "After 8 hours"}, {Value: "24h", Label: "After a day"}, {Value: "7d", Label: "After a week"}}
+	return withOption(options, view.order.ExpiresIn)
+}
+
+// withOption adds a value that a link has set and the list lacks. Dropping it would widen the switch unseen.
+func withOption(options []ui.Option, value string) []ui.Option {
+	if slices.ContainsFunc(options, func(o ui.Option) bool { return o.Value == value }) {
+		return options
+	}
+	return append(options, ui.Option{Value: value})
+}
+
+func suggesting(list string) map[string]any {
+	return map[string]any{"list": list, "autocomplete": "off"}
+}

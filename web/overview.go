@@ -1,0 +1,194 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/alerts"
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) overviewRoutes() { s.get("/", s.showOverview) }
+
+// overviewRows is the length of the overview's lists. Each has a link to the rest.
+const overviewRows = 8
+
+type overview struct {
+	runs.Overview
+	who     auth.Principal
+	alerts  listing.Page[alerts.Alert]
+	unknown listing.Page[runs.Effect]
+	tenants []runs.Tenant
+	pools   []pool.Stat
+}
+
+func (s *site) showOverview(v *visit) (err error) {
+	o := overview{who: v.who}
+	if o.Overview, err = s.Runs.Overview(v.ctx, v.who); err != nil {
+		return err
+	}
+	if o.unknown, err = s.Runs.Effects(v.ctx, v.who, runs.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
+		return err
+	}
+	if o.alerts, err = s.Runs.Alerts(v.ctx, v.who, alerts.Filter{}); err != nil {
+		return err
+	}
+	if o.tenants, err = s.Runs.Tenants(v.ctx, v.who); err != nil {
+		return err
+	}
+	slices.SortStableFunc(o.tenants, func(a, b runs.Tenant) int { return usedPerMille(b) - usedPerMille(a) })
+	if v.who.RequireAllTenants() == nil {
+		o.pools = s.Pools.Stats()
+		slices.SortStableFunc(o.pools, func(a, b pool.Stat) int { return b.Waiting - a.Waiting })
+	}
+	return v.page(ui.Frame{Title: "Overview", Section: ui.Overview}, overviewPage(o))
+}
+
+// usedPerMille is how much of a tenant's tightest budget is gone.
+func usedPerMille(t runs.Tenant) (used int) {
+	for _, b := range t.Budgets {
+		used = max(used, int(1000*b.Spent/max(b.Limit, 1)))
+	}
+	return used
+}
+
+func firstRows[T any](all []T) []T { return all[:min(len(all), overviewRows)] }
+
+func tallyText(t runs.Tally) string {
+	if t.More {
+		return ui.Count(t.Count) + "+"
+	}
+	return ui.Count(t.Count)
+}
+
+func tallyOf(t runs.Tally, noun string) string {
+	return strings.Replace(ui.Plural(t.Count, noun), ui.Count(t.Count), tallyText(t), 1)
+}
+
+// versionName is a workflow version as people say it.
+func versionName(workflow, version string) string { return strings.TrimSpace(workflow + " " + version) }
+
+func (o overview) stalling() (n int) {
+	for _, run := range o.Burning {
+		if run.Stalling() {
+			n++
+		}
+	}
+	return n
+}
+
+func (o overview) unknownEffects() runs.Tally {
+	return runs.Tally{Count: len(o.unknown.Items), More: o.unknown.Next != nil}
+}
+
+func (o overview) answer() string {
+	if o.Unused {
+		return "Nothing has run yet."
+	}
+	answer := "Nothing is running."
+	if o.Running.Count > 0 {
+		answer = tallyOf(o.Running, "run") + " at work"
+		if n := o.stalling(); n > 0 {
+			answer += fmt.Sprintf(", %d of them without progress", n)
+		}
+		answer += "."
+		if len(o.Burning) > 0 && o.Burning[0].Burn > 0 {
+			answer += fmt.Sprintf(" The one to watch is %s, at %s a minute.", o.Burning[0].Workflow, o.Burning[0].Burn)
+		}
+	}
+	if len(o.Trips) > 0 {
+		worst := o.Trips[0]
+		answer += fmt.Sprintf(" In the last hour the guard caught %s of %s for %s.",
+			tallyOf(worst.Tally, "run"), versionName(worst.Workflow, worst.Version), lowerWords(string(worst.Reason)))
+	}
+	if unknown := o.unknownEffects(); unknown.Count > 0 {
+		answer += " Nobody knows yet whether " + tallyOf(unknown, "write") + " went through."
+	}
+	return answer
+}
+
+func (o overview) stats() []ui.Stat {
+	var waiting, onPeople int
+	for _, wait := range o.Waiting {
+		if waiting += wait.Count; wait.On == kernel.OnPerson {
+			onPeople += wait.Count
+		}
+	}
+	var trips runs.Tally
+	var wasted, today money.Micros
+	for _, group := range o.Trips {
+		trips, wasted = trips.Add(group.Tally), wasted+group.Wasted
+	}
+	for _, tenant := range o.tenants {
+		today += tenant.Budgets[0].Spent
+	}
+	tripped := ui.Stat{Label: "Trips in the last hour", Value: tallyText(trips), Note: wasted.String() + " wasted", URL: "/runs?status=stopped"}
+	if trips.Count > 0 {
+		tripped.Tone = ui.Warn
+	}
+	return []ui.Stat{
+		{Label: "Running", Value: tallyText(o.Running), Note: tallyText(o.Queued) + " queued", URL: "/runs?status=running"},
+		{Label: "Burn rate", Value: o.Burn.String(), Note: "a minute, in the busiest runs"},
+		tripped,
+		{Label: "Waiting", Value: ui.Count(waiting), Note: ui.Count(onPeople) + " on a person", URL: "/runs?status=waiting"},
+		{Label: "Spent today", Value: today.String(), Note: "since 00:00 UTC", URL: string(ui.Costs)},
+	}
+}
+
+// withKill ends a table's columns with one for the kill button, for those who may use it.
+func (o overview) withKill(columns ...ui.Column) []ui.Column {
+	if o.who.Can(auth.Kill) {
+		return append(columns, ui.Column{Label: "Kill switch", Unnamed: true, Numeric: true})
+	}
+	return columns
+}
+
+func killSwitchURL(scope killswitch.Scope) string {
+	if scope.Everything {
+		return string(ui.KillSwitches) + "?everything=true"
+	}
+	return pathWith(string(ui.KillSwitches), "workflow", scope.Workflow, "version", scope.Version, "model", scope.Model, "tool", scope.Tool, "tenant", scope.Tenant)
+}
+
+// waitDetail adds to what a run waits on.
+func waitDetail(w runs.Wait) string {
+	return cmp.Or(map[kernel.Wait]string{
+		kernel.OnSwitch: "Paused until it is lifted", kernel.OnRetry: "A model or tool failed, or is busy", kernel.OnBudget: "Calls in flight hold what is left",
+	}[w.On], ui.Words(w.Reason))
+}
+
+// alertScope is what a kill switch for an alert would cover, if stopping runs would help at all.
+func alertScope(a alerts.Alert) (scope killswitch.Scope, helps bool) {
+	if a.Name == alerts.TenantBudget {
+		return killswitch.Scope{Tenant: a.Tenant}, true
+	}
+	return killswitch.Scope{Workflow: a.Workflow, Version: a.Version}, a.Name == alerts.NoProgress || a.Name == alerts.SlowRuns
+}
+
+func tenantBudget(b runs.Budget) ui.Budget {
+	label := "Today"
+	if len(b.Period) < len("2027-01-31") {
+		label = "This month"
+	}
+	return ui.Budget{Label: label, Used: int64(b.Spent), Reserved: int64(b.Reserved), Limit: int64(b.Limit), Format: ui.Dollars}
+}
+
+func poolLoad(p pool.Stat) (tone ui.Tone, text string) {
+	tone, text = ui.Accent, fmt.Sprintf("%s of %s", ui.Count(p.InUse), ui.Count(p.Concurrency))
+	if p.Waiting > 0 {
+		tone, text = ui.Warn, text+", "+ui.Count(p.Waiting)+" waiting"
+	}
+	if p.Refused > 0 {
+		text += ", " + ui.Count(p.Refused) + " refused"
+	}
+	return tone, text
+}

@@ -1,0 +1,201 @@
+package web
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/review"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/web/jsonform"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) reviewRoutes() {
+	s.get("/reviews", s.listReviews)
+	s.post("/reviews/next", s.skipToReview)
+	s.post("/reviews/bulk", s.decideReviews)
+	s.post("/reviews/finish", s.finishReviews)
+	s.get("/reviews/{id}", s.showReview)
+	s.post("/reviews/{id}", s.decideReview)
+}
+
+// reviewScope is the part of the queue that someone is working through. It travels in the query from item to item.
+type reviewScope review.Next
+
+func reviewScopeOf(query url.Values) reviewScope {
+	get := func(name string) string { return strings.TrimSpace(query.Get(name)) }
+	return reviewScope{After: get("skipped"), Filter: review.Filter{
+		Run: get("run"), Tenant: get("tenant"), Workflow: get("workflow"), Step: get("step"), Kind: get("kind"), Risk: get("risk"), Cause: get("cause"),
+	}}
+}
+
+func (q reviewScope) at(path string) string {
+	return pathWith(path, "run", q.Run, "tenant", q.Tenant, "workflow", q.Workflow, "step", q.Step, "kind", q.Kind, "risk", q.Risk, "cause", q.Cause, "skipped", q.After)
+}
+
+func (q reviewScope) list() string          { return reviewScope{Filter: q.Filter}.at(string(ui.Reviews)) }
+func (q reviewScope) item(id string) string { return q.at("/reviews/" + url.PathEscape(id)) }
+
+func (q reviewScope) narrowedTo(c review.Cause) reviewScope {
+	return reviewScope{Filter: review.Filter{Run: q.Run, Tenant: c.Tenant, Workflow: c.Workflow, Step: c.Step, Kind: string(c.Kind), Cause: c.Cause}}
+}
+
+type reviewList struct {
+	url     *url.URL
+	who     auth.Principal
+	scope   reviewScope
+	closed  bool
+	items   listing.Page[*review.Item]
+	causes  []review.Cause
+	tenants []string
+}
+
+func (s *site) listReviews(v *visit) (err error) {
+	l := reviewList{url: v.r.URL, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), closed: v.query("status") == "closed", tenants: s.tenantsSeen(v.who)}
+	if l.items, err = s.Runs.Reviews(v.ctx, v.who, review.Query{Filter: l.scope.Filter, Status: v.query("status"), Paging: v.paging()}); err != nil {
+		return err
+	}
+	if l.causes, err = s.Runs.ReviewCauses(v.ctx, v.who, l.scope.Filter); err != nil {
+		return err
+	}
+	return v.page(ui.Frame{Title: "Reviews", Section: ui.Reviews}, reviewListPage(l))
+}
+
+func (s *site) tenantsSeen(who auth.Principal) []string {
+	return slices.DeleteFunc(s.Runs.Config.TenantNames(), func(name string) bool { return !who.Sees(name) })
+}
+
+func openItems(causes []review.Cause) (open, overdue int) {
+	for _, cause := range causes {
+		open, overdue = open+cause.Count, overdue+cause.Overdue
+	}
+	return open, overdue
+}
+
+func (l reviewList) filtered() bool { return l.scope.Filter != review.Filter{} }
+
+func (l reviewList) answer() string {
+	open, overdue := openItems(l.causes)
+	where := ""
+	if l.filtered() {
+		where = " under this filter"
+	}
+	switch {
+	case open == 0:
+		return "Nothing waits for a person" + where + "."
+	case overdue == 0:
+		return fmt.Sprintf("%s to decide%s, and none is overdue.", ui.Plural(open, "item"), where)
+	}
+	return fmt.Sprintf("%s to decide%s, with %s overdue.", ui.Plural(open, "item"), where, ui.Count(overdue))
+}
+
+func (l reviewList) tabs() []ui.Tab {
+	open, _ := openItems(l.causes)
+	return []ui.Tab{
+		{Label: "Open", URL: ui.With(l.url, "status", ""), Current: !l.closed, Count: open},
+		{Label: "Decided", URL: ui.With(l.url, "status", "closed"), Current: l.closed},
+	}
+}
+
+func (l reviewList) mayFinish() bool {
+	return l.scope.Run != "" && l.who.Can(auth.Review) && slices.ContainsFunc(l.causes, func(c review.Cause) bool { return c.Kind == kernel.RecordItem })
+}
+
+// linkedFilters are those that a link has set. They get a field only then, to keep the row short.
+func (l reviewList) linkedFilters() []ui.Field {
+	return slices.DeleteFunc([]ui.Field{
+		{Label: "Run", Name: "run", Value: l.scope.Run}, {Label: "Step", Name: "step", Value: l.scope.Step}, {Label: "Cause", Name: "cause", Value: l.scope.Cause},
+	}, func(f ui.Field) bool { return f.Value == "" })
+}
+
+func reviewKinds() []ui.Option {
+	return []ui.Option{
+		{Label: "Any"},
+		{Value: string(kernel.RecordItem), Label: "Records to check"},
+		{Value: string(kernel.BreakerItem), Label: "Tripped runs"},
+		{Value: string(kernel.ApprovalItem), Label: "Approvals"},
+		{Value: string(kernel.EffectItem), Label: "Unknown effects"},
+	}
+}
+
+func causeTitle(c review.Cause) string {
+	kinds := reviewKinds()
+	title := kinds[slices.IndexFunc(kinds, func(o ui.Option) bool { return o.Value == string(c.Kind) })].Label
+	if slices.Contains([]string{kernel.ReasonReview, kernel.ReasonApproval, kernel.ReasonEffectUnknown}, c.Cause) {
+		return title
+	}
+	return title + ": " + lowerWords(c.Cause)
+}
+
+// dotted joins the parts that are not empty.
+func dotted(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
+
+// causeID follows a cause through live refreshes. Its parts may hold any text.
+func causeID(c review.Cause) string {
+	return "cause-" + strconv.FormatUint(xxh3.HashString(reviewScope{}.narrowedTo(c).list()), 36)
+}
+
+// reviewGist tells an item from its siblings in a list.
+func reviewGist(item *review.Item) string {
+	const longest = 140
+	if item.Kind == kernel.BreakerItem || item.Value == nil {
+		return clipText(item.Message, longest)
+	}
+	var parts []string
+	if item.Kind == kernel.RecordItem {
+		parts = append(parts, item.Subject)
+	}
+	members := jsonform.Members(item.Value)
+	for _, member := range members {
+		parts = append(parts, member.Key+": "+clipText(member.Text, 40))
+	}
+	if members == nil {
+		parts = append(parts, jsonform.Plain(item.Value))
+	}
+	return clipText(dotted(parts...), longest)
+}
+
+func (s *site) decideReviews(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	bulk := review.Bulk{Filter: reviewScopeOf(v.r.URL.Query()).Filter, Action: kernel.Action(form.Get("action")), Reason: form.Get("reason")}
+	if bulk.OpenedUntil, err = time.Parse(time.RFC3339Nano, form.Get("opened_until")); err != nil {
+		return unreadableForm(err)
+	}
+	result, err := s.Runs.DecideReviews(v.ctx, v.who, bulk)
+	if err != nil {
+		return err
+	}
+	flash := "Decided " + ui.Plural(result.Decided, "item") + "."
+	if result.Stale > 0 {
+		flash += " Something else closed " + ui.Count(result.Stale) + " first."
+	}
+	if result.More {
+		flash += " There are more than one decision takes: repeat it for the rest."
+	}
+	return v.redirect(localPath(form.Get("next")), flash)
+}
+
+func (s *site) finishReviews(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	run, err := s.Runs.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
+	if err != nil {
+		return err
+	}
+	return v.redirect(runURL(run.ID)+"?tab=output", "The run no longer waits. Records that nobody decided are marked unreviewed.")
+}

@@ -1,0 +1,188 @@
+package web
+
+import (
+	"cmp"
+	"net/url"
+	"strconv"
+
+	"github.com/a-h/templ"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) runRoutes() {
+	s.get("/runs/{id}", func(v *visit) error { return s.showRun(v, nil) })
+	s.get("/runs/{id}/rows/{span}", s.showRows)
+	s.get("/runs/{id}/spans/{span}", s.showSpan)
+	s.get("/runs/{id}/output.json", s.downloadJSON)
+	s.get("/runs/{id}/output.csv", s.downloadCSV)
+	s.post("/runs/{id}/cancel", s.cancelRun)
+	s.post("/runs/{id}/resume", s.resumeRun)
+	s.post("/runs/{id}/replay", s.replayRun)
+}
+
+// runView is all that the page of a run shows.
+type runView struct {
+	runs.Inspection
+	who auth.Principal
+	url *url.URL
+	// notice is the outcome of a command, if the page answers one.
+	notice templ.Component
+
+	verdict  runVerdict
+	graph    runGraph
+	handoffs int
+	tab      string
+	content  templ.Component
+}
+
+func (s *site) showRun(v *visit, notice templ.Component) error {
+	standing, err := s.Runs.Inspect(v.ctx, v.who, v.param("id"))
+	if err != nil {
+		return err
+	}
+	view := runView{
+		Inspection: standing, who: v.who, notice: notice, tab: v.query("tab"),
+		url: &url.URL{Path: runURL(standing.ID), RawQuery: v.r.URL.RawQuery},
+	}
+	live := ui.Live{Run: standing.Task, URL: view.url.String()}
+	var rows timeline
+	if err := s.readTrace(v, func(t *trace.Trace, run *trace.Span) error {
+		live.After = t.Seq
+		view.verdict, view.graph = newRunVerdict(t, run), newRunGraph(view.url, run)
+		handoffs := handoffsOf(t, run)
+		switch view.handoffs = len(handoffs); view.tab {
+		case "handoffs":
+			view.content = handoffTable(view.url, newHandoffPage(view.url, t, handoffs))
+		case "input", "output", "effects":
+		default:
+			rows = s.newTimeline(view.url, t, run).page()
+			view.tab = ""
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	switch view.tab {
+	case "":
+		view.content, err = timelineCard(rows), s.fillPreviews(v, rows.rows)
+	case "effects":
+		view.content, err = s.effectsTab(v, view)
+	case "input":
+		view.content, err = s.inputTab(v, view)
+	case "output":
+		view.content, err = s.outputTab(v, view)
+	}
+	if err != nil {
+		return err
+	}
+	frame := ui.Frame{Title: runTitle(standing.Run) + " " + standing.ID, Section: ui.Runs, Live: live, Scripts: []string{"js/pages/trace.js"}}
+	return v.page(frame, runPage(view))
+}
+
+// readTrace lends look the task's trace and the span of the run that the address names.
+func (s *site) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) error) error {
+	id := v.param("id")
+	if _, err := s.Runs.Summary(v.ctx, v.who, id); err != nil {
+		return err
+	}
+	return s.traces.read(v.ctx, v.who, runs.TaskOf(id), func(t *trace.Trace) error {
+		run := t.Run(id)
+		if run == nil {
+			return problem.New(problem.NotFound, "trace_not_found", "Run %s has no trace.", id)
+		}
+		return look(t, run)
+	})
+}
+
+// readSpan is readTrace for an address that also names a span.
+func (s *site) readSpan(v *visit, look func(t *trace.Trace, run, span *trace.Span)) error {
+	return s.readTrace(v, func(t *trace.Trace, run *trace.Span) error {
+		id, _ := strconv.ParseInt(v.param("span"), 10, 64) // No span is numbered zero.
+		span := t.Span(id)
+		if span == nil || !span.Within(run) {
+			return problem.New(problem.NotFound, "span_not_found", "Run %s has no such line.", v.param("id"))
+		}
+		look(t, run, span)
+		return nil
+	})
+}
+
+// wholeNumber reads a parameter that counts from zero. Anything else is zero.
+func wholeNumber(page *url.URL, name string) int {
+	n, err := strconv.ParseUint(page.Query().Get(name), 10, 31)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
+
+func (r runView) isTask() bool { return r.ID == r.Task }
+
+func (r runView) crumbs() []ui.Link {
+	crumbs := []ui.Link{{Label: "Runs", URL: string(ui.Runs)}}
+	if !r.isTask() {
+		crumbs = append(crumbs, ui.Link{Label: cmp.Or(r.Workflow, r.Task), URL: runURL(r.Task)})
+	}
+	if r.Parent != "" && r.Parent != r.Task {
+		crumbs = append(crumbs, ui.Link{Label: r.Parent, URL: runURL(r.Parent)})
+	}
+	return crumbs
+}
+
+func (r runView) mayCancel() bool {
+	return r.isTask() && r.who.Can(auth.ControlRuns) && !r.Status.Over()
+}
+
+func (r runView) mayResume() bool {
+	return r.isTask() && r.who.Can(auth.ControlRuns) && (r.Status == kernel.Stopped || r.Status == kernel.Failed)
+}
+
+// killURL opens the kill switch form for this run's workflow version. Traffic that names no workflow has only its tenant.
+func (r runView) killURL() string {
+	if r.Workflow == "" {
+		return pathWith(string(ui.KillSwitches), "tenant", r.Tenant)
+	}
+	return pathWith(string(ui.KillSwitches), "workflow", r.Workflow, "version", r.Version)
+}
+
+// workflowLink leads to the version's page, or for a guarded run, whose workflow is only a name, to its other runs.
+func (r runView) workflowLink() string {
+	if r.Kind == kernel.Guarded {
+		return pathWith(string(ui.Runs), "workflow", r.Workflow, "version", r.Version)
+	}
+	return pathWith(workflowURL(r.Workflow), "version", r.Version)
+}
+
+func (r runView) tabs() []ui.Tab {
+	tab := func(label, name string, count int) ui.Tab {
+		return ui.Tab{Label: label, URL: pathWith(r.url.Path, "tab", name, "graph", r.url.Query().Get("graph")), Current: r.tab == name, Count: count}
+	}
+	tabs := []ui.Tab{tab("Timeline", "", 0), tab("Handoffs", "handoffs", r.handoffs), tab("Effects", "effects", r.Usage.Effects)}
+	if r.InputRef != "" {
+		tabs = append(tabs, tab("Input", "input", 0))
+	}
+	return append(tabs, tab("Output", "output", 0))
+}
+
+// budgets leaves out the counts that are zero or have no limit, but always shows money and tokens.
+func (r runView) budgets() (bars []ui.Budget) {
+	for _, g := range r.Gauges {
+		bar := ui.Budget{Label: limitOf(g.Reason).label, Used: g.Used, Reserved: g.Reserved, Limit: g.Limit, Format: limitOf(g.Reason).format}
+		if g.PerShard {
+			bar.Label += ", largest shard"
+		} else if g.Reason == guard.StepLimit && g.Used < int64(r.Usage.Steps) {
+			bar.Label += ", without children"
+		}
+		if g.Reason == guard.CostBudget || g.Reason == guard.TokenBudget || g.Limit > 0 && g.Used > 0 {
+			bars = append(bars, bar)
+		}
+	}
+	return bars
+}

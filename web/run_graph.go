@@ -1,0 +1,152 @@
+package web
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+// mostCallsDrawn keeps the call-by-call graph within what can be laid out at once and still be read.
+const mostCallsDrawn = 120
+
+type runGraph struct {
+	ui.Digraph
+	note  string
+	views []ui.Tab
+}
+
+func newRunGraph(page *url.URL, run *trace.Span) runGraph {
+	byCall := page.Query().Get("graph") == "calls"
+	g := runGraph{Digraph: ui.Digraph{ID: "agent-graph", Label: "Agents and tools"}, views: []ui.Tab{
+		{Label: "Merged", URL: ui.With(page, "graph", ""), Current: !byCall},
+		{Label: "Call by call", URL: ui.With(page, "graph", "calls"), Current: byCall},
+	}}
+	var graph trace.Graph
+	var whole bool
+	if !byCall {
+		graph = trace.Merged(run)
+	} else if graph, whole = trace.Calls(run, mostCallsDrawn); !whole {
+		g.note = fmt.Sprintf("The first %d calls", mostCallsDrawn)
+	}
+	ids := make(map[*trace.Node]string, len(graph.Nodes))
+	for i, n := range graph.Nodes {
+		ids[n] = strconv.Itoa(i)
+		node := ui.Node{ID: ids[n], Label: n.Name, Detail: nodeDetail(n, byCall), Round: n.Tool != "", Tone: graphTone(n.Failed > 0, n.Looping, n.Busy)}
+		if n.First != nil {
+			node.URL = stepURL(n.First.Opened.Run, n.First.Turn.Number)
+		}
+		g.Nodes = append(g.Nodes, node)
+	}
+	for _, e := range graph.Edges {
+		g.Edges = append(g.Edges, ui.Edge{From: ids[e.From], To: ids[e.To], Count: e.Count, Label: edgeLabel(e.Handoff), Tone: graphTone(e.Failed, e.Looping, false)})
+	}
+	return g
+}
+
+func graphTone(failed, looping, busy bool) ui.Tone {
+	switch {
+	case busy:
+		return ui.Info
+	case looping:
+		return ui.Warn
+	case failed:
+		return ui.Bad
+	}
+	return ui.Neutral
+}
+
+func nodeDetail(n *trace.Node, byCall bool) string {
+	var parts []string
+	if n.Tool != "" && n.Tool != n.Name {
+		parts = append(parts, n.Tool)
+	}
+	if byCall {
+		parts = append(parts, "step "+strconv.Itoa(n.First.Turn.Number))
+	} else if n.Calls > 0 {
+		parts = append(parts, ui.Plural(n.Calls, "call"))
+	}
+	if n.Failed > 0 {
+		parts = append(parts, ui.Plural(n.Failed, "error"))
+	} else if n.Tokens > 0 {
+		parts = append(parts, ui.Tokens(n.Tokens)+" tokens")
+	}
+	return strings.Join(parts, " · ")
+}
+
+func edgeLabel(e *kernel.Edge) string {
+	switch {
+	case e == nil:
+		return ""
+	case e.Via == kernel.ViaNext:
+		return e.Reason
+	}
+	return viaWords(e.Via)
+}
+
+func viaWords(via kernel.Via) string {
+	return map[kernel.Via]string{
+		kernel.ViaTransfer: "handoff", kernel.ViaDelegate: "delegates", kernel.ViaReturn: "returns",
+		kernel.ViaNext: "next step", kernel.ViaRound: "another round",
+	}[via]
+}
+
+// doneWords is the verdict of the source's done_when, or "" if it has none.
+func doneWords(e *kernel.Edge) string {
+	switch {
+	case e.Done == nil:
+		return ""
+	case *e.Done:
+		return "done"
+	}
+	return "not done"
+}
+
+func handoffsOf(t *trace.Trace, run *trace.Span) (within []*trace.Span) {
+	for _, s := range t.Handoffs {
+		if s.Within(run) {
+			within = append(within, s)
+		}
+	}
+	return within
+}
+
+type handoffPage struct {
+	rows []handoffRow
+	// largest is the most context that any handoff carried.
+	largest int64
+	next    string
+}
+
+type handoffRow struct {
+	kernel.Event
+	seq, afterMs int64
+}
+
+func newHandoffPage(page *url.URL, t *trace.Trace, handoffs []*trace.Span) (p handoffPage) {
+	for _, s := range handoffs {
+		p.largest = max(p.largest, s.Opened.Edge.ContextTokens)
+	}
+	var shown []*trace.Span
+	shown, p.next = pageOf(handoffs, wholeNumber(page, "after"))
+	for _, s := range shown {
+		p.rows = append(p.rows, handoffRow{Event: *s.Opened, seq: s.ID, afterMs: s.Start - t.Root.Start})
+	}
+	return p
+}
+
+// rowsPerPage is the length of every list on a run's page.
+const rowsPerPage = 100
+
+// pageOf cuts a page from a list, and gives the offset of the next as a cursor.
+func pageOf[T any](all []T, offset int) (page []T, next string) {
+	offset = min(offset, len(all))
+	if end := offset + rowsPerPage; end < len(all) {
+		return all[offset:end], strconv.Itoa(end)
+	}
+	return all[offset:], ""
+}

@@ -1,0 +1,84 @@
+package web
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/trace"
+)
+
+// The most that stays folded in memory. An event takes under a kilobyte; the trace read last stays whatever its size.
+const (
+	cachedTraces = 64
+	cachedEvents = 100_000
+)
+
+// traceCache keeps the traces that people are looking at, so that a refresh reads only the new events.
+type traceCache struct {
+	runs *runs.Service
+
+	mu     sync.Mutex
+	byTask *simplelru.LRU[traceKey, *cachedTrace]
+}
+
+// traceKey keeps apart the copy of those who may not read payloads, from which the service has left out all outside text.
+type traceKey struct {
+	task     string
+	payloads bool
+}
+
+type cachedTrace struct {
+	mu    sync.Mutex
+	trace trace.Trace
+	// events is guarded by the cache's lock.
+	events int64
+}
+
+func newTraceCache(service *runs.Service) *traceCache {
+	byTask, _ := simplelru.NewLRU[traceKey, *cachedTrace](cachedTraces, nil) // It fails only for a size below 1.
+	return &traceCache{runs: service, byTask: byTask}
+}
+
+// read brings a task's trace up to date and lends it to look, which must keep no span.
+func (c *traceCache) read(ctx context.Context, who auth.Principal, task string, look func(*trace.Trace) error) error {
+	entry := c.entry(traceKey{task, who.Can(auth.ReadPayloads)})
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	for e, err := range c.runs.Trace(ctx, who, task, entry.trace.Seq) {
+		if err != nil {
+			return err
+		}
+		entry.trace.Add(e.Seq, e.At.UnixMilli(), e.Event)
+	}
+	c.weigh(entry, entry.trace.Seq)
+	return look(&entry.trace)
+}
+
+func (c *traceCache) entry(key traceKey) *cachedTrace {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, ok := c.byTask.Get(key)
+	if !ok {
+		entry = &cachedTrace{}
+		c.byTask.Add(key, entry)
+	}
+	return entry
+}
+
+func (c *traceCache) weigh(entry *cachedTrace, events int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry.events = events
+	var total int64
+	for _, kept := range c.byTask.Values() {
+		total += kept.events
+	}
+	for total > cachedEvents && c.byTask.Len() > 1 {
+		_, oldest, _ := c.byTask.RemoveOldest()
+		total -= oldest.events
+	}
+}

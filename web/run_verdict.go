@@ -1,0 +1,129 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+// runVerdict is what the trace adds to a run's own reason.
+type runVerdict struct {
+	// evidence leads to the steps that the last trip names, and to children that did not succeed.
+	evidence []ui.Link
+	// observed are the trips that observe mode let pass.
+	observed                  []string
+	openReviews, lostChildren int
+	models, tools             []string
+}
+
+// mostNamed bounds each list of links at the top of a run's page.
+const mostNamed = 6
+
+func newRunVerdict(t *trace.Trace, run *trace.Span) (v runVerdict) {
+	var last *trace.Span
+	for _, trip := range t.Trips {
+		if trip.Within(run) {
+			if last = trip; trip.Opened.Observed {
+				v.observed = appendNew(v.observed, trip.Opened.Message)
+			}
+		}
+	}
+	// An earlier trip that was forgiven says nothing of how the run ended.
+	if last != nil && (run.Closed == nil || last.Opened.Observed || run.Closed.Reason == last.Opened.Reason) {
+		for _, number := range last.Opened.Steps[max(0, len(last.Opened.Steps)-mostNamed):] {
+			v.evidence = append(v.evidence, ui.Link{Label: "step " + strconv.Itoa(number), URL: stepURL(last.Opened.Run, number)})
+		}
+	}
+	for s := range run.Tree() {
+		switch {
+		case s.Kind == trace.Model:
+			v.models = appendNew(v.models, s.Opened.Model)
+		case s.Kind == trace.Tool:
+			v.tools = appendNew(v.tools, s.Opened.Tool)
+		case s.Kind == trace.Review && s.End == 0:
+			v.openReviews++
+		case s.Kind == trace.Run && s != run && s.Troubled && s.Closed != nil && s.Closed.Status != string(kernel.Succeeded) && hasOwnTrouble(s):
+			if v.lostChildren++; v.lostChildren <= mostNamed {
+				v.evidence = append(v.evidence, ui.Link{Label: s.Opened.Kind + " " + s.Opened.Label, URL: runURL(s.Opened.Run)})
+			}
+		}
+	}
+	return v
+}
+
+// hasOwnTrouble tells a child that went wrong from those that only ended with their parent.
+func hasOwnTrouble(child *trace.Span) bool {
+	return slices.ContainsFunc(child.Children, func(s *trace.Span) bool { return s.Trouble() && s.Opened.Type != kernel.RunEnded })
+}
+
+func appendNew(names []string, name string) []string {
+	if len(names) == mostNamed || slices.Contains(names, name) {
+		return names
+	}
+	return append(names, name)
+}
+
+func stepURL(run string, number int) string { return runURL(run) + "?step=" + strconv.Itoa(number) }
+
+// headline opens the reason of a run that has one.
+func (r runView) headline() string {
+	if r.Status == kernel.Waiting || r.Status == kernel.Cancelled {
+		return runCause(r.Run)
+	}
+	return ui.Words(string(r.Status)) + ": " + cmp.Or(lowerWords(r.Reason), "no reason given")
+}
+
+// summary answers for a run that has no reason to give.
+func (r runView) summary() string {
+	work := fmt.Sprintf("%s and %s, for %s", ui.Plural(r.Usage.Steps, "step"), ui.Plural(r.Usage.ToolCalls, "tool call"), r.Usage.Cost)
+	switch {
+	case r.Status == kernel.Succeeded:
+		return "Finished in " + work + "."
+	case r.Status == kernel.Running && r.Streak > 0:
+		return fmt.Sprintf("%s so far. It has gone %s without progress.", work, ui.Plural(r.Streak, "step"))
+	case r.Status == kernel.Running:
+		return work + " so far."
+	case r.Status == kernel.Queued:
+		return "It starts as soon as a node takes it."
+	}
+	return ""
+}
+
+func (r runView) waste() string {
+	u := r.Usage
+	if u.WastedTokens == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s of its %s tokens were spent after the last progress, at a cost of %s.", ui.Count(u.WastedTokens), ui.Count(u.Tokens()), u.WastedCost)
+}
+
+// advice says what usually puts the reason right.
+func (r runView) advice() string {
+	switch reason := guard.Reason(r.Reason); {
+	case r.Status == kernel.Waiting && r.WaitsOn == kernel.OnPerson:
+		return ""
+	case r.WaitsOn == kernel.OnSwitch:
+		return "It goes on by itself once the switch is lifted."
+	case r.Status == kernel.Waiting:
+		return "It goes on by itself."
+	case reason.IsLoop():
+		return "If other runs of this version loop too, stop it with a kill switch and roll back."
+	case reason == guard.TenantBudget:
+		return "Resume it in the next period, or after raising the tenant's budget."
+	case limitOf(reason).key != "":
+		return "If the work was sound, resume it with a higher limit; finished steps are kept."
+	case r.Reason == kernel.ReasonContract || r.Reason == kernel.ReasonMergeMismatch:
+		return "Compare the rejected answers with the agent's prompt and schema. Resuming asks again with a clean context."
+	case r.Reason == kernel.ReasonModelFailed || r.Reason == kernel.ReasonToolFailed:
+		return "Resume it once the cause is put right; finished steps are kept."
+	case r.Reason == kernel.ReasonKillSwitch:
+		return "It can be resumed once the switch is lifted."
+	}
+	return ""
+}

@@ -1,0 +1,136 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+func (s *site) settingsRoutes() {
+	s.get("/settings", func(v *visit) error { return s.drawSettings(v, keyForm{role: auth.Runner}) })
+	s.post("/settings", s.createKey)
+	s.post("/settings/keys/{id}/revoke", s.revokeKey)
+}
+
+type settingsView struct {
+	site    *site
+	url     *url.URL
+	who     auth.Principal
+	keys    listing.Page[access.Key]
+	form    keyForm
+	tenants []runs.Tenant
+}
+
+// keyForm is the form for a new key, and what came of it.
+type keyForm struct {
+	name, tenant    string
+	role            auth.Role
+	secret, failure string
+}
+
+func (s *site) drawSettings(v *visit, form keyForm) (err error) {
+	view := settingsView{site: s, url: v.r.URL, who: v.who, form: form}
+	if view.tenants, err = s.Runs.Tenants(v.ctx, v.who); err != nil {
+		return err
+	}
+	if v.who.Can(auth.ManageKeys) {
+		if view.keys, err = s.Access.Keys(v.ctx, v.who, v.paging()); err != nil {
+			return err
+		}
+	}
+	return v.page(ui.Frame{Title: "Settings", Section: ui.Settings}, settingsPage(view))
+}
+
+// createKey answers with the page itself: a redirect would have to keep the secret somewhere.
+func (s *site) createKey(v *visit) error {
+	typed, err := v.form()
+	if err != nil {
+		return err
+	}
+	form := keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: auth.Role(typed.Get("role"))}
+	_, form.secret, err = s.Access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
+	if form.failure = v.refused(err); err != nil && form.failure == "" {
+		return err
+	}
+	return s.drawSettings(v, form)
+}
+
+func (s *site) revokeKey(v *visit) error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	key, err := s.Access.RevokeKey(v.ctx, v.who, v.param("id"), form.Get("reason"))
+	if err != nil {
+		return err
+	}
+	return v.redirect(string(ui.Settings), "The key "+key.Name+" no longer works.")
+}
+
+func roleOptions() []ui.Option {
+	return []ui.Option{
+		{Value: string(auth.Runner), Label: "runner: starts runs and uses the gateway"},
+		{Value: string(auth.Reviewer), Label: "reviewer: decides review items"},
+		{Value: string(auth.Viewer), Label: "viewer: sees figures, and no payloads"},
+		{Value: string(auth.Operator), Label: "operator: runs, workflows, switches and reviews"},
+		{Value: string(auth.Admin), Label: "admin: all of that, and keys"},
+	}
+}
+
+func (view settingsView) tenantOptions() []ui.Option {
+	if view.who.Tenant != "" {
+		return ui.Options("", view.who.Tenant)
+	}
+	return ui.Options("All tenants", view.site.tenantsSeen(view.who)...)
+}
+
+func (view settingsView) config() *config.Config { return view.site.Runs.Config }
+
+func (view settingsView) tenant(name string) config.Tenant {
+	tenant, _ := view.config().Tenant(name)
+	return tenant
+}
+
+func reviewPolicyText(p config.ReviewPolicy) (quota, times string) {
+	return ui.Plural(p.Quota, "item"), fmt.Sprintf("due in %s, expires in %s", ui.Duration(p.SLA), ui.Duration(p.MaxWait))
+}
+
+func (view settingsView) providerNames() []string {
+	return slices.Sorted(maps.Keys(view.config().Providers))
+}
+
+// providerText gives only the address's host, since the rest of a URL can hold a secret.
+func providerText(p provider.Config) string {
+	host, key := "", "no key"
+	if address, err := url.Parse(p.BaseURL); err == nil {
+		host = address.Host
+	}
+	if p.APIKeyEnv != "" {
+		key = "key from " + p.APIKeyEnv
+	}
+	return dotted(cmp.Or(p.API, provider.OpenAI), host, key)
+}
+
+func (view settingsView) database() string {
+	if view.site.Runs.DB.Shared() {
+		return "PostgreSQL"
+	}
+	return "SQLite"
+}
+
+func (view settingsView) retention() string {
+	if keep := view.config().Retention; keep > 0 {
+		return "Finished runs are deleted after " + ui.Duration(keep)
+	}
+	return "Nothing is deleted"
+}

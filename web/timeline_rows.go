@@ -1,0 +1,227 @@
+package web
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+// timelineRow is one line of the timeline, as plain values.
+type timelineRow struct {
+	id   string
+	kind trace.Kind
+	tone ui.Tone
+	icon ui.IconName
+	// note follows the name in a quieter colour; message is a sentence that is shown whole.
+	name, note, message string
+	badges              []rowBadge
+
+	// number is that of the step which the row begins.
+	number                         int
+	anchored, focus, named, wasted bool
+
+	from, to     float64
+	start        int64
+	lasts        bool
+	took         string
+	tokens, cost int64
+
+	// input and output are shown in brief, as asked and result.
+	input, output kernel.Ref
+	asked, result string
+
+	// load is where the row's body comes from, which with nests is more rows. Otherwise they may be inside already.
+	load        string
+	nests, open bool
+	inside      nestedRows
+}
+
+type rowBadge struct {
+	tone ui.Tone
+	text string
+}
+
+func (r *timelineRow) badge(holds bool, tone ui.Tone, text string) {
+	if holds {
+		r.badges = append(r.badges, rowBadge{tone, text})
+	}
+}
+
+func lowerWords(code string) string { return strings.ReplaceAll(code, "_", " ") }
+
+// describeSpan words a span. Where it lies and what opens under it are left to the caller.
+func describeSpan(s *trace.Span) timelineRow {
+	e := s.Opened
+	row := timelineRow{kind: s.Kind}
+	switch s.Kind {
+	case trace.Model, trace.Tool:
+		row.describeCall(s)
+	case trace.Run:
+		row.icon, row.name, row.note, row.tone = ui.IconWorkflow, e.Label, e.Kind, ui.Info
+		if e.Kind == string(kernel.Delegate) {
+			row.output = e.Input
+		}
+		if row.tokens, row.cost = s.Tokens, s.Cost; s.Closed != nil {
+			row.tone = ui.StatusTone(s.Closed.Status)
+			row.badge(s.Closed.Reason != "", row.tone, s.Closed.Status+": "+lowerWords(s.Closed.Reason))
+		}
+	case trace.Step:
+		row.icon, row.name, row.note = ui.IconRuns, e.Step, "workflow step"
+	case trace.Retry:
+		row.icon, row.name, row.note, row.tone = ui.IconClock, "Wait to retry", e.Message, ui.Hold
+	case trace.Wait:
+		row.icon, row.name, row.message, row.tone = ui.IconPaused, "Waiting", e.Message, ui.Hold
+	case trace.Review:
+		row.icon, row.name, row.note, row.tone = ui.IconInbox, "Review", e.Message, ui.Hold
+		row.badge(s.End == 0, ui.Hold, "open")
+		row.badge(s.End != 0 && s.Closed == nil, ui.Neutral, "withdrawn")
+		if s.Closed != nil {
+			row.badge(true, ui.Neutral, decisionWords(s.Closed))
+		}
+	default:
+		row.describeMark(s)
+	}
+	return row
+}
+
+func decisionWords(e *kernel.Event) string {
+	if e.By == "" {
+		return lowerWords(e.Label)
+	}
+	return lowerWords(e.Label) + ", by " + clipText(e.By, 24)
+}
+
+func (r *timelineRow) describeCall(s *trace.Span) {
+	e, end := s.Opened, cmp.Or(s.Closed, &kernel.Event{})
+	r.icon, r.name, r.tone = ui.IconModel, s.Actor(), ui.Accent
+	if s.Kind == trace.Tool {
+		r.icon, r.name, r.tone, r.input = ui.IconTool, e.Tool, ui.Teal, e.Input
+	}
+	r.output, r.tokens, r.cost = end.Output, s.TokenCount(), int64(end.Cost)
+	r.named, r.wasted = s.Turn.Named, s.Turn.Wasted
+	switch {
+	case s.Failed():
+		r.tone, r.message = ui.Bad, end.Detail
+	case s.End == 0:
+		r.tone = ui.Info
+	case r.wasted:
+		r.tone = ui.Warn
+	}
+	how := map[string]string{
+		kernel.AnsweredByCache: "cached", kernel.AnsweredByRecord: "not repeated", kernel.AnsweredByRefusal: "refused",
+		kernel.AnsweredByPerson: "answered by a person", "reconcile": "reconciling",
+	}[e.Kind]
+	r.badge(s.Failed(), ui.Bad, cmp.Or(lowerWords(end.Reason), "error"))
+	r.badge(e.Attempt > 0, ui.Neutral, "attempt "+ui.Count(e.Attempt+1))
+	r.badge(how != "", ui.Neutral, how)
+	r.badge(e.Duplicate && how == "", ui.Neutral, "duplicate")
+	r.badge(e.Effect != 0, effectTone(kernel.EffectStatus(s.Effect)), "write "+cmp.Or(s.Effect, "pending"))
+	r.badge(end.Estimated, ui.Neutral, "estimated")
+	r.badge(s.Kind == trace.Model && r.wasted, ui.Warn, "wasted")
+	r.badge(s.Turn.First == s && !r.wasted && s.Turn.Stall > 0, ui.Warn, "no progress")
+}
+
+func effectTone(status kernel.EffectStatus) ui.Tone {
+	return cmp.Or(map[kernel.EffectStatus]ui.Tone{kernel.EffectSucceeded: ui.Good, kernel.EffectFailed: ui.Bad, kernel.EffectUnknown: ui.Warn}[status], ui.Info)
+}
+
+func (r *timelineRow) describeMark(s *trace.Span) {
+	e := s.Opened
+	r.icon, r.name, r.note = ui.IconInfo, ui.Words(string(e.Type)), e.Message
+	switch e.Type {
+	case kernel.Handoff:
+		r.icon, r.name, r.note = ui.IconArrow, e.Edge.Source+" → "+e.Edge.Target, cmp.Or(e.Detail, e.Edge.Reason, viaWords(e.Edge.Via))
+		if e.Edge.Via == kernel.ViaTransfer && e.Detail == "" {
+			r.output = e.Input
+		}
+		r.badge(e.IsError, ui.Bad, "error")
+		r.badge(e.Edge.Round > 1, ui.Neutral, "round "+ui.Count(e.Edge.Round))
+		r.badge(e.Edge.Done != nil, ui.Neutral, doneWords(e.Edge))
+	case kernel.Tripped:
+		r.icon, r.name, r.tone, r.note, r.message = ui.IconStopped, "Tripped: "+lowerWords(e.Reason), ui.Warn, "", e.Message
+		r.badge(e.Observed, ui.Neutral, "observed only")
+	case kernel.AnswerRejected:
+		r.icon, r.tone, r.note, r.message = ui.IconFailed, ui.Bad, lowerWords(e.Reason), e.Detail
+	case kernel.RecordWritten:
+		r.icon, r.name, r.output = ui.IconDocument, "record."+e.Label, e.Input
+	case kernel.Projected:
+		r.icon, r.name, r.output = ui.IconPulse, "Projection", e.Output
+		r.badge(!e.Progress, ui.Warn, "seen before")
+	case kernel.FannedOut:
+		r.icon = ui.IconWorkflow
+	case kernel.Joined:
+		r.icon, r.note = ui.IconWorkflow, ui.Plural(e.Count, "child")+"; the slowest kept it waiting "+ui.Millis(e.DurationMs)
+	case kernel.RunContinued:
+		r.icon, r.name, r.note = ui.IconPlay, "Reopened", e.Detail
+		if e.By != "" {
+			r.name = "Resumed by " + e.By
+		}
+	case kernel.ReviewDecided:
+		r.icon, r.name, r.note = ui.IconInbox, ui.Words(decisionWords(e)), e.Detail
+	case kernel.RunEnded:
+		r.icon, r.name, r.tone, r.note = ui.StatusIcon(e.Status), ui.Words(e.Status), ui.StatusTone(e.Status), lowerWords(e.Reason)
+	}
+}
+
+// fillPreviews shows the beginning of each row's payloads, to those who may read them.
+func (s *site) fillPreviews(v *visit, rows []timelineRow) error {
+	if !v.who.Can(auth.ReadPayloads) || len(rows) == 0 {
+		return nil
+	}
+	var refs []kernel.Ref
+	eachRow(rows, func(r *timelineRow) { refs = append(refs, r.input, r.output) })
+	slices.Sort(refs)
+	heads, err := s.Runs.Heads(v.ctx, v.who, v.param("id"), slices.Compact(refs))
+	eachRow(rows, func(r *timelineRow) {
+		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
+			r.result = brieflySaid(heads[r.output])
+		}
+	})
+	return err
+}
+
+func eachRow(rows []timelineRow, do func(*timelineRow)) {
+	for i := range rows {
+		do(&rows[i])
+		eachRow(rows[i].inside.rows, do)
+	}
+}
+
+// briefly is the start of a payload, on one line. A small JSON object or string loses its outer punctuation.
+func briefly(text string) string {
+	const most = 160
+	if value := gjson.Parse(text); value.IsObject() && gjson.Valid(text) {
+		var fields []string
+		for name, field := range value.ForEach {
+			fields = append(fields, name.Str+": "+cmp.Or(field.Str, field.Raw))
+		}
+		text = cmp.Or(strings.Join(fields, ", "), text)
+	} else if value.Type == gjson.String && gjson.Valid(text) {
+		text = value.Str
+	}
+	return clipText(strings.Join(strings.Fields(strings.ToValidUTF8(clipText(text, 4*most), "")), " "), most)
+}
+
+// brieflySaid is the start of a model's answer, or the tools that it asks for.
+func brieflySaid(head runs.Head) string {
+	message := head.Text
+	if head.Size > len(message) {
+		message += ` "` // ends the string in which the head breaks off
+	}
+	var asks []string
+	for _, name := range gjson.Get(message, "calls.#.name").Array() {
+		asks = append(asks, name.Str)
+	}
+	if len(asks) > 0 {
+		return briefly("asks for " + strings.Join(slices.Compact(asks), ", "))
+	}
+	return briefly(gjson.Get(message, "text").Str)
+}

@@ -1,0 +1,95 @@
+// Package web is the door that people use: it signs them in, turns forms into the services' commands,
+// and draws the answers with package ui. Each page has its own files.
+package web
+
+import (
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/static"
+)
+
+// Options are the services behind the pages.
+type Options struct {
+	Door   *door.Door
+	Runs   *runs.Service
+	Access *access.Service
+	Pools  *pool.Set
+	// PublicURL is the address that people use, and Version the binary's.
+	PublicURL, Version string
+	// Simulated marks every page as showing simulated data.
+	Simulated bool
+}
+
+type site struct {
+	Options
+	router chi.Router
+	traces *traceCache
+}
+
+// New serves every page and the static files. Mount it at the root.
+func New(o Options) http.Handler {
+	root := chi.NewRouter()
+	root.Use(middleware.GetHead)
+	root.Handle(static.Prefix+"*", static.Handler())
+	s := &site{Options: o, router: root.With(o.Door.Pages), traces: newTraceCache(o.Runs)}
+	root.NotFound(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
+	root.MethodNotAllowed(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
+
+	s.connectRoutes()
+
+	s.signInRoutes()
+	s.runListRoutes()
+	s.runRoutes()
+	s.workflowRoutes()
+
+	s.overviewRoutes()
+	s.reviewRoutes()
+	s.killSwitchRoutes()
+	s.auditRoutes()
+	s.settingsRoutes()
+
+	s.costRoutes()
+
+	return root
+}
+
+// handler answers one visit. The error that it returns becomes the error page.
+type handler func(*visit) error
+
+// get and post add a route for those who are signed in. The services decide what each of them may do.
+func (s *site) get(pattern string, h handler)  { s.router.Get(pattern, s.signedIn(h)) }
+func (s *site) post(pattern string, h handler) { s.router.Post(pattern, s.signedIn(h)) }
+
+func (s *site) anyone(h handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{site: s, w: w, r: r, ctx: r.Context(), status: http.StatusOK}
+		if err := h(v); err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (s *site) signedIn(h handler) http.HandlerFunc {
+	return s.anyone(func(v *visit) (err error) {
+		v.who, err = s.Door.Identify(v.r)
+		if problem.Is(err, problem.Unauthorized) && door.Bearer(v.r) == "" && !v.background() {
+			return v.redirect(signInURL(v.wanted()), "")
+		}
+		if err != nil {
+			return err
+		}
+		return h(v)
+	})
+}
+
+func noSuchPage(*visit) error {
+	return problem.New(problem.NotFound, "not_found", "There is no page at this address.")
+}
