@@ -1,0 +1,70 @@
+"""Names the run and agent on model calls, and waits when the gateway says to.
+
+Every model client that the frameworks use sends through httpx or httpx2, and most are made once and shared by all
+runs. So the names are added where a request is sent. A request outside a run, or to anything else, is left alone.
+"""
+
+import functools
+import importlib
+import importlib.util
+import warnings
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+from urllib.parse import quote
+
+from dizgin._errors import DizginError
+from dizgin._io import IO, Proceed, wrap
+from dizgin._session import Session, agent_name, session
+
+_MODEL_PATHS = ("/chat/completions", "/v1/responses", "/v1/messages")
+# Another node may not have seen a lifted switch yet.
+RESEND_SECONDS = 0.1
+
+# Set by an adapter that can do better than to block inside the request.
+caller_waits: ContextVar[bool] = ContextVar("dizgin_caller_waits", default=False)
+
+
+@functools.cache
+def watch() -> None:
+    for name in filter(importlib.util.find_spec, ("httpx", "httpx2")):
+        library = importlib.import_module(name)
+        for client in (library.Client, library.AsyncClient):
+            wrap(client, functools.partial(_send, library), "send")
+
+
+async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, request: Any, **options: Any) -> Any:
+    run = session.get()
+    if run is None or not _goes_to_gateway(run, request):
+        return await proceed(client, request, **options)
+    request.headers.update(run.headers)
+    if name := agent_name():
+        request.headers["X-Dizgin-Agent"] = quote(name)
+    while not run.failure:
+        response = await proceed(client, request, **options)
+        if response.status_code != 403 or "X-Dizgin-Waiting" not in response.headers or caller_waits.get():
+            return response
+        await io.close(response)
+        try:
+            await run.admit(io, "admission")
+        except DizginError as error:
+            run.failure = error
+        await io.sleep(RESEND_SECONDS)
+    # An exception from here would be retried as a connection error.
+    error_body = {"type": "permission_error", "code": run.failure.reason, "message": str(run.failure)}
+    return library.Response(403, request=request, json={"type": "error", "error": error_body})
+
+
+def _goes_to_gateway(run: Session, request: Any) -> bool:
+    url, server = request.url, run.server
+    # The key tells that localhost and 127.0.0.1, say, are one server.
+    has_key = server.key in (request.headers.get("X-Api-Key"), request.headers.get("Authorization", "")[7:])
+    if str(url).startswith(f"{server.url}/gateway/") or (has_key and "/gateway/" in url.path):
+        return True
+    if request.method == "POST" and url.path.endswith(_MODEL_PATHS):
+        warnings.warn(
+            f"A model call to {url.host} does not pass through Dizgin, so no loop rule or budget sees it. "
+            f"{server.url}/connect shows the base URL to set.",
+            stacklevel=1,
+        )
+    return False
