@@ -1,0 +1,67 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
+PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+MODULES = . bench tests/sdks/go
+# CrewAI pins an older openai than the other frameworks need, so there are two environments.
+PYTHON_ENVS = main crewai
+PINS = sdk/python/requirements
+TEMPL = go run github.com/a-h/templ/cmd/templ@$(shell go list -m -f '{{.Version}}' github.com/a-h/templ)
+
+.PHONY: build run test lint python python-lock generate prices bench bench-wide dist
+
+build:
+	$(BUILD) ./cmd/dizgin
+
+run:
+	go run ./cmd/dizgin demo
+
+# Needs Go alone. A test that needs a missing program adds a line to DIZGIN_TEST_SKIPS (see internal/testenv).
+test:
+	@export DIZGIN_TEST_SKIPS="$$(mktemp)"; \
+	go run ./internal/db/dbtest/withpostgres go test $(TESTFLAGS) ./...; status=$$?; \
+	sort -u "$$DIZGIN_TEST_SKIPS"; rm -f "$$DIZGIN_TEST_SKIPS"; exit $$status
+
+lint: python
+	for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; done
+	ruff check .
+	ruff format --check .
+	$(call mypy,main,-m dizgin.langgraph -m dizgin.openai_agents -m examples.langgraph.main -m examples.openai_agents.main)
+	$(call mypy,crewai,-m dizgin.crewai -m examples.crewai.main)
+
+mypy = .cache/python/$1/bin/mypy --cache-dir .cache/mypy/$1 $2
+
+# The frameworks that the adapters are tested with. It needs uv.
+python: $(PYTHON_ENVS:%=.cache/python/%/installed)
+
+.cache/python/%/installed: $(PINS)/%.txt
+	uv venv --quiet --allow-existing --python '>=3.11,<3.14' $(@D)
+	uv pip sync --quiet --python $(@D) $<
+	touch $@
+
+python-lock:
+	for env in $(PYTHON_ENVS); do \
+		uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate $(PINS)/$$env.in -o $(PINS)/$$env.txt || exit 1; \
+	done
+
+# All generated files are committed. The price table has its own target, since it downloads its source.
+generate:
+	$(TEMPL) generate
+	go generate $$(go list -e ./... | grep -v /internal/prices$$)
+
+prices:
+	go generate ./internal/prices
+
+bench:
+	cd bench && QUICK=$(QUICK) JSON=$(JSON) ONLY=$(ONLY) SYNC_DELAY=$(SYNC_DELAY) go run .
+
+bench-wide:
+	cd bench && QUICK=$(QUICK) ONLY=$(ONLY) go run ./wide
+
+dist: $(addprefix dist-,$(PLATFORMS))
+
+dist-%: NAME = dizgin-$(VERSION)-$*
+dist-%:
+	rm -rf dist/$(NAME)*
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o dist/$(NAME)/ ./cmd/dizgin
+	cp LICENSE README.md dist/$(NAME)
+	cd dist && $(if $(findstring windows,$*),zip -qr $(NAME).zip,tar -czf $(NAME).tar.gz) $(NAME) && rm -r $(NAME)

@@ -1,0 +1,92 @@
+package apptest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// Publish activates a workflow.
+func (a *App) Publish(source string) runs.Version {
+	t := a.World.t
+	t.Helper()
+	version, err := a.Runs.Publish(context.Background(), Admin, "workflow.yaml", []byte(source), true)
+	require.NoError(t, err)
+	return version
+}
+
+// Begin starts a run of a published workflow for the default tenant, and gives its id.
+func (a *App) Begin(workflow, input string) string { return a.BeginFor("", workflow, input) }
+
+// BeginFor is Begin for a tenant.
+func (a *App) BeginFor(tenant, workflow, input string) string {
+	t := a.World.t
+	t.Helper()
+	run, err := a.Runs.Start(context.Background(), Admin, runs.StartRequest{Workflow: workflow, Tenant: tenant, Input: []byte(input)})
+	require.NoError(t, err)
+	return run.ID
+}
+
+// Await gives a run once it is over or waits on a person.
+func (a *App) Await(id string) runs.Run {
+	t := a.World.t
+	t.Helper()
+	run, err := a.Runs.Await(context.Background(), Admin, id, Patience)
+	require.NoError(t, err)
+	require.True(t, run.Settled(), "run %s is still %s: %s", id, run.Status, run.Message)
+	return run
+}
+
+// Run publishes a workflow, runs it, and checks that its record replays.
+func (a *App) Run(source, input string) runs.Run {
+	a.World.t.Helper()
+	run := a.Await(a.Begin(a.Publish(source).Name, input))
+	a.RequireReplay(run.ID)
+	return run
+}
+
+// Get gives a run as it stands.
+func (a *App) Get(id string) runs.Run {
+	t := a.World.t
+	t.Helper()
+	run, err := a.Runs.Get(context.Background(), Admin, id)
+	require.NoError(t, err)
+	return run
+}
+
+// Events gives a run's events of those types, or all of them.
+func (a *App) Events(id string, types ...kernel.EventType) []runs.Event {
+	t := a.World.t
+	t.Helper()
+	var events []runs.Event
+	for e, err := range a.Runs.Trace(context.Background(), Admin, id, 0) {
+		require.NoError(t, err)
+		if len(types) == 0 || slices.Contains(types, e.Type) {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+// RequireReplay fails unless the run's record gives the same decisions again.
+func (a *App) RequireReplay(id string) {
+	t := a.World.t
+	t.Helper()
+	replay, err := a.Runs.Replay(context.Background(), Admin, id)
+	require.NoError(t, err)
+	require.True(t, replay.Identical, "%s %+v", replay.Message, replay.Difference)
+}
+
+// As gives a client with a new key of that role, and of that tenant if one is named.
+func (a *App) As(role auth.Role, tenant string) Client {
+	t := a.World.t
+	t.Helper()
+	_, key, err := a.Access.CreateKey(context.Background(), Admin, string(role)+"-key", role, tenant)
+	require.NoError(t, err)
+	return Client{Base: a.URL, Key: key, t: t}
+}

@@ -1,0 +1,91 @@
+package layout
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/dizgin/dizgin/"
+
+// layers go from the top down. A package belongs to the longest of these paths that holds it,
+// and may import its own layer and those below.
+var layers = [][]string{
+	{"tests", "docs", "cmd/dizgin"},
+	{"cli"},
+	{"cmd/dizgin/server", "demo"},
+	{"api", "web"},
+	{"runs/engine", "runs/cluster", "runs/hub"},
+	{"runs/monitor", "runs/metrics", "runs/spans"},
+	{"runs"},
+	{"review", "killswitch", "runs/cost"},
+	{"runs/trace", "runs/traffic", "runs/backtest"},
+	{"runs/kernel"},
+	{"runs/guard"},
+	{"runs/workflow"},
+	{"internal"},
+	{"migrations", "static", "examples"},
+}
+
+func layerOf(t *testing.T, pkg string) int {
+	layer, longest := -1, 0
+	for i, paths := range layers {
+		for _, path := range paths {
+			if (pkg == path || strings.HasPrefix(pkg, path+"/")) && len(path) > longest {
+				layer, longest = i, len(path)
+			}
+		}
+	}
+	require.NotEqual(t, -1, layer, "%s is in no layer", pkg)
+	return layer
+}
+
+// imports gives each package's imports, with the module's own written without its path.
+func imports(t *testing.T) map[string][]string {
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	all := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(listing), module, "")) {
+		fields := strings.Fields(line)
+		all[fields[0]] = fields[1:]
+	}
+	require.Contains(t, all, "runs/kernel")
+	return all
+}
+
+func TestImportsPointDown(t *testing.T) {
+	all := imports(t)
+	for pkg, imported := range all {
+		for _, other := range imported {
+			if _, ours := all[other]; ours {
+				require.LessOrEqual(t, layerOf(t, pkg), layerOf(t, other), "%s imports %s, which is above it", pkg, other)
+			}
+		}
+	}
+}
+
+func TestPurePackagesReachNoInputOutputOrRandomness(t *testing.T) {
+	impure := []string{"os", "os/exec", "net", "net/http", "database/sql", "syscall", "log", "log/slog", "math/rand", "math/rand/v2", "crypto/rand"}
+	all := imports(t)
+	reached := []string{"runs/kernel", "runs/guard", "runs/workflow"}
+	for i := 0; i < len(reached); i++ {
+		for _, other := range all[reached[i]] {
+			require.NotContains(t, impure, other, "the pure packages reach it through %s", reached[i])
+			if _, ours := all[other]; ours && !slices.Contains(reached, other) {
+				reached = append(reached, other)
+			}
+		}
+	}
+}
+
+func TestDoorsHoldNoSQL(t *testing.T) {
+	for pkg, imported := range imports(t) {
+		if layerOf(t, pkg) == layerOf(t, "api") {
+			require.NotContains(t, imported, "internal/db", pkg)
+			require.NotContains(t, imported, "database/sql", pkg)
+		}
+	}
+}
