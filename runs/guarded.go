@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/traffic"
@@ -40,16 +39,6 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// findNamed gives the id of the caller's named run, or "" if there is none yet.
-func (s *Service) findNamed(ctx context.Context, c Caller) (string, error) {
-	ids, err := db.All(ctx, s.DB, db.Value[string],
-		`SELECT id FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`, c.Tenant, string(kernel.Guarded), c.Name)
-	if len(ids) == 0 {
-		return "", err
-	}
-	return ids[0], nil
-}
-
 // applyGuarded is Apply, but a change with no Task starts the caller's run, or joins it if another request has just done so.
 func (s *Service) applyGuarded(ctx context.Context, c Caller, change Change) (*Commit, error) {
 	if change.Task != "" {
@@ -79,7 +68,7 @@ func (s *Service) applyGuarded(ctx context.Context, c Caller, change Change) (*C
 	if !isNameTaken(err) || c.Name == "" {
 		return commit, err
 	}
-	if change.Task, err = s.findNamed(ctx, c); err != nil {
+	if change.Task, err = s.named(ctx, c.Tenant, kernel.Guarded, c.Name); err != nil {
 		return nil, err
 	}
 	return s.Apply(ctx, change)

@@ -81,7 +81,7 @@ func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) 
 	if err := s.vouch(&c); err != nil {
 		return Admission{}, err
 	}
-	id, err := s.findNamed(ctx, c)
+	id, err := s.named(ctx, c.Tenant, kernel.Guarded, c.Name)
 	if err != nil {
 		return Admission{}, err
 	}

@@ -59,7 +59,7 @@ func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
 		return err
 	}
 	if call.Name != "" {
-		call.Run, err = s.findNamed(ctx, call.Caller)
+		call.Run, err = s.named(ctx, call.Tenant, kernel.Guarded, call.Name)
 		return err
 	}
 	if call.from == (link{}) {

@@ -12,6 +12,16 @@ var errNameTaken = errors.New("another run has that name")
 
 func isNameTaken(err error) bool { return errors.Is(err, errNameTaken) || db.IsDuplicate(err) }
 
+// named gives the id of a tenant's run of that kind with that idempotency key or name, or "" if there is none.
+func (s *Service) named(ctx context.Context, tenant string, kind kernel.Kind, name string) (string, error) {
+	ids, err := db.All(ctx, s.DB, db.Value[string],
+		`SELECT id FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`, tenant, string(kind), name)
+	if len(ids) == 0 {
+		return "", err
+	}
+	return ids[0], nil
+}
+
 // refuseTakenNames turns away, all at once, the starts whose name another run has. After a stall, many clients
 // send theirs again; left to the unique index, each would fail the batch over and over while it is split.
 // A start's first attempt is not looked up, so the usual batch pays nothing.

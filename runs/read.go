@@ -29,15 +29,6 @@ func (r Run) For(who auth.Principal) Run {
 	return r
 }
 
-// Named finds a tenant's run of that kind by its idempotency key or name.
-func (s *Service) Named(ctx context.Context, tenant string, kind kernel.Kind, name string) (run Run, found bool, err error) {
-	run, err = scanRun(s.DB.QueryRow(ctx, selectRuns+` WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`, tenant, string(kind), name))
-	if errors.Is(err, sql.ErrNoRows) {
-		return Run{}, false, nil
-	}
-	return run, err == nil, err
-}
-
 // storedTask is a task's committed state, as a reader's own copy.
 type storedTask struct {
 	*kernel.Task

@@ -111,16 +111,19 @@ func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant strin
 	if request.IdempotencyKey == "" {
 		return Run{}, false, nil
 	}
-	run, found, err := s.Named(ctx, tenant, kernel.Hosted, request.IdempotencyKey)
-	if !found {
+	id, err := s.named(ctx, tenant, kernel.Hosted, request.IdempotencyKey)
+	if id == "" {
 		return Run{}, false, err
+	}
+	run, err := s.Get(ctx, who, id)
+	if err != nil {
+		return Run{}, true, err
 	}
 	if run.Workflow != request.Workflow || run.Version != cmp.Or(request.Version, run.Version) || run.InputRef != kernel.Digest(input) {
 		return Run{}, true, problem.New(problem.Invalid, "idempotency_key_reused",
 			"This idempotency key started run %s, with another workflow or input. Use a new key for a new run.", run.ID)
 	}
-	run, err = s.Get(ctx, who, run.ID)
-	return run, true, err
+	return run, true, nil
 }
 
 func refuseBadInput(task *kernel.Task, _ *kernel.Decision) error {
