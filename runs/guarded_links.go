@@ -3,7 +3,6 @@ package runs
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
@@ -85,45 +84,4 @@ func (s *Service) kept(ctx context.Context, c Caller, request *wire.Request) (li
 		one.task = found[0].task
 	}
 	return one, nil
-}
-
-// maxReferences bounds the files of one request.
-const maxReferences = 1000
-
-var insertOwners = db.NewInsert("gateway_owners", []string{"id TEXT", "tenant TEXT"}, "ON CONFLICT DO NOTHING")
-
-// claimReferences refuses a request that uses another tenant's file or conversation, and makes the rest this tenant's.
-func (s *Service) claimReferences(ctx context.Context, tenant string, request *wire.Request) error {
-	if len(request.FileIDs) == 0 && request.Conversation == "" {
-		return nil
-	}
-	ids := slices.Compact(slices.Sorted(slices.Values(request.FileIDs)))
-	if len(ids) > maxReferences {
-		return problem.New(problem.Invalid, "too_many_files", "The request refers to %d files; the most is %d.", len(ids), maxReferences)
-	}
-	if request.Conversation != "" {
-		ids = append(ids, request.Conversation)
-	}
-	for range 2 {
-		var unclaimed [][]any
-		for _, id := range ids {
-			digest := string(kernel.Digest([]byte(id)))
-			switch owners, err := db.All(ctx, s.DB, db.Value[string], `SELECT tenant FROM gateway_owners WHERE id = $1`, digest); {
-			case err != nil:
-				return err
-			case len(owners) == 0:
-				unclaimed = append(unclaimed, []any{digest, tenant})
-			case owners[0] != tenant:
-				return problem.New(problem.Forbidden, "foreign_reference", "The file or conversation %.80q is not this tenant's.", id)
-			}
-		}
-		if len(unclaimed) == 0 {
-			break
-		}
-		// The second round sees who won, if two tenants claimed one at once.
-		if err := s.DB.Write(ctx, func(tx *db.Tx) error { return tx.Insert(ctx, insertOwners, unclaimed) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

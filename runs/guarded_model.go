@@ -47,10 +47,11 @@ func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
 	if err := s.vouch(&call.Caller); err != nil {
 		return err
 	}
-	if request.Background {
-		return problem.New(problem.Forbidden, "unsupported_endpoint", "A background response cannot be metered. Leave out `background`, and stream it instead.")
+	if request.Unmetered != "" {
+		return problem.New(problem.Forbidden, "unsupported_endpoint",
+			"A request with `%s` cannot be metered: the provider would use another model, a history that it keeps, or a later answer. Leave it out.", request.Unmetered)
 	}
-	if err := cmp.Or(checkName("model", request.Model), s.claimReferences(ctx, call.Tenant, request)); err != nil {
+	if err := cmp.Or(checkName("model", request.Model), s.claimStored(ctx, call.Tenant, request)); err != nil {
 		return err
 	}
 	call.model, call.conversation = call.Provider+"/"+request.Model, traffic.Read(request)
@@ -217,5 +218,5 @@ func (s *Service) AdmitFree(ctx context.Context, c Caller, provider string, requ
 	if sw := s.Switches.View().Match(TargetOf(header, provider+"/"+request.Model, "")); sw != nil {
 		return "", problem.New(problem.Forbidden, kernel.ReasonKillSwitch, "Kill switch %s covers this request: %s", sw.ID, sw.Reason)
 	}
-	return c.Tenant, s.claimReferences(ctx, c.Tenant, request)
+	return c.Tenant, s.claimStored(ctx, c.Tenant, request)
 }

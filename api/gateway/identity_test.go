@@ -142,12 +142,15 @@ func TestRunIsFollowedThroughTrimmedHistoryAndMovingCacheMarks(t *testing.T) {
 	require.Equal(t, 3, app.Get(cached.run(t)).Usage.Steps)
 }
 
-func TestAnotherTenantsResponseFileOrConversationIsRefused(t *testing.T) {
+func TestWhatAnotherTenantKeepsAtTheProviderIsRefused(t *testing.T) {
 	apptest.Each(t, apptest.Options{Config: twoTenants}, func(t *testing.T, app *apptest.App) {
 		acme, colleague, rival := app.As(auth.Runner, "acme"), app.As(auth.Operator, "acme"), app.As(auth.Runner, "rival")
 		first := acme.Do(http.MethodPost, responsesPath, responsesAPI.ask("A secret.")).OK()
 		file := []any{object{"role": "user", "content": []any{object{"type": "input_file", "file_id": "file-abc"}}}}
-		for member, value := range map[string]any{"previous_response_id": first.JSON("id").Str, "input": file, "conversation": "conv_1"} {
+		search := []object{{"type": "file_search", "vector_store_ids": []string{"vs_1", "vs_2"}}}
+		for member, value := range map[string]any{
+			"previous_response_id": first.JSON("id").Str, "input": file, "conversation": "conv_1", "tools": search, "prompt": object{"id": "pmpt_1"},
+		} {
 			request := with(responsesAPI.ask("Say it again."), member, value)
 			own := acme.Do(http.MethodPost, responsesPath, request).OK()
 			require.NotEqual(t, runOf(own), runOf(colleague.Do(http.MethodPost, responsesPath, request).OK()))

@@ -120,6 +120,10 @@ func TestWhatCannotBeMeteredIsRefusedByName(t *testing.T) {
 		"GET /responses/resp_1":    app.Do(http.MethodGet, responsesPath+"/resp_1", nil),
 		"GET /files":               app.Do(http.MethodGet, "/gateway/main/v1/models/%2e%2e/files", nil),
 		"background":               app.Do(http.MethodPost, responsesPath, with(responsesAPI.ask("Hi."), "background", true)),
+		"models":                   app.Do(http.MethodPost, chatPath, with(chatAPI.ask("Hi."), "models", []string{"killed"})),
+		"fallbacks":                app.Do(http.MethodPost, messagesPath, with(messagesAPI.ask("Hi."), "fallbacks", "default")),
+		"thread":                   app.Do(http.MethodPost, messagesPath, with(messagesAPI.ask("Hi."), "thread", object{"type": "continue", "previous_message_id": "msg_1"})),
+		"advisor":                  app.Do(http.MethodPost, messagesPath, with(messagesAPI.ask("Hi."), "tools", []object{{"type": "advisor_20260301", "model": "killed"}})),
 		"WebSocket":                app.Do(http.MethodGet, responsesPath, nil, "Connection", "Upgrade", "Upgrade", "websocket"),
 	} {
 		requireRefused(t, response, "unsupported_endpoint")

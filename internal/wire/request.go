@@ -24,8 +24,10 @@ type Request struct {
 	Service string
 	// With PreviousResponse or Conversation, the history is at the provider and not in the request.
 	PreviousResponse, Conversation string
-	Background                     bool
-	FileIDs                        []string
+	// Stored lists the ids of the other things at the provider that the request uses: files, vector stores, containers and the like.
+	Stored []string
+	// Unmetered names an option with which the provider would do work that the request's model and size do not account for.
+	Unmetered string
 	// History is the system prompt or instructions, if given apart, and then each message or input item.
 	History []Item
 
@@ -61,6 +63,10 @@ const (
 	fieldPrevious
 	fieldConversation
 	fieldBackground
+	fieldModels
+	fieldFallbacks
+	fieldThread
+	fieldContainer
 	fieldSystem
 	fieldInstructions
 	fieldMessages
@@ -70,7 +76,8 @@ const (
 
 var fieldNames = [fieldCount]string{
 	"model", "stream", "stream_options", MaxTokens, MaxCompletionTokens, maxOutputTokens, "n", "service_tier", "speed",
-	"previous_response_id", "conversation", "background", "system", "instructions", "messages", "input",
+	"previous_response_id", "conversation", "background", "models", "fallbacks", "thread", "container",
+	"system", "instructions", "messages", "input",
 }
 
 // maxAnswers is OpenAI's own limit on n.
@@ -85,6 +92,7 @@ func ReadRequest(f Format, body []byte) (*Request, error) {
 		history = fieldInput
 	}
 	var refusal error
+	var item storedItem
 	err := scan(body, func(keys [][]byte, start, end int) {
 		switch {
 		case len(keys) == 1:
@@ -94,9 +102,14 @@ func ReadRequest(f Format, body []byte) (*Request, error) {
 		case len(keys) == 2 && keys[1] == nil:
 			if f != Embeddings && string(keyName(keys[0])) == fieldNames[history] {
 				r.History = append(r.History, Item{Raw: body[start:end]})
+				r.Stored = append(r.Stored, item.ids()...)
 			}
+			item = storedItem{}
 		case body[start] == '"':
-			r.noteAttachment(keys, body[start:end])
+			if f == Responses && len(keys) == 3 {
+				item.note(keys[2], body[start:end])
+			}
+			r.noteString(keys, body[start:end])
 		}
 	})
 	if err != nil {
@@ -126,32 +139,6 @@ func (r *Request) noteField(key []byte, start, end int) error {
 		break
 	}
 	return nil
-}
-
-// minAttachment is the length from which a string may be an image or a document in base64.
-const minAttachment = 1024
-
-func (r *Request) noteAttachment(keys [][]byte, value []byte) {
-	key := keys[len(keys)-1]
-	if key == nil {
-		key = keys[len(keys)-2]
-	}
-	switch string(keyName(key)) {
-	case "file_id", "file_ids":
-		for i, outer := range keys {
-			// These hold the caller's own data, such as a tool call's arguments.
-			if name := string(keyName(outer)); name == "metadata" || name == "input" && i > 0 {
-				return
-			}
-		}
-		r.FileIDs = append(r.FileIDs, gjson.ParseBytes(value).Str)
-		r.attachments++
-	case "data", "file_data", "url", "image_url":
-		if len(value) >= minAttachment && bytes.IndexByte(value, ' ') < 0 {
-			r.attachments++
-			r.attachmentBytes += len(value)
-		}
-	}
 }
 
 func (r *Request) raw(field int) []byte { return r.body[r.fields[field].start:r.fields[field].end] }
@@ -191,7 +178,15 @@ func (r *Request) readOptions() error {
 			return fmt.Errorf("%q must be true or false", fieldNames[field])
 		}
 	}
-	r.Stream, r.Background = r.get(fieldStream).Bool(), r.get(fieldBackground).Bool()
+	r.Stream = r.get(fieldStream).Bool()
+	for _, field := range [...]int{fieldBackground, fieldModels, fieldFallbacks, fieldThread} {
+		if value := r.get(field); value.Type != gjson.Null && value.Type != gjson.False && len(value.Array()) > 0 {
+			r.Unmetered = fieldNames[field]
+		}
+	}
+	if container := r.get(fieldContainer).Str; container != "" {
+		r.Stored = append(r.Stored, container)
+	}
 	if options := r.get(fieldStreamOptions); options.IsObject() {
 		r.IncludeUsage = options.Get("include_usage").Type == gjson.True
 	}

@@ -58,14 +58,14 @@ func TestRequestOptions(t *testing.T) {
 	require.Equal(t, []any{"m", true, int64(3), int64(20), "priority", true}, []any{r.Model, r.Stream, r.N, r.Cap, r.Service, r.IncludeUsage})
 
 	r = read(t, Responses, `{"model":"m","max_output_tokens":null,"previous_response_id":"r0","conversation":{"id":"v"},"background":true}`)
-	require.Equal(t, []any{int64(0), int64(1), "r0", "v", true}, []any{r.Cap, r.N, r.PreviousResponse, r.Conversation, r.Background})
+	require.Equal(t, []any{int64(0), int64(1), "r0", "v", "background"}, []any{r.Cap, r.N, r.PreviousResponse, r.Conversation, r.Unmetered})
 }
 
 func TestAttachments(t *testing.T) {
 	r := read(t, Responses, `{"model":"m","input":[{"role":"user","content":[{"type":"input_file","file_id":"f1"}]}],
 		"tools":[{"container":{"file_ids":["f2"]}},{"parameters":{"properties":{"file_id":{"type":"string"}}}}]}`)
-	require.Equal(t, []string{"f1", "f2"}, r.FileIDs)
-	require.Empty(t, read(t, Messages, `{"model":"m","messages":[{"content":[{"type":"tool_use","input":{"file_id":"mine"}}]}]}`).FileIDs)
+	require.Equal(t, []string{"f1", "f2"}, r.Stored)
+	require.Empty(t, read(t, Messages, `{"model":"m","messages":[{"content":[{"type":"tool_use","input":{"file_id":"mine"}}]}]}`).Stored)
 
 	image := func(pixels string) *Request {
 		return read(t, Chat, `{"model":"m","messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,`+strings.Repeat(pixels, 1e6)+`"}}]}]}`)
@@ -73,6 +73,23 @@ func TestAttachments(t *testing.T) {
 	require.InDelta(t, 14_000, image("A").EstimateInput(), 100, "an image is not a third of a million tokens")
 	require.NotEqual(t, conversation(image("A")), conversation(image("B")))
 	require.Less(t, len(conversation(image("A"))[0].Text), 40)
+}
+
+func TestOnlyWhatTheProviderKeepsCountsAsStored(t *testing.T) {
+	for members, want := range map[string][]string{
+		`"tools":[{"type":"file_search","vector_store_ids":["vs_1","vs_2"]},{"type":"code_interpreter","container":"cntr_1"}]`: {"vs_1", "vs_2", "cntr_1"},
+		`"tools":[{"environment":{"container_id":"cntr_1","skills":[{"skill_id":"skill_1"},{"skill_id":"pdf"}]}}]`:             {"cntr_1", "skill_1"},
+		`"container":"container_1"`:        {"container_1"},
+		`"container":{"id":"container_1"}`: {"container_1"},
+		`"prompt":{"id":"pmpt_1","variables":{"container":"box","metadata":{"file_id":"f1"}}}`:                                     {"pmpt_1", "f1"},
+		`"messages":[{"role":"assistant","audio":{"id":"audio_1"}}]`:                                                               {"audio_1"},
+		`"input":[{"id":"msg_1"},{"type":"item_reference","id":"fc_1"},{"type":"reasoning","id":"rs_1"}]`:                          {"msg_1", "fc_1", "rs_1"},
+		`"input":[{"id":"msg_1","role":"assistant"},{"type":"function_call","id":"fc_1"},{"type":"reasoning","id":"__fake_id__"}]`: nil,
+		`"input":[{"type":"reasoning","id":"rs_1","encrypted_content":"x"}]`:                                                       nil,
+		`"tools":[{"container":{"type":"auto"}},{"id":"mine","parameters":{"default":{"container_id":"web"}}}],"input":["Hi."]`:    nil,
+	} {
+		require.Equal(t, want, read(t, Responses, `{"model":"m",`+members+`}`).Stored, members)
+	}
 }
 
 func TestRequestsThatCouldBeReadTwoWaysAreRefused(t *testing.T) {
