@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/chat"
@@ -39,6 +40,31 @@ type Pass struct {
 	CapField string
 
 	task kernel.Header
+	// assumed is set when Cap stands in for a largest answer that is not known.
+	assumed bool
+}
+
+// leastCap is below the largest answer of any model in use.
+const leastCap = 1024
+
+// LowerCap halves a cap that Dizgin added and the provider refused, as many do one above the model's own.
+// It reports false if the cap is the caller's, or cannot be the cause.
+func (p *Pass) LowerCap(call *ModelCall) bool {
+	if call.Request.Cap != 0 || p.Cap <= leastCap {
+		return false
+	}
+	p.Cap, p.assumed = p.Cap/2, false
+	return true
+}
+
+// Overflow is the fault of an answer that ran into an assumed cap. Its caller set none, and would take a part for the whole.
+func (p *Pass) Overflow(reply chat.Reply) *fault.Fault {
+	if !p.assumed || !reply.Truncated || reply.Usage != nil && reply.Usage.Output < p.Cap {
+		return nil
+	}
+	return &fault.Fault{Code: fault.TooLarge, Uncertain: true, Message: fmt.Sprintf(
+		"the largest answer of %s is not known, so %d tokens were reserved, and the answer was longer; "+
+			"set a cap in the request, or the model's max_output_tokens under prices: in dizgin.yaml", p.Call.Model, p.Cap)}
 }
 
 // Identify checks a call and finds its run. Run stays empty if the call is to start one.
@@ -109,9 +135,13 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 	if pass.task, pass.Why = commit.Header, commit.Reply.Why; pass.Why != nil {
 		return pass, nil
 	}
-	if grant := commit.Reply.Grant; grant.ShrunkBy != "" {
+	grant := commit.Reply.Grant
+	// Without a cap, only the model's largest answer keeps a call within its reservation, and that may not be known.
+	if call.Request.Cap == 0 && call.Request.Format != wire.Embeddings {
 		model, _ := s.Providers.Model(call.model, s.Now()) // it was just priced
-		pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
+		if pass.assumed = model.MaxOutputAssumed && grant.ShrunkBy == ""; pass.assumed || grant.ShrunkBy != "" {
+			pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
+		}
 	} else if field := s.Config.Providers[call.Provider].CapField; field != "" {
 		// A caller's own cap is respelt only where the config says which name the server obeys.
 		pass.Cap, pass.CapField = call.Request.Cap, field

@@ -132,6 +132,30 @@ func TestUncappedAnswerIsCappedToFitAndACutOneTrips(t *testing.T) {
 	})
 }
 
+func TestUncappedCallToAModelOfUnknownSizeStaysWithinItsReservation(t *testing.T) {
+	var caps []int64
+	app := apptest.Start(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 0.3}}", Model: func(r sim.Request) sim.Reply {
+		switch caps = append(caps, r.MaxOutput); {
+		case r.Input() == "Go on.":
+			return sim.Say(strings.Repeat("word", 30_000))
+		case r.MaxOutput > 4096:
+			return sim.Reply{Status: http.StatusBadRequest, Text: "max_tokens is too large"}
+		}
+		return sim.Say("Yes.")
+	}})
+	for _, a := range []api{chatAPI, responsesAPI} {
+		long := app.Do(http.MethodPost, a.path, with(a.ask("Go on."), a.limit, nil))
+		require.LessOrEqual(t, app.Get(runOf(long)).Usage.Cost, money.Micros(300_000))
+		require.Equal(t, []string{"too_large", "false"}, []string{long.Header.Get("X-Dizgin-Reason"), long.Header.Get("X-Should-Retry")})
+		require.Contains(t, long.JSON("error.message").Str, "max_output_tokens under prices")
+
+		caps = nil
+		app.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, nil)).OK()
+		require.Equal(t, http.StatusBadRequest, app.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, 5000)).Status)
+		require.Equal(t, []int64{16_384, 8192, 4096, 5000}, caps, "only a cap of Dizgin's own is lowered")
+	}
+}
+
 func TestEveryReservationIsSettledAfterFailuresAndACrash(t *testing.T) {
 	model := costing(100, 10, func(r sim.Request) sim.Reply {
 		return map[string]sim.Reply{

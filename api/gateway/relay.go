@@ -94,7 +94,11 @@ func (r *relay) run() error {
 		failure = r.flight.Explain(failure)
 	}
 	r.flight.Close()
-	outcome := runs.ModelOutcome{Reply: r.answer.Reply(), ID: r.answer.ID, Withheld: r.withheld, Fault: failure}
+	reply := r.answer.Reply()
+	if failure == nil {
+		failure = r.pass.Overflow(reply)
+	}
+	outcome := runs.ModelOutcome{Reply: reply, ID: r.answer.ID, Withheld: r.withheld, Fault: failure}
 	commit := r.engine.Record(r.call.Run, r.pass.Call.Number, func(ctx context.Context) (*runs.Commit, error) {
 		return r.runs.SettleModel(ctx, r.call, r.pass, outcome)
 	})
@@ -157,15 +161,22 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 
 // open sends the call. If the provider refuses it, its words are in r.held.
 func (r *relay) open(ctx context.Context) (*http.Response, error) {
-	for request := *r.call.Request; ; request.IncludeUsage = true {
+	for request := *r.call.Request; ; {
 		response, err := r.send(ctx, request.Patched(r.pass.Cap, r.pass.CapField), request.Stream)
 		if err != nil || response.StatusCode < http.StatusBadRequest {
 			return response, err
 		}
 		r.held, _ = readAnswer(response) // it is in memory
-		// A server that does not know the option which Dizgin added gets the request as its caller wrote it.
-		added := r.format == wire.Chat && request.Stream && !request.IncludeUsage
-		if !added || response.StatusCode >= http.StatusInternalServerError || !bytes.Contains(r.held, []byte("stream_options")) {
+		// A server may refuse what Dizgin added to the request, which its caller could do nothing about.
+		names := func(word string) bool {
+			return response.StatusCode < http.StatusInternalServerError && bytes.Contains(r.held, []byte(word))
+		}
+		invalid := response.StatusCode == http.StatusBadRequest || response.StatusCode == http.StatusUnprocessableEntity
+		switch {
+		case r.format == wire.Chat && request.Stream && !request.IncludeUsage && names("stream_options"):
+			request.IncludeUsage = true
+		case invalid && names("tokens") && r.pass.LowerCap(r.call):
+		default:
 			return response, nil
 		}
 		response.Body.Close()
