@@ -43,7 +43,7 @@ func (a *API) listAudit(w http.ResponseWriter, r *http.Request, who auth.Princip
 		return sendJSON(w, page)
 	}
 	setType(w, csvType)
-	w.Header().Set("Content-Disposition", `attachment; filename="dizgin-audit.csv"`)
+	attach(w, "dizgin-audit.csv")
 	out := table.NewWriter(w)
 	// Flush reports a failed write.
 	_ = out.Write("at", "actor_id", "actor", "role", "tenant", "action", "subject", "reason", "policy", "before", "after")

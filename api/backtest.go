@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/runs/backtest"
 )
 
@@ -22,7 +23,7 @@ func (a *API) backtest(ctx context.Context, who auth.Principal, in *backtestInpu
 	if err != nil {
 		return backtest.History{}, err
 	}
-	tried, err := backtest.ParseLimits("limits", []byte(in.Limits))
+	tried, err := limits.Parse("limits", []byte(in.Limits))
 	if err != nil {
 		return backtest.History{}, err
 	}

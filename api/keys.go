@@ -39,7 +39,7 @@ func (a *API) listKeys(ctx context.Context, who auth.Principal, in *Paging) (lis
 
 type revokeInput struct {
 	ID     string `path:"id" doc:"A key's id."`
-	Reason string `query:"reason" maxLength:"2000" doc:"Why; kept in the audit log."`
+	Reason string `query:"reason" doc:"Why, in up to 2,000 characters; kept in the audit log."`
 }
 
 func (a *API) revokeKey(ctx context.Context, who auth.Principal, in *revokeInput) (access.Key, error) {

@@ -50,7 +50,7 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 
 // note is the optional body of a command that needs nothing else.
 type note struct {
-	Reason string `json:"reason,omitempty" maxLength:"2000" doc:"Why; kept in the audit log."`
+	Reason string `json:"reason,omitempty" doc:"Why, in up to 2,000 characters; kept in the audit log."`
 }
 
 // given is an optional body, or its zero value.

@@ -16,7 +16,6 @@ import (
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -184,18 +183,15 @@ func (a *API) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput
 }
 
 type resumeRequest struct {
-	Reason string     `json:"reason,omitempty" maxLength:"2000" doc:"Why; kept in the audit log."`
+	Reason string     `json:"reason,omitempty" doc:"Why, in up to 2,000 characters; kept in the audit log."`
 	Limits *newLimits `json:"limits,omitempty"`
 }
 
 // newLimits is written, and read, as a workflow's limits: block is.
 type newLimits struct{ limits.Limits }
 
-func (l *newLimits) UnmarshalJSON(text []byte) error {
-	_, err := yamlfile.Decode("limits", text, &l.Limits)
-	if err == nil && l.Deadline < 0 {
-		return errors.New("limits.deadline must be above zero")
-	}
+func (l *newLimits) UnmarshalJSON(text []byte) (err error) {
+	l.Limits, err = limits.Parse("limits", text)
 	return err
 }
 
@@ -203,13 +199,6 @@ func (*newLimits) Schema(r huma.Registry) *huma.Schema {
 	schema := huma.SchemaFromType(r, reflect.TypeFor[limits.Limits]())
 	schema.Description = "Limits that replace the task's own; those left out stay. It takes a role that decides reviews."
 	delete(schema.Properties, "deadline_ns")
-	for _, limit := range schema.Properties {
-		// Far above any real task, and far below an overflow.
-		limit.Minimum, limit.Maximum = new(1.0), new(1e12)
-		if limit.Type == huma.TypeNumber {
-			limit.Minimum, limit.Maximum = new(1e-6), new(1e9)
-		}
-	}
 	schema.Properties["deadline"] = &huma.Schema{Type: huma.TypeString, Description: "Working time.", Examples: []any{"20m"}}
 	schema.PrecomputeMessages()
 	return schema

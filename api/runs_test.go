@@ -14,6 +14,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -168,6 +170,11 @@ func TestARunIsCancelledOrResumedWithNewLimits(t *testing.T) {
 		for _, limits := range []string{`{"steps": -1}`, `{"step": 5}`, `{"deadline": 20}`, `{"deadline": "20"}`, `{"deadline": "-1m"}`, `{"cost_usd": 1e30}`} {
 			requireProblem(t, app.Do("POST", resume, `{"limits": `+limits+`}`), 422, "invalid_request")
 		}
+		for _, beyond := range []limits.Limits{{Steps: -1}, {CostUSD: 1e30}, {Tokens: 1 << 62}, {RepeatedAction: 1}} {
+			_, err := app.Runs.Resume(t.Context(), apptest.Admin, id, "", &beyond)
+			require.True(t, problem.Is(err, problem.Invalid), "the service itself refuses %+v", beyond)
+		}
+		requireProblem(t, app.Do("POST", resume, `{"reason": "`+strings.Repeat("x", 2001)+`"}`), 422, "reason_too_long")
 		const more = `{"reason": "it needs two", "limits": {"steps": 5, "deadline": "20m"}}`
 		requireProblem(t, app.As(auth.Runner, "").Do("POST", resume, more), 403, "forbidden")
 		app.Do("POST", resume, more).OK()

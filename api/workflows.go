@@ -123,7 +123,7 @@ func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (vers
 
 type activateRequest struct {
 	Version string `json:"version"`
-	Reason  string `json:"reason,omitempty" maxLength:"2000" doc:"Why; kept in the audit log."`
+	Reason  string `json:"reason,omitempty" doc:"Why, in up to 2,000 characters; kept in the audit log."`
 }
 
 type activateInput struct {

@@ -42,7 +42,7 @@ func (a *app) readLimits(path string) (limits.Limits, error) {
 	if err != nil {
 		return limits.Limits{}, err
 	}
-	return backtest.ParseLimits(name, text)
+	return limits.Parse(name, text)
 }
 
 func (a *app) backtestFiles(ctx context.Context, paths []string, tried limits.Limits) error {

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dizgin/dizgin/internal/client"
+	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/backtest"
 )
 
 // withList gives a parent that lists by itself and through `list`, with those other subcommands.
@@ -161,12 +161,12 @@ func (a *app) resumeRun() *cobra.Command {
 		Example: "  dizgin runs resume RUN --limit cost_usd=5 --limit deadline=30m",
 	}
 	reason := reasonFlag(cmd)
-	limits := cmd.Flags().StringToString("limit", nil, "a new limit as `name=value`, as in a workflow's limits")
+	raised := cmd.Flags().StringToString("limit", nil, "a new limit as `name=value`, as in a workflow's limits")
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
 		body := map[string]any{"reason": *reason}
-		if len(*limits) > 0 {
-			block, _ := json.Marshal(numbersOrText(*limits)) // Only numbers and strings.
-			if _, err := backtest.ParseLimits("--limit", block); err != nil {
+		if len(*raised) > 0 {
+			block, _ := json.Marshal(numbersOrText(*raised)) // Only numbers and strings.
+			if _, err := limits.Parse("--limit", block); err != nil {
 				return err
 			}
 			body["limits"] = json.RawMessage(block)

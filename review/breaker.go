@@ -12,7 +12,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/schema"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -54,9 +53,6 @@ func breakerValue(l limits.Limits, record []byte) []byte {
 	return value
 }
 
-// The largest limits that an edit may set, far above any real task and far below an overflow.
-const maxCount, maxUSD = 1e12, 1e9
-
 // breakerSchema allows the fields that the task record has.
 func breakerSchema(record []byte) json.RawMessage {
 	type object = map[string]any
@@ -68,9 +64,9 @@ func breakerSchema(record []byte) json.RawMessage {
 		case time.Duration:
 			return object{"type": "string", "description": doc, "examples": []string{"20m"}}
 		case float64:
-			return object{"type": "number", "description": doc, "minimum": 0.000001, "maximum": maxUSD}
+			return object{"type": "number", "description": doc, "minimum": limits.MinUSD, "maximum": limits.MaxUSD}
 		}
-		return object{"type": "integer", "description": doc, "minimum": 1, "maximum": maxCount}
+		return object{"type": "integer", "description": doc, "minimum": 1, "maximum": limits.MaxCount}
 	}))}
 	fields := object{}
 	for name := range gjson.ParseBytes(record).Map() {
@@ -85,7 +81,7 @@ func breakerSchema(record []byte) json.RawMessage {
 
 // readBreakerEdit gives the limits that an edit sets, and the record's fields that it changes.
 // The others must be left alone: a child's view of the record includes writes that are yet to be joined.
-func readBreakerEdit(value, record []byte) (set *limits.Limits, changed []byte, err error) {
+func readBreakerEdit(value, record []byte) (_ *limits.Limits, changed []byte, err error) {
 	form, err := schema.Compile(breakerSchema(record))
 	if err != nil {
 		return nil, nil, err
@@ -97,14 +93,9 @@ func readBreakerEdit(value, record []byte) (set *limits.Limits, changed []byte, 
 	if err := json.Unmarshal(value, &edit); err != nil {
 		return nil, nil, invalidValue(err)
 	}
-	set = &limits.Limits{}
-	if edit.Limits != nil {
-		if _, err := yamlfile.Decode("limits", edit.Limits, set); err != nil {
-			return nil, nil, invalidValue(err)
-		}
-	}
-	if gjson.GetBytes(edit.Limits, "deadline").Exists() && set.Deadline <= 0 {
-		return nil, nil, invalidValue("the deadline must be a length of time such as 20m")
+	parsed, err := limits.Parse("limits", edit.Limits)
+	if err != nil {
+		return nil, nil, invalidValue(err)
 	}
 	was, fields := gjson.ParseBytes(record).Map(), map[string]json.RawMessage{}
 	for name, field := range gjson.ParseBytes(edit.Record).Map() {
@@ -116,7 +107,7 @@ func readBreakerEdit(value, record []byte) (set *limits.Limits, changed []byte, 
 	if len(fields) > 0 {
 		changed, err = json.Marshal(fields)
 	}
-	return set, changed, err
+	return &parsed, changed, err
 }
 
 // shortDuration writes 20m rather than 20m0s.

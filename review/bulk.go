@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/audit"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
@@ -42,7 +43,7 @@ func (q *Queue) Select(ctx context.Context, who auth.Principal, b Bulk) (items [
 	case b.Action != kernel.Approve && b.Action != kernel.Reject && b.Action != kernel.Retry:
 		return nil, false, problem.New(problem.Invalid, "invalid_action", "A bulk decision is approve, reject or retry, not %q.", b.Action)
 	}
-	if err := CheckReason(b.Reason); err != nil {
+	if err := audit.CheckReason(b.Reason); err != nil {
 		return nil, false, err
 	}
 	if !b.OpenedUntil.IsZero() {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dizgin/dizgin/internal/audit"
 	"github.com/dizgin/dizgin/internal/auth"
@@ -19,8 +18,7 @@ import (
 )
 
 const (
-	maxReason = 2000
-	maxValue  = 1 << 20
+	maxValue = 1 << 20
 	// maxAudited is the largest value that the audit log keeps whole. Of a larger one it keeps the digest.
 	maxAudited = 64 << 10
 )
@@ -51,20 +49,12 @@ type Decision struct {
 // errLost says that the conditional update found the item already closed.
 var errLost = errors.New("the review item was closed meanwhile")
 
-// CheckReason refuses a reason that is too long to be one.
-func CheckReason(reason string) error {
-	if length := utf8.RuneCountInString(reason); length > maxReason {
-		return problem.New(problem.Invalid, "reason_too_long", "The reason has %d characters; the limit is %d.", length, maxReason)
-	}
-	return nil
-}
-
 // Decide checks a command's form, and that a reviewer gave it. payloads is read for the item's value.
 func (i *Item) Decide(by auth.Principal, at time.Time, c Command, payloads kernel.Payloads) (_ *Decision, err error) {
 	if err := by.Require(auth.Review); err != nil {
 		return nil, err
 	}
-	if err := CheckReason(c.Reason); err != nil {
+	if err := audit.CheckReason(c.Reason); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(options(&i.asked), func(o Option) bool { return o.Action == c.Action }) {

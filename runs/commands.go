@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/dizgin/dizgin/internal/audit"
@@ -22,7 +23,7 @@ func (s *Service) Cancel(ctx context.Context, who auth.Principal, id, reason str
 // only starts runs must not lift the bounds that it was given.
 func (s *Service) Resume(ctx context.Context, who auth.Principal, id, reason string, newLimits *limits.Limits) (Run, error) {
 	if newLimits != nil {
-		if err := who.Require(auth.Review); err != nil {
+		if err := cmp.Or(who.Require(auth.Review), newLimits.Check()); err != nil {
 			return Run{}, err
 		}
 	}

@@ -121,9 +121,6 @@ func (s *Service) expire(ctx context.Context, item *review.Item, now time.Time) 
 // FinishNow stops a task waiting for the records that nobody has decided yet. They are marked
 // unreviewed, and the run ends stopped, with its report.
 func (s *Service) FinishNow(ctx context.Context, who auth.Principal, id, reason string) (Run, error) {
-	if err := review.CheckReason(reason); err != nil {
-		return Run{}, err
-	}
 	command := &kernel.Command{By: who.Name, Note: reason}
 	return s.command(ctx, who, auth.Review, id, "run.finish_now", command, kernel.Input{FinishNow: command})
 }

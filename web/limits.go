@@ -48,7 +48,7 @@ func (s *site) showLimits(v *visit) error {
 			fmt.Fprintf(&block, "%s: %s\n", field[0], value)
 		}
 	}
-	if view.tried, err = backtest.ParseLimits("limits", []byte(block.String())); err == nil {
+	if view.tried, err = limits.Parse("limits", []byte(block.String())); err == nil {
 		view.History, err = s.Runs.Backtest(v.ctx, v.who, scope.Query, view.tried, limitsPageRuns)
 	}
 	if view.failure = v.refused(err); err != nil && view.failure == "" {

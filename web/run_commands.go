@@ -9,7 +9,6 @@ import (
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/web/ui"
 )
@@ -78,9 +77,8 @@ func raisedLimit(limit runLimit, value string) (*limits.Limits, error) {
 	if limit.key == "" || value == "" {
 		return nil, nil
 	}
-	var raised limits.Limits
-	_, err := yamlfile.Decode("limits", []byte(limit.key+": "+value), &raised)
-	if err != nil || strings.Trim(value, "0123456789.dhms") != "" || raised == (limits.Limits{}) {
+	raised, err := limits.Parse("limits", []byte(limit.key+": "+value))
+	if err != nil || strings.Trim(value, "0123456789.dhms") != "" {
 		return nil, problem.New(problem.Invalid, "invalid_limit",
 			"%q is no value for limits.%s. Write a number above zero with no separators, or for a deadline a time like 30m.", value, limit.key)
 	}

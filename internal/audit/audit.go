@@ -8,12 +8,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/problem"
 )
 
 // Entry is one command.
@@ -30,8 +32,21 @@ type Entry struct {
 
 const columns = `id, at, actor_id, actor_name, actor_role, tenant, action, subject, reason, policy, value_before, value_after`
 
+const maxReason = 2000
+
+// CheckReason refuses a reason that is too long to be one.
+func CheckReason(reason string) error {
+	if length := utf8.RuneCountInString(reason); length > maxReason {
+		return problem.New(problem.Invalid, "reason_too_long", "The reason has %d characters; the limit is %d.", length, maxReason)
+	}
+	return nil
+}
+
 // Record appends an entry in the command's own transaction.
 func Record(ctx context.Context, tx *db.Tx, e Entry) error {
+	if err := CheckReason(e.Reason); err != nil {
+		return err
+	}
 	id, err := uuid.NewV7() // sorts by time
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func (k *checker) server() {
 	}
 	k.positive("", reflect.ValueOf(*k.Config))
 	k.positive("gateway.", reflect.ValueOf(k.Gateway))
-	k.positive("gateway.limits.", reflect.ValueOf(k.Gateway.Limits))
+	k.errs = append(k.errs, k.Gateway.Limits.CheckIn(k.file, "gateway.limits.")...)
 }
 
 func (k *checker) database(getenv func(string) string) {

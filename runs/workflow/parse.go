@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/expr"
-	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/schema"
 	"github.com/dizgin/dizgin/internal/suggest"
 	"github.com/dizgin/dizgin/internal/yamlfile"
@@ -28,7 +26,6 @@ const (
 	maxAgentName = maxName - len("transfer_to_")
 
 	defaultRounds = 3
-	maxCostUSD    = 1e9
 )
 
 // Parse reads a workflow and checks all that needs no server. Its error has a line for each fault.
@@ -110,18 +107,7 @@ func (p *parser) within(path string, value, least, most int64) {
 }
 
 func (p *parser) checkLimits() {
-	for field, value := range reflect.ValueOf(p.Limits).Fields() {
-		path := "limits." + field.Tag.Get("yaml")
-		switch {
-		case !p.file.Has(path):
-		case value.CanInt() && value.Int() <= 0, value.CanFloat() && value.Float() < money.Micros(1).USD():
-			p.fail(path, "%s must be above zero; leave it out for the default", path)
-		case value.CanFloat() && value.Float() > maxCostUSD:
-			p.fail(path, "%s may be at most %.0f", path, maxCostUSD)
-		case strings.HasPrefix(path, "limits.repeated_") && value.Int() == 1:
-			p.fail(path, "%s: 1 would trip the first time, before anything is repeated; use 2 or more", path)
-		}
-	}
+	p.errs = append(p.errs, p.Limits.CheckIn(p.file, "limits.")...)
 	if p.file.Has("slo.p99") && p.SLO.P99 <= 0 {
 		p.fail("slo.p99", "slo.p99 must be above zero, such as 2m")
 	}

@@ -43,7 +43,7 @@ func TestEachFaultIsReportedOnceAtItsLine(t *testing.T) {
 	for _, c := range [][]string{
 		{"w:2: limits.steps must be above zero", "steps: 40", "steps: 0"},
 		{"w:2: limits.cost_usd must be above zero", "steps: 40", "cost_usd: -1"},
-		{"w:2: limits.repeated_action: 1 would trip", "steps: 40", "repeated_action: 1"},
+		{"w:2: limits.repeated_action of 1 would trip", "steps: 40", "repeated_action: 1"},
 		{"w:4: the reducer sum takes numbers", "initial: []", "initial: [], reducer: sum", "type: array}, s", "type: number}, s"},
 		{`w:9: the output schema of agent critic has no field "open"; did you mean "opens"?`, "{open:", "{opens:"},
 		{"w:10: agents.critic.output.properties.open.type: must be one of", "open: {type: array}", "open: {type: list}"},
