@@ -21,7 +21,7 @@ func (a *app) backtestStored(cmd *cobra.Command) func(context.Context, limits.Li
 	scope := costScopeFlags(cmd)
 	most := cmd.Flags().Int("runs", runs.DefaultBacktestRuns, "how many of the latest stored runs to try")
 	return func(ctx context.Context, tried limits.Limits) error {
-		api, err := a.connectFor(ctx, reading)
+		api, err := a.connect(ctx, reading)
 		if err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func (c *contest) hold(ctx context.Context, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.api, err = c.connectWorking(ctx); err != nil {
+	if c.api, err = c.connect(ctx, working); err != nil {
 		return err
 	}
 	for i, path := range paths {

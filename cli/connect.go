@@ -32,17 +32,8 @@ const (
 	working
 )
 
-// connect gives a client of the server at DIZGIN_URL, or else of a node on the config's database that spends nothing.
-func (a *app) connect(ctx context.Context) (*client.Client, error) {
-	return a.connectFor(ctx, deciding)
-}
-
-// connectWorking is connect for a command that waits for runs to be carried out.
-func (a *app) connectWorking(ctx context.Context) (*client.Client, error) {
-	return a.connectFor(ctx, working)
-}
-
-func (a *app) connectFor(ctx context.Context, d duty) (*client.Client, error) {
+// connect gives a client of the server at DIZGIN_URL, or else of a node with that duty on the config's database.
+func (a *app) connect(ctx context.Context, d duty) (*client.Client, error) {
 	if address := a.getenv(client.URLVariable); address != "" {
 		return client.New(address, a.getenv(client.KeyVariable))
 	}
@@ -121,7 +112,7 @@ func (a *app) getenvWith(variable, value string) func(string) string {
 // usingAPI makes a command's RunE from what it does with a client.
 func (a *app) usingAPI(d duty, do func(ctx context.Context, api *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		api, err := a.connectFor(cmd.Context(), d)
+		api, err := a.connect(cmd.Context(), d)
 		if err != nil {
 			return err
 		}

@@ -57,7 +57,7 @@ func (a *app) download(ctx context.Context, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and a backup never replaces a file. Choose another name.", path)
 	}
-	api, err := a.connect(ctx)
+	api, err := a.connect(ctx, reading)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (a *app) previewSwitchCommand() *cobra.Command {
 		}, &preview); err != nil {
 			return err
 		}
-		a.warnOfNames(preview.Warnings)
+		a.warn(preview.Warnings)
 		if preview.Maybe > 0 {
 			a.sayf("Other guarded runs, which are hit only if they make such a call: %d.", preview.Maybe)
 		}
@@ -82,12 +82,6 @@ func (a *app) previewSwitchCommand() *cobra.Command {
 		})
 	})
 	return cmd
-}
-
-func (a *app) warnOfNames(warnings []string) {
-	for _, warning := range warnings {
-		a.sayf("Warning: %s", warning)
-	}
 }
 
 func (a *app) setSwitchCommand(action killswitch.Action, short string) *cobra.Command {
@@ -102,7 +96,7 @@ func (a *app) setSwitchCommand(action killswitch.Action, short string) *cobra.Co
 		if err := api.Post(ctx, "/killswitches", order, &s); err != nil {
 			return err
 		}
-		a.warnOfNames(s.Warnings)
+		a.warn(s.Warnings)
 		return a.printf(s, "Kill switch %s is on: %s %s. Lift it with `dizgin kill lift %[1]s`.", s.ID, s.Action, s.Describe())
 	})
 	return cmd

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/dizgin/dizgin/internal/table"
@@ -27,29 +24,6 @@ func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "keep waiting while the run waits on a person")
 }
 
-// choice is a flag with a closed set of values.
-type choice struct {
-	value   string
-	allowed []string
-}
-
-func (c *choice) addFlag(cmd *cobra.Command, name, initial, usage string, allowed ...string) {
-	c.value, c.allowed = initial, allowed
-	cmd.Flags().Var(c, name, usage+": "+c.list())
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
-}
-
-func (c *choice) list() string   { return english.WordSeries(c.allowed, "or") }
-func (c *choice) String() string { return c.value }
-func (c *choice) Type() string   { return "string" }
-
-func (c *choice) Set(value string) error {
-	if c.value = value; !slices.Contains(c.allowed, value) {
-		return errors.New("write " + c.list())
-	}
-	return nil
-}
-
 // report prints what a run has to show. Unless it succeeded, the error says why and how to go on.
 func (a *app) report(run runs.Run, o outcomeOptions) error {
 	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
@@ -58,7 +32,7 @@ func (a *app) report(run runs.Run, o outcomeOptions) error {
 		unprinted = a.printOutput(run, o.format.value)
 	}
 	if run.Status == kernel.Succeeded {
-		a.sayf("Succeeded in %s: %s.", elapsed(run), spending(run.Usage))
+		a.sayf("Succeeded in %s: %s.", took(run.ElapsedMs), spending(run.Usage))
 		a.sayLaterTrace(run)
 		return unprinted
 	}
@@ -112,22 +86,4 @@ func (a *app) sayLaterTrace(run runs.Run) {
 	if a.local != nil {
 		a.sayf("The trace is kept: `dizgin serve` shows it at %s/runs/%s", a.servedAt, run.ID)
 	}
-}
-
-func spending(u kernel.Usage) string {
-	return fmt.Sprintf("%s, %s tokens, %s", count(u.Steps, "step"), humanize.Comma(u.Tokens()), u.Cost)
-}
-
-func count(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
-}
-
-func elapsed(run runs.Run) string { return took(run.ElapsedMs) }
-
-func took(ms int64) string {
-	d := time.Duration(ms) * time.Millisecond
-	if d > time.Second {
-		d = d.Round(100 * time.Millisecond)
-	}
-	return d.String()
 }

@@ -8,6 +8,11 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dizgin/dizgin/runs/kernel"
 )
 
 // cellWidth is the most characters that a cell of a table shows; --json has the rest.
@@ -78,4 +83,26 @@ func moment(t time.Time) string {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
+}
+
+func spending(u kernel.Usage) string {
+	return fmt.Sprintf("%s, %s tokens, %s", count(u.Steps, "step"), humanize.Comma(u.Tokens()), u.Cost)
+}
+
+func count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+func took(ms int64) string {
+	d := time.Duration(ms) * time.Millisecond
+	if d > time.Second {
+		d = d.Round(100 * time.Millisecond)
+	}
+	return d.String()
+}
+
+func (a *app) warn(warnings []string) {
+	for _, warning := range warnings {
+		a.sayf("Warning: %s", oneLine(warning))
+	}
 }

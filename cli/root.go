@@ -156,6 +156,15 @@ func section(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
+// withList gives a parent that lists by itself and through `list`, with those other subcommands.
+func withList(use, short string, list func() *cobra.Command, others ...*cobra.Command) *cobra.Command {
+	parent := list()
+	parent.Use, parent.Short = use, short
+	parent.AddCommand(list())
+	parent.AddCommand(others...)
+	return parent
+}
+
 // onExit adds a step that runs after the command, last first.
 func (a *app) onExit(step func()) { a.cleanups = append(a.cleanups, step) }
 

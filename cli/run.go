@@ -45,7 +45,7 @@ func (a *app) run(ctx context.Context, path, inputPath, tenant string, o outcome
 	if err != nil {
 		return err
 	}
-	api, err := a.connectWorking(ctx)
+	api, err := a.connect(ctx, working)
 	if err != nil {
 		return err
 	}
@@ -120,8 +120,4 @@ func (a *app) publish(ctx context.Context, api *client.Client, path string, w *w
 	query := url.Values{"activate": {strconv.FormatBool(activate)}, "file": {path}}
 	err = api.Do(ctx, client.Request{Method: http.MethodPost, Path: "/workflows", Query: query, Body: client.YAML(w.Source)}, &version)
 	return version, err
-}
-
-func yamlFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return []cobra.Completion{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
 }

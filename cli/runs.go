@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -19,15 +18,6 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
 )
-
-// withList gives a parent that lists by itself and through `list`, with those other subcommands.
-func withList(use, short string, list func() *cobra.Command, others ...*cobra.Command) *cobra.Command {
-	parent := list()
-	parent.Use, parent.Short = use, short
-	parent.AddCommand(list())
-	parent.AddCommand(others...)
-	return parent
-}
 
 func (a *app) runsCommand() *cobra.Command {
 	return withList("runs", "List, inspect, cancel and resume runs", a.listRuns,
@@ -83,7 +73,7 @@ func (a *app) showRun() *cobra.Command {
 			}
 			return a.printFields(r, "Run", r.ID, "Parent", r.Parent, "Workflow", r.Workflow, "Version", r.Version, "Tenant", r.Tenant,
 				"Status", string(r.Status), "Reason", r.Reason, "Why", r.Message, "Detail", r.Detail,
-				"Started", moment(r.CreatedAt), "Working time", elapsed(r), "Spent", spending(r.Usage), "Wasted", wasted,
+				"Started", moment(r.CreatedAt), "Working time", took(r.ElapsedMs), "Spent", spending(r.Usage), "Wasted", wasted,
 				"Failed children", strings.Join(r.FailedChildren, " "), "Output", output, "Trace", cmp.Or(a.servedAt, api.URL)+"/runs/"+r.ID)
 		}),
 	}
@@ -193,33 +183,4 @@ func numbersOrText(flags map[string]string) map[string]any {
 		}
 	}
 	return values
-}
-
-func reasonFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("reason", "", "why; kept in the audit log")
-}
-
-func (a *app) replayCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "replay RUN", Short: "Decide a run again from its record, calling nothing", Args: cobra.ExactArgs(1),
-		Long: "Decide a run again from its record, calling no model and no tool. Exits 1 at the first difference.",
-		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-			var replay runs.Replay
-			if err := api.Post(ctx, client.Path("/runs/%s/replay", args[0]), nil, &replay); err != nil {
-				return err
-			}
-			if replay.Identical {
-				return a.printf(replay, "Identical: %s", replay.Message)
-			}
-			var err error
-			if d := replay.Difference; d != nil {
-				recorded, _ := json.Marshal(d.Recorded) // Both have just been decoded from JSON.
-				replayed, _ := json.Marshal(d.Replayed)
-				err = a.printFields(replay, "Recorded", string(recorded), "Replayed", string(replayed))
-			} else if a.asJSON {
-				err = a.printJSON(replay)
-			}
-			return errors.Join(err, errors.New(replay.Message))
-		}),
-	}
 }

@@ -78,12 +78,6 @@ func (a *app) printVersion(v runs.Version) error {
 	return a.printf(v, "%s %s is stored. `dizgin workflows activate %[1]s %[2]s` sends new runs to it.", v.Name, v.Version)
 }
 
-func (a *app) warn(warnings []string) {
-	for _, warning := range warnings {
-		a.sayf("Warning: %s", oneLine(warning))
-	}
-}
-
 func (a *app) activateVersion() *cobra.Command {
 	cmd := &cobra.Command{Use: "activate NAME VERSION", Short: "Send new runs to a version; an older one is the rollback", Args: cobra.ExactArgs(2)}
 	reason := reasonFlag(cmd)

@@ -74,8 +74,7 @@ type Request struct {
 	Method, Path string
 	Query        url.Values
 	// Body is sent as JSON, unless it is YAML.
-	Body           any
-	IdempotencyKey string
+	Body any
 }
 
 // YAML is a body that is sent as it is.
@@ -145,9 +144,6 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 	request.Header.Set("Authorization", "Bearer "+c.key)
 	if r.Body != nil {
 		request.Header.Set("Content-Type", kind)
-	}
-	if r.IdempotencyKey != "" {
-		request.Header.Set("Idempotency-Key", r.IdempotencyKey)
 	}
 	return request, nil
 }

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -100,10 +101,7 @@ func (n *Network) UnmarshalText(text []byte) error {
 
 // Load reads the file at path. With no path it reads FileName if there is one, and else gives the defaults.
 func Load(path string, getenv func(string) string) (*Config, error) {
-	name := path
-	if name == "" {
-		name = FileName
-	}
+	name := cmp.Or(path, FileName)
 	text, err := os.ReadFile(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && path != "":
