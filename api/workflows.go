@@ -103,10 +103,10 @@ type diffInput struct {
 }
 
 type versionDiff struct {
-	From     string          `json:"from"`
-	To       string          `json:"to"`
-	Hunks    []workflow.Hunk `json:"hunks" nullable:"false" doc:"Stretches of changed lines, each with up to three unchanged ones on either side."`
-	Warnings []string        `json:"warnings,omitempty" doc:"What to know before to replaces from."`
+	From     string   `json:"from"`
+	To       string   `json:"to"`
+	Diff     string   `json:"diff" doc:"A unified diff; empty if the texts differ only in line ends or encoding."`
+	Warnings []string `json:"warnings,omitempty" doc:"What to know before to replaces from."`
 }
 
 func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (versionDiff, error) {
@@ -118,7 +118,7 @@ func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (vers
 	if err != nil {
 		return versionDiff{}, err
 	}
-	return versionDiff{from.Version, to.Version, append([]workflow.Hunk{}, workflow.Diff(from, to)...), workflow.ChangeWarnings(from, to)}, nil
+	return versionDiff{from.Version, to.Version, workflow.Diff(from, to), workflow.ChangeWarnings(from, to)}, nil
 }
 
 type activateRequest struct {

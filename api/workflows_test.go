@@ -25,7 +25,7 @@ func TestVersionsArePublishedComparedAndActivated(t *testing.T) {
 		require.Equal(t, changed, string(app.Do("GET", v1+"/workflows/talk/source?version="+second, nil).OK().Body))
 		require.Equal(t, talkWorkflow, app.Do("GET", v1+"/workflows/talk", nil).OK().JSON("source").String())
 		require.Contains(t, app.Do("GET", v1+"/workflows/talk/diagram", nil).OK().JSON("mermaid").String(), "speaker")
-		require.Contains(t, app.Do("GET", v1+"/workflows/talk/diff?to="+second, nil).OK().JSON(`hunks.0.#(op=="+").text`).String(), "briefly")
+		require.Contains(t, app.Do("GET", v1+"/workflows/talk/diff?to="+second, nil).OK().JSON("diff").String(), "briefly")
 
 		app.Do("POST", v1+"/workflows/talk/activate", map[string]string{"version": second}).OK()
 		require.Equal(t, []string{second}, pages(t, app.Client, "/workflows", "version"))

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -10,7 +10,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/client"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 func (a *app) workflowsCommand() *cobra.Command {
@@ -97,23 +96,16 @@ func (a *app) diffVersions() *cobra.Command {
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
 			query := url.Values{"to": args[len(args)-1:], "from": args[1 : len(args)-1]}
 			var diff struct {
-				From     string          `json:"from"`
-				To       string          `json:"to"`
-				Hunks    []workflow.Hunk `json:"hunks"`
-				Warnings []string        `json:"warnings,omitempty"`
+				From     string   `json:"from"`
+				To       string   `json:"to"`
+				Diff     string   `json:"diff"`
+				Warnings []string `json:"warnings,omitempty"`
 			}
 			if err := api.Get(ctx, client.Path("/workflows/%s/diff", args[0]), query, &diff); err != nil {
 				return err
 			}
 			a.warn(diff.Warnings)
-			lines := []string{"--- " + diff.From, "+++ " + diff.To}
-			for _, hunk := range diff.Hunks {
-				lines = append(lines, fmt.Sprintf("@@ line %d", max(hunk[0].Old, hunk[0].New)))
-				for _, line := range hunk {
-					lines = append(lines, line.Op+line.Text)
-				}
-			}
-			return a.printf(diff, "%s", strings.Join(lines, "\n"))
+			return a.printf(diff, "%s", cmp.Or(strings.TrimSuffix(diff.Diff, "\n"), "The lines are the same."))
 		}),
 	}
 }

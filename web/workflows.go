@@ -196,18 +196,6 @@ func (w workflowView) diagram() ui.Digraph {
 	return graph
 }
 
-// changes is the unified diff from the base, or "" if the texts differ only in line ends or encoding.
-func (w workflowView) changes() string {
-	var text strings.Builder
-	for _, hunk := range workflow.Diff(w.base, w.definition) {
-		fmt.Fprintf(&text, "@@ line %d\n", cmp.Or(hunk[0].New, hunk[0].Old))
-		for _, line := range hunk {
-			text.WriteString(line.Op + " " + line.Text + "\n")
-		}
-	}
-	return text.String()
-}
-
 func (w workflowView) fileHint() string {
 	hint := "JSON, or a table: CSV, TSV or JSON Lines."
 	if columns := w.definition.Columns(); len(columns) > 0 {

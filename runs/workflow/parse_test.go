@@ -141,9 +141,7 @@ func TestTwoVersions(t *testing.T) {
 
 	after := parse(t, cycle, "Help.", "Assist.", "steps: 40", "steps: 80")
 	require.Len(t, workflow.ChangeWarnings(before, after), 1)
-	hunks := workflow.Diff(before, after)
-	require.Len(t, hunks, 2)
-	require.Equal(t, workflow.Hunk{{Op: "-", Old: 2, Text: "limits: {steps: 40}"}, {Op: "+", New: 2, Text: "limits: {steps: 80}"}}, hunks[0][1:3])
+	require.Contains(t, workflow.Diff(before, after), "\n-limits: {steps: 40}\n+limits: {steps: 80}\n")
 }
 
 func TestMermaid(t *testing.T) {
