@@ -23,7 +23,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Long: "Validate workflows, and their models and tools too if there is a config. It needs no secret, opens no\n" +
 			"database and calls nothing. Exits 1 on a fault, or if the input cannot fit the workflow's limits.",
 	}
-	input := cmd.Flags().String("input", "", "check this input `file`, and estimate its shards and cost")
+	var input dataFile
+	input.addFlags(cmd, "input", "check this input `file`, and estimate its shards and cost")
 	diagram := cmd.Flags().Bool("diagram", false, "print the workflow as a Mermaid flowchart")
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
 		offered, err := a.loadCatalog()
@@ -35,7 +36,7 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		var faults []error
 		for _, path := range paths {
-			faults = append(faults, a.check(path, *input, *diagram, offered))
+			faults = append(faults, a.check(path, input, *diagram, offered))
 		}
 		return errors.Join(faults...)
 	}
@@ -49,7 +50,7 @@ type checked struct {
 	Diagram   string     `json:"diagram,omitempty"`
 }
 
-func (a *app) check(path, inputPath string, draw bool, offered *catalog) error {
+func (a *app) check(path string, data dataFile, draw bool, offered *catalog) error {
 	w, err := a.loadWorkflow(path)
 	if err == nil && offered != nil {
 		err = w.Check(offered)
@@ -59,13 +60,13 @@ func (a *app) check(path, inputPath string, draw bool, offered *catalog) error {
 	}
 	result := checked{Name: w.Name, Version: w.Version}
 	lines := []string{fmt.Sprintf("%s is valid: workflow %s, version %s.", path, w.Name, w.Version)}
-	if inputPath != "" {
-		input, err := a.readInput(w, inputPath)
+	if data.path != "" {
+		input, err := a.readInput(w, data)
 		if err != nil {
 			return err
 		}
 		if result.Estimates, err = estimates(w, input, offered); err != nil {
-			return fmt.Errorf("%s: %w", inputPath, err)
+			return fmt.Errorf("%s: %w", data.path, err)
 		}
 		if len(result.Estimates) == 0 {
 			lines = append(lines, "The input fits. No fan-out goes over it, so there is nothing to estimate.")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -22,7 +23,8 @@ import (
 // contest is one `dizgin compare`.
 type contest struct {
 	*app
-	tasksPath, tenant    string
+	tasks                dataFile
+	tenant               string
 	repeats, concurrency int
 	allowWrites          bool
 
@@ -43,7 +45,7 @@ func (a *app) compareCommand() *cobra.Command {
 		Example: "  dizgin compare single.yaml team.yaml --tasks tasks.jsonl --repeats 3",
 		RunE:    func(cmd *cobra.Command, paths []string) error { return c.hold(cmd.Context(), paths) },
 	}
-	cmd.Flags().StringVar(&c.tasksPath, "tasks", "", "a JSON, JSON Lines, CSV or TSV `file`")
+	c.tasks.addFlags(cmd, "tasks", "a JSON, JSON Lines, CSV or TSV `file`")
 	cmd.Flags().IntVar(&c.repeats, "repeats", 3, "how often each workflow runs each task")
 	cmd.Flags().IntVar(&c.concurrency, "concurrency", 4, "runs at once")
 	cmd.Flags().StringVar(&c.tenant, "tenant", "", "the tenant that pays (default: the key's own)")
@@ -91,7 +93,7 @@ func (c *contest) readTasks() ([]compare.Task, error) {
 	if c.repeats < 1 || c.concurrency < 1 {
 		return nil, errors.New("--repeats and --concurrency must be at least 1.")
 	}
-	text, name, err := c.readFile(c.tasksPath)
+	text, name, err := c.readData(c.tasks)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +115,9 @@ func (c *contest) readTasks() ([]compare.Task, error) {
 				return nil, fmt.Errorf("%s: task %d does not fit the input schema of %s: %w", name, i+1, w.Name, err)
 			}
 		}
+	}
+	if !slices.ContainsFunc(tasks, func(task compare.Task) bool { return task.Expected != nil }) {
+		c.sayf("%s has no `expected` or `expected.FIELD`, so accuracy is not measured, and all of each task is input.", name)
 	}
 	return tasks, nil
 }

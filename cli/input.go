@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/internal/plaintext"
 	"github.com/dizgin/dizgin/internal/suggest"
 	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs"
@@ -54,6 +57,21 @@ func (a *app) readFile(path string) (text []byte, name string, _ error) {
 	return text, name, err
 }
 
+// dataFile is the flags that name a file of input or tasks.
+type dataFile struct{ path, encoding string }
+
+func (f *dataFile) addFlags(cmd *cobra.Command, name, usage string) {
+	cmd.Flags().StringVar(&f.path, name, "", usage)
+	cmd.Flags().StringVar(&f.encoding, "encoding", "", "that file's `encoding` if it is not UTF-8, such as windows-1254")
+}
+
+func (a *app) readData(f dataFile) (text []byte, name string, err error) {
+	if text, name, err = a.readFile(f.path); err == nil {
+		text, err = plaintext.Convert(name, text, f.encoding)
+	}
+	return text, name, err
+}
+
 // loadWorkflow makes the checks that need no config.
 func (a *app) loadWorkflow(path string) (*workflow.Workflow, error) {
 	source, name, err := a.readFile(path)
@@ -64,8 +82,8 @@ func (a *app) loadWorkflow(path string) (*workflow.Workflow, error) {
 }
 
 // readInput gives a run's input as JSON that fits the workflow's schema. With no path it is {}, if that will do.
-func (a *app) readInput(w *workflow.Workflow, path string) ([]byte, error) {
-	if path == "" {
+func (a *app) readInput(w *workflow.Workflow, f dataFile) ([]byte, error) {
+	if f.path == "" {
 		if len(inputFanOuts(w)) > 0 {
 			return nil, fmt.Errorf("The workflow %s needs records. Give a table with --input FILE, or --input - for stdin.", w.Name)
 		}
@@ -74,7 +92,7 @@ func (a *app) readInput(w *workflow.Workflow, path string) ([]byte, error) {
 		}
 		return []byte("{}"), nil
 	}
-	text, name, err := a.readFile(path)
+	text, name, err := a.readData(f)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,8 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var input, tenant string
+	var input dataFile
+	var tenant string
 	var o outcomeOptions
 	cmd := &cobra.Command{
 		Use: "run WORKFLOW.yaml", Short: "Run a workflow and print its output", Args: cobra.ExactArgs(1), ValidArgsFunction: yamlFiles,
@@ -30,18 +31,18 @@ func (a *app) runCommand() *cobra.Command {
 		Example: "  dizgin run workflow.yaml --input tickets.csv --format csv > labelled.csv",
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], input, tenant, o) },
 	}
-	cmd.Flags().StringVar(&input, "input", "", "a JSON, CSV, TSV or JSON Lines `file`; - for stdin")
+	input.addFlags(cmd, "input", "a JSON, CSV, TSV or JSON Lines `file`; - for stdin")
 	cmd.Flags().StringVar(&tenant, "tenant", "", "the tenant that pays (default: the key's own)")
 	o.addFlags(cmd)
 	return cmd
 }
 
-func (a *app) run(ctx context.Context, path, inputPath, tenant string, o outcomeOptions) error {
+func (a *app) run(ctx context.Context, path string, data dataFile, tenant string, o outcomeOptions) error {
 	w, err := a.loadWorkflow(path)
 	if err != nil {
 		return err
 	}
-	input, err := a.readInput(w, inputPath)
+	input, err := a.readInput(w, data)
 	if err != nil {
 		return err
 	}

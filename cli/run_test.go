@@ -263,3 +263,14 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 		require.NotRegexp(t, `[\x00-\x08\x0b-\x1f\x7f-\x{9f}\x{202e}]`, strings.ReplaceAll(p.stdout+p.stderr, "\r\n", "\n"))
 	}
 }
+
+func TestATableInACodePageIsReadOnceItsEncodingIsNamed(t *testing.T) {
+	t.Parallel()
+	s := labelShell(t, labelWorkflow)
+	s.write("excel.csv", "id;text\r\n1;I\xfe\xfdl \xc7a\xf0r\xfd\r\n")
+	run := []string{"run", "workflow.yaml", "--input", "excel.csv"}
+	require.Regexp(t, `excel.csv:2: this is not UTF-8 .* --encoding`, s.exits(1, run...).stderr)
+	require.Contains(t, s.exits(1, append(run, "--encoding", "turkish")...).stderr, "such as windows-1254")
+	require.Contains(t, s.exits(1, append(run, "--encoding", "utf-8")...).stderr, "excel.csv:2: this is not utf-8")
+	require.Equal(t, "Işıl Çağrı", s.ok(append(run, "--encoding", "windows-1254")...).json("records.0.text").Str)
+}

@@ -101,16 +101,20 @@ func (e expectation) columns(header row) ([]column, error) {
 			return nil, fmt.Errorf("the workflow needs a column %q, and this header has %s; rename one, or add a header row", name, suggest.List(written))
 		}
 	}
-	if i := slices.IndexFunc(written, isFigure); i >= 0 && e.count(written) == 0 {
+	if i := slices.IndexFunc(written, func(name string) bool { return isFigure(name) && !isYear(name) }); i >= 0 && e.count(written) == 0 {
 		return nil, fmt.Errorf("%.64q looks like data, not a column's name; add a header row above it", written[i])
 	}
 	return columns, nil
 }
 
-// isFigure is true of amounts, dates and ids, and false of years, which do head columns.
-func isFigure(name string) bool {
-	year := len(name) == 4 && (strings.HasPrefix(name, "19") || strings.HasPrefix(name, "20"))
-	return strings.ContainsAny(name, digits) && strings.Trim(name, digits+".,-/: ") == "" && !year
+// isFigure is true of amounts, dates and ids.
+func isFigure(cell string) bool {
+	return strings.ContainsAny(cell, digits) && strings.Trim(cell, digits+".,-/: ") == ""
+}
+
+// isYear tells the figures that do head columns.
+func isYear(cell string) bool {
+	return len(cell) == 4 && (strings.HasPrefix(cell, "19") || strings.HasPrefix(cell, "20"))
 }
 
 func newColumn(name string, schema gjson.Result) column {

@@ -43,6 +43,10 @@ func (f file) readCSV(text []byte, want expectation) ([]byte, error) {
 	if s.columns, err = want.columns(s.header); err != nil {
 		return nil, f.errorf(s.header.line, "%v", err)
 	}
+	if s.units > 0 {
+		return nil, f.errorf(s.units, "this row has words where the others have figures, as a row of units or a second header does; "+
+			"remove it or, if it is a record, move it further down")
+	}
 	if s.columns[0].name == "" && s.header.filled == s.header.width-1 && !slices.Contains(s.header.cells, indexColumn) {
 		s.columns[0] = newColumn(indexColumn, want.schemas[indexColumn])
 		s.columns[0].optional = true

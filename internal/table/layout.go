@@ -16,6 +16,8 @@ type layout struct {
 	header    row
 	// doubtful is set when a neighbouring row could as well be the header.
 	doubtful bool
+	// units is the line below the header if that describes the columns, else 0.
+	units int
 	// score is compared from the left: expected columns found, more than one column, rows that fit, columns.
 	score [4]int
 }
@@ -54,6 +56,7 @@ func tryLayout(text []byte, separator rune, want expectation) layout {
 	}
 	l := layout{separator: separator, header: sample[at]}
 	l.doubtful = found == 0 && l.mayBeMisplaced(text, sample, at)
+	l.units = l.unitsLine(sample[at+1:])
 	fitting := 0
 	for _, r := range sample[at:] {
 		if l.fits(r) {
@@ -74,6 +77,33 @@ func (l layout) mayBeMisplaced(text []byte, sample []row, at int) bool {
 		return false
 	}
 	return bytes.Contains(text, []byte(l.header.cells[0]+string(l.separator)+" "))
+}
+
+// unitsLine finds a row of units, or a second header: a first row that has words wherever the others have figures.
+// One such cell beside other content is taken for a record's "n/a".
+func (l layout) unitsLine(rows []row) int {
+	if len(rows) < 3 || l.header.filled < 2 || slices.ContainsFunc(rows, func(r row) bool { return !l.fits(r) }) {
+		return 0
+	}
+	worded := 0
+	for column, cell := range rows[0].cells[:l.header.width] {
+		switch {
+		case cell == "" || !holdsFigures(rows[1:], column):
+		case isFigure(cell):
+			return 0
+		default:
+			worded++
+		}
+	}
+	if worded > 1 || worded == rows[0].filled {
+		return rows[0].line
+	}
+	return 0
+}
+
+func holdsFigures(rows []row, column int) bool {
+	return slices.ContainsFunc(rows, func(r row) bool { return r.cells[column] != "" }) &&
+		!slices.ContainsFunc(rows, func(r row) bool { return r.cells[column] != "" && !isFigure(r.cells[column]) })
 }
 
 func (l layout) fits(r row) bool { return r.width <= l.header.width && len(r.cells) >= l.header.width }

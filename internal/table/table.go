@@ -40,7 +40,8 @@ func Read(name string, data []byte, input json.RawMessage, wanted []string) ([]b
 	}
 	text, err := plaintext.Decode(name, data)
 	if err != nil {
-		return nil, err
+		return nil, problem.New(problem.Invalid, "invalid_encoding",
+			`%v (in Excel: Save As, "CSV UTF-8"), or name its encoding in the form or with --encoding: windows-1254 for Turkish, windows-1252 for Western European`, err)
 	}
 	start := bytes.TrimSpace(text)
 	records := gjson.GetBytes(input, "properties.records")

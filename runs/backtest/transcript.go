@@ -11,6 +11,7 @@ import (
 	"io"
 	"iter"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -124,6 +125,9 @@ type record struct {
 const shape = `each line must be one run, such as {"id": "a", "messages": [...]}`
 
 func parse(line []byte) (Transcript, error) {
+	if !utf8.Valid(line) {
+		return Transcript{}, errors.New("this is not UTF-8 text; save the file as UTF-8")
+	}
 	var r record
 	if err := json.Unmarshal(line, &r); err != nil {
 		if errors.Is(err, errAnthropicFormat) {

@@ -67,8 +67,9 @@ func TestRead(t *testing.T) {
 
 func TestBadInputNamesFileLineAndCause(t *testing.T) {
 	for line, cause := range map[string]string{
-		`{`:                               "not valid JSON",
-		`[{"messages":[]}]`:               "the line cannot be a JSON array; each line must be one run",
+		`{`:                 "not valid JSON",
+		`[{"messages":[]}]`: "the line cannot be a JSON array; each line must be one run",
+		"{\"id\":\"I\xfe\xfdl\",\"messages\":[]}": "this is not UTF-8",
 		`{"id":"a"}`:                      `no "messages"`,
 		`{"messages":"hello"}`:            "messages cannot be a JSON string",
 		`{"messages":[{"role":"robot"}]}`: `messages[0] has the role "robot"`,

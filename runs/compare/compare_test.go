@@ -18,6 +18,7 @@ func TestGrade(t *testing.T) {
 	}{
 		{`"Paris"`, `" paris "`, 1}, {`"Paris"`, `"Not Paris"`, 0}, {`"7"`, `{"total":7}`, 1}, {`"a"`, `{"label":"a","reason":"b"}`, 1},
 		{`"b"`, `{"label":"a","reason":"b"}`, 0}, {`{"a":[1,2]}`, `{"a":[1,2],"b":3}`, 1}, {`{"a":[1,2]}`, `{"a":[1,2,3]}`, 0}, {`{"a":null}`, ``, 0},
+		{`{"risklevel":"a"}`, `{"riskLevel":"a"}`, 1},
 		{`{"records":[{"id":"1","label":"a"},{"id":2,"label":"b"}]}`, `{"records":[{"id":2,"label":"x"},{"id":1,"label":"a"}]}`, 0.5},
 		{`{"records":[{"id":1,"expected":"a"},{"id":2,"expected":{"kind":"b"}}]}`, `{"records":[{"id":1,"label":"a"},{"id":2,"kind":"b"}]}`, 1},
 	} {
@@ -32,13 +33,14 @@ func TestEveryFormOfATasksFileKeepsTheAnswerOutOfTheInput(t *testing.T) {
 		"wrapped.jsonl": `{"input":{"n":1},"expected":{"label":"a"}}` + "\n" + `{"input":{"n":2}}`,
 		"bare.jsonl":    `{"n":1,"expected":{"label":"a"}}` + "\n" + `{"n":2}`,
 		"list.json":     `[{"input":{"n":1},"expected":{"label":"a"}},{"n":2}]`,
+		"capitals.csv":  "N,EXPECTED.Label\n1,a\n2,\n",
 		"table.csv":     "\ufeffn;expected.label\r\n1;a\r\n2;\r\n",
 	} {
 		tasks, err := compare.ReadTasks(name, []byte(text), w, nil)
 		require.NoError(t, err)
 		require.Equal(t, []compare.Task{{Input: []byte(`{"n":1}`), Expected: []byte(`{"label":"a"}`)}, {Input: []byte(`{"n":2}`)}}, tasks, name)
 	}
-	tasks, err := compare.ReadTasks("records.csv", []byte("key,text,expected\n007,x,a\n8,y,\n"), w, &workflow.FanOut{ID: "key"})
+	tasks, err := compare.ReadTasks("records.csv", []byte("Key,text,Expected\n007,x,a\n8,y,\n"), w, &workflow.FanOut{ID: "key"})
 	require.NoError(t, err)
 	require.Equal(t, []compare.Task{{
 		Input: []byte(`{"records":[{"key":"007","text":"x"},{"key":"8","text":"y"}]}`), Expected: []byte(`{"records":[{"id":"007","expected":"a"}]}`),

@@ -20,10 +20,13 @@ type Task struct{ Input, Expected json.RawMessage }
 // beside `expected` or `expected.FIELD`. If over fans out and the rows are plain records, they are one task together.
 func ReadTasks(name string, text []byte, w *workflow.Workflow, over *workflow.FanOut) ([]Task, error) {
 	schema := w.Input.JSON()
-	if over == nil && schema != nil {
+	var columns []string
+	if over != nil {
+		columns = over.Columns()
+	} else if schema != nil {
 		schema = fmt.Appendf(nil, `{"properties":{"records":{"items":%s}}}`, schema)
 	}
-	read, err := table.Read(name, text, schema, nil)
+	read, err := table.Read(name, text, schema, columns)
 	if err != nil {
 		return nil, err
 	}
@@ -55,9 +58,9 @@ func split(row gjson.Result) (task Task) {
 	}
 	var input, expected []string
 	for key, value := range row.ForEach {
-		field, isField := strings.CutPrefix(key.Str, "expected.")
+		field, isField := strings.CutPrefix(strings.ToLower(key.Str), "expected.")
 		switch blank := value.Type == gjson.Null || value.Raw == `""`; {
-		case key.Str != "expected" && !isField:
+		case field != "expected" && !isField:
 			input = append(input, key.Raw+":"+value.Raw)
 		case blank:
 		case isField:
@@ -126,6 +129,11 @@ func matches(want, got gjson.Result) bool {
 	switch {
 	case want.IsObject():
 		fields := got.Map()
+		for key, value := range got.ForEach {
+			if lower := strings.ToLower(key.Str); !fields[lower].Exists() {
+				fields[lower] = value // as split spells a column's name
+			}
+		}
 		for key, value := range want.ForEach {
 			if !matches(value, fields[key.Str]) {
 				return false

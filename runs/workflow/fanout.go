@@ -46,7 +46,8 @@ func (f *FanOut) adds(field string) bool {
 	return field == idField || field == reviewField || slices.Contains(f.answerFields, field)
 }
 
-func (f *FanOut) columns() []string {
+// Columns lists the fields that its records must have.
+func (f *FanOut) Columns() []string {
 	return slices.DeleteFunc(slices.Concat([]string{f.ID, f.ShardBy}, f.Fields, f.reviewed), func(name string) bool { return name == "" })
 }
 

@@ -49,7 +49,7 @@ func (f *FanOut) Plan(records []byte) (*Plan, error) {
 		return nil, fmt.Errorf("there are %d records, and a fan-out takes at most %d; split the input", count, MaxRecords)
 	}
 	p := &Plan{fan: f, records: make([]record, 0, count), index: make(map[string]int, count), byID: make([]int, 0, count)}
-	unseen := f.columns()
+	unseen := f.Columns()
 	var groups [][]int
 	groupOf := map[string]int{}
 	for _, value := range list.ForEach {

@@ -118,7 +118,7 @@ func (w *Workflow) Columns() []string {
 	var names []string
 	for _, step := range w.all {
 		if f := step.FanOut; f != nil && slices.Equal(slices.Concat(f.Over.References()...), []string{"input", "records"}) {
-			names = append(names, f.columns()...)
+			names = append(names, f.Columns()...)
 		}
 	}
 	return sortedSet(names)
