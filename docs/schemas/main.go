@@ -1,9 +1,11 @@
-// Command schemas writes the JSON Schemas from which editors complete Dizgin's YAML files.
+// Command schemas writes what is generated from the keys of Dizgin's YAML files: the JSON Schemas
+// from which editors complete them, and the reference page of the config.
 package main
 
 //go:generate go run .
 
 import (
+	"errors"
 	"log"
 	"os"
 
@@ -12,25 +14,20 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-type schemaFile struct {
-	name, title string
-	document    any
-}
-
-func schemaFiles() []schemaFile {
-	return []schemaFile{
-		{"workflow.json", "Dizgin workflow", workflow.Document{}},
-		{"config.json", "dizgin.yaml", config.Config{}},
-	}
+// generated gives each file's text by its path.
+func generated() (map[string][]byte, error) {
+	workflowSchema, workflowErr := yamlfile.JSONSchema("Dizgin workflow", workflow.Document{})
+	configSchema, configErr := yamlfile.JSONSchema(config.FileName, config.Config{})
+	return map[string][]byte{"workflow.json": workflowSchema, "config.json": configSchema, "../config.md": configPage()}, errors.Join(workflowErr, configErr)
 }
 
 func main() {
-	for _, file := range schemaFiles() {
-		text, err := yamlfile.JSONSchema(file.title, file.document)
-		if err == nil {
-			err = os.WriteFile(file.name, text, 0o644) //nolint:gosec // a public document
-		}
-		if err != nil {
+	files, err := generated()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for path, text := range files {
+		if err := os.WriteFile(path, text, 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
-func TestCommittedSchemasAreCurrent(t *testing.T) {
-	for _, file := range schemaFiles() {
-		want, err := yamlfile.JSONSchema(file.title, file.document)
+func TestCommittedFilesAreCurrent(t *testing.T) {
+	files, err := generated()
+	require.NoError(t, err)
+	for path, want := range files {
+		committed, err := os.ReadFile(path)
 		require.NoError(t, err)
-		committed, err := os.ReadFile(file.name)
-		require.NoError(t, err)
-		require.JSONEq(t, string(want), string(committed), "run go generate ./docs/schemas")
+		require.Equal(t, string(want), string(committed), "run go generate ./docs/schemas")
 	}
 }
 

@@ -13,35 +13,6 @@ import (
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 
-// field is a key of a struct, as its tags describe it.
-type field struct {
-	name, doc string
-	index     []int
-	kind      reflect.Type
-	enum      []string
-	required  bool
-}
-
-func fieldsOf(t reflect.Type) []field {
-	var fields []field
-	for f := range t.Fields() {
-		name, option, _ := strings.Cut(f.Tag.Get("yaml"), ",")
-		switch {
-		case option == "inline":
-			for _, inner := range fieldsOf(f.Type) {
-				inner.index = slices.Concat(f.Index, inner.index)
-				fields = append(fields, inner)
-			}
-		case name != "" && name != "-":
-			fields = append(fields, field{
-				name: name, doc: f.Tag.Get("doc"), index: f.Index, kind: f.Type, required: f.Tag.Get("required") == "true",
-				enum: strings.FieldsFunc(f.Tag.Get("enum"), func(r rune) bool { return r == ',' }),
-			})
-		}
-	}
-	return fields
-}
-
 // decoder goes on after a fault, so that one reading reports them all.
 type decoder struct {
 	file *File
@@ -93,10 +64,10 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value) {
 }
 
 func (d *decoder) structure(node *yaml.Node, into reflect.Value) {
-	fields := fieldsOf(into.Type())
+	fields := Fields(into.Type())
 	names := make([]string, len(fields))
 	for i, f := range fields {
-		names[i] = f.name
+		names[i] = f.Name
 	}
 	given := map[string]bool{}
 	for key, value := range pairs(node) {
@@ -108,15 +79,15 @@ func (d *decoder) structure(node *yaml.Node, into reflect.Value) {
 		}
 		given[key.Value] = !isNull(value)
 		d.within("."+key.Value, func() {
-			if enum := fields[i].enum; len(enum) > 0 && value.Kind == yaml.ScalarNode && !isNull(value) && !slices.Contains(enum, value.Value) {
+			if enum := fields[i].Enum; len(enum) > 0 && value.Kind == yaml.ScalarNode && !isNull(value) && !slices.Contains(enum, value.Value) {
 				d.fail(value, "cannot be %.64q%s", value.Value, suggest.Hint(value.Value, enum))
 			}
 			d.value(value, into.FieldByIndex(fields[i].index))
 		})
 	}
 	for _, f := range fields {
-		if f.required && !given[f.name] {
-			d.fail(node, "needs %q%s", f.name, strings.TrimSuffix(": "+f.doc, ": "))
+		if f.Required && !given[f.Name] {
+			d.fail(node, "needs %q%s", f.Name, strings.TrimSuffix(": "+f.Doc, ": "))
 		}
 	}
 }

@@ -62,16 +62,16 @@ func (g generator) structure(t reflect.Type) object {
 	g.open[t] = true
 	defer delete(g.open, t)
 	properties, required := object{}, []string{}
-	for _, f := range fieldsOf(t) {
-		property := g.describe(f.kind)
-		if f.doc != "" {
-			property["description"] = f.doc
+	for _, f := range Fields(t) {
+		property := g.describe(f.Type)
+		if f.Doc != "" {
+			property["description"] = f.Doc
 		}
-		if len(f.enum) > 0 {
-			property["enum"] = f.enum
+		if len(f.Enum) > 0 {
+			property["enum"] = f.Enum
 		}
-		if properties[f.name] = property; f.required {
-			required = append(required, f.name)
+		if properties[f.Name] = property; f.Required {
+			required = append(required, f.Name)
 		}
 	}
 	described := object{"type": "object", "properties": properties, "additionalProperties": false}

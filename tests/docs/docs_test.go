@@ -50,11 +50,28 @@ func commands(page string) (found [][]string) {
 	return found
 }
 
+// anchors are the names that a page's headings get on GitHub.
+func anchors(page string) (found []string) {
+	for _, match := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(match[1]), "")
+		found = append(found, strings.ReplaceAll(words, " ", "-"))
+	}
+	return found
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
-	for path, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
+	all := pages(t)
+	for path, page := range all {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(page, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			_, err := os.Stat(target)
 			require.NoError(t, err, path)
+			if link[2] != "" {
+				require.Contains(t, anchors(all[target]), link[2], "%s links to %s", path, target)
+			}
 		}
 	}
 }
