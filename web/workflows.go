@@ -9,6 +9,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/plaintext"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs"
@@ -95,7 +96,7 @@ type workflowView struct {
 }
 
 // startForm is what was sent to start a run, and why it was refused.
-type startForm struct{ tenant, input, failure string }
+type startForm struct{ tenant, input, encoding, failure string }
 
 func (s *site) showWorkflow(v *visit, version string, start startForm) (err error) {
 	name := v.param("name")
@@ -204,6 +205,13 @@ func (w workflowView) fileHint() string {
 	return hint
 }
 
+// fileEncodings are those in which Excel saves a plain CSV.
+var fileEncodings = []ui.Option{
+	{Label: "UTF-8 or UTF-16"}, {Value: "windows-1254", Label: "Turkish (windows-1254)"}, {Value: "windows-1252", Label: "Western European (windows-1252)"},
+	{Value: "windows-1250", Label: "Central European (windows-1250)"}, {Value: "windows-1251", Label: "Cyrillic (windows-1251)"},
+	{Value: "shift_jis", Label: "Japanese (shift_jis)"}, {Value: "gbk", Label: "Simplified Chinese (gbk)"},
+}
+
 func (s *site) activateVersion(v *visit) error {
 	form, err := v.form()
 	if err != nil {
@@ -224,6 +232,9 @@ func (s *site) startRun(v *visit) error {
 	form, file, err := v.formWithFile(runs.MaxInputBytes)
 	request := runs.StartRequest{Workflow: v.param("name"), Version: v.query("version"), Tenant: form.Get("tenant")}
 	if err == nil {
+		file.data, err = plaintext.Convert(file.name, file.data, form.Get("encoding"))
+	}
+	if err == nil {
 		request.Input, err = s.runInput(v, request, file, strings.TrimSpace(form.Get("input")))
 	}
 	var run runs.Run
@@ -231,7 +242,7 @@ func (s *site) startRun(v *visit) error {
 		run, err = s.Runs.Start(v.ctx, v.who, request)
 	}
 	if message := v.refused(err); message != "" {
-		return s.showWorkflow(v, request.Version, startForm{tenant: request.Tenant, input: form.Get("input"), failure: message})
+		return s.showWorkflow(v, request.Version, startForm{tenant: request.Tenant, input: form.Get("input"), encoding: form.Get("encoding"), failure: message})
 	} else if err != nil {
 		return err
 	}

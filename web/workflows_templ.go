@@ -608,7 +608,7 @@ func workflowTab(w workflowView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = ui.Diff(ui.Snippet{Title: w.base.Version + " → " + w.Version.Version, Text: cmp.Or(w.changes(), " The lines are the same.")}).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = ui.Diff(ui.Snippet{Title: w.base.Version + " → " + w.Version.Version, Text: cmp.Or(workflow.Diff(w.base, w.definition), " The lines are the same.")}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -901,6 +901,10 @@ func startDialog(w workflowView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			templ_7745c5c3_Err = ui.Input(ui.Field{Label: "Input file", Name: "file", Type: "file", Hint: w.fileHint()}).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
+			templ_7745c5c3_Err = ui.Select(ui.Field{Label: "Its encoding", Name: "encoding", Value: w.start.encoding}, fileEncodings).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
