@@ -42,7 +42,11 @@ func (a *app) readLimits(path string) (limits.Limits, error) {
 	if err != nil {
 		return limits.Limits{}, err
 	}
-	return limits.Parse(name, text)
+	tried, err := limits.Parse(name, text)
+	if err == nil && tried == (limits.Limits{}) {
+		a.sayf("%s sets no limit.", name)
+	}
+	return tried, err
 }
 
 func (a *app) backtestFiles(ctx context.Context, paths []string, tried limits.Limits) error {
@@ -54,16 +58,21 @@ func (a *app) backtestFiles(ctx context.Context, paths []string, tried limits.Li
 			return err
 		}
 		defer file.Close()
+		empty := true
 		for transcript, err := range backtest.Read(name, file) {
 			if err := errors.Join(err, ctx.Err()); err != nil {
 				return err
 			}
+			empty = false
 			result := backtest.Try(transcript, tried, rates)
 			if !a.asJSON {
 				summary.Add(result)
 			} else if err := lines.Encode(result); err != nil {
 				return err
 			}
+		}
+		if empty {
+			a.sayf("%s holds no transcript.", name)
 		}
 		return nil
 	}

@@ -92,6 +92,8 @@ func TestBacktestOfTranscripts(t *testing.T) {
 		s.write("limits.yaml", limits)
 		require.Equal(t, `["step_limit","step_limit"]`, s.ok("backtest", "runs.jsonl", "--limits", "limits.yaml", "--json").json("..#.reason").Raw)
 	}
+	s.write("empty", "")
+	require.Equal(t, "empty sets no limit.\nempty holds no transcript.\n", s.ok("backtest", "empty", "--limits", "empty").stderr)
 	s.write("limits.yaml", "\nsteps: 0")
 	require.Contains(t, s.exits(1, "backtest", "runs.jsonl", "--limits", "limits.yaml").stderr, "limits.yaml:2: ")
 	s.stdin = transcript("fine", 1) + "{broken\n"

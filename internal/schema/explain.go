@@ -140,7 +140,8 @@ func describe(fault jsonschema.ErrorKind) string {
 	case *kind.Pattern:
 		return fmt.Sprintf("must match %q", k.Want)
 	case *kind.Format:
-		return "must be a valid " + k.Want
+		examples := map[string]string{"date": ", such as 2027-01-31", "time": ", such as 09:30:00Z", "date-time": ", such as 2027-01-31T09:30:00Z"}
+		return "must be a valid " + k.Want + examples[k.Want]
 	case *kind.Minimum:
 		return "must be at least " + decimal(k.Want)
 	case *kind.Maximum:

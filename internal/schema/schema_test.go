@@ -17,7 +17,7 @@ func TestCheckSaysWhatToMend(t *testing.T) {
 	require.NoError(t, s.Check([]byte(`{"label":"a","n":[1],"day":"2027-01-02"}`)))
 	for value, want := range map[string]string{
 		`{"z":1,"y":2}`:                          `lacks "label"; may not have "y", "z"`,
-		`{"label":"secret","day":"secret"}`:      `day: must be a valid date; label: must be one of ["a","b"]`,
+		`{"label":"secret","day":"secret"}`:      `day: must be a valid date, such as 2027-01-31; label: must be one of ["a","b"]`,
 		`{"label":"a","n":[1,9007199254740993]}`: "n[1]: must be at most 9007199254740992",
 		`{"label":"a","label":"c"}`:              `the key "label" stands twice in one object`,
 		`{"label":"a"} and so on`:                "not valid JSON: text follows the value",

@@ -119,6 +119,10 @@ func TestCSVKeepsTextAsText(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "\ufeffid,n,t,'+more\r\n007,-1.50,'=1+1,\r\n-5,,' @x,\"[1,2]\"\r\n", string(got))
 
+	got, err = table.CSV([]byte(`[{"a":1,"c":3},{"a":1,"b":2,"c":3}]`))
+	require.NoError(t, err)
+	require.Equal(t, "\ufeffa,b,c\r\n1,,3\r\n1,2,3\r\n", string(got))
+
 	got, err = table.CSV([]byte(want))
 	require.NoError(t, err)
 	back, err := table.Read("report.csv", got, nil, nil)

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,7 +55,7 @@ func looksLikeFormula(cell string) bool {
 	return strings.IndexAny(strings.TrimSpace(cell), "=+-@＝＋－＠") == 0 && !jsontext.Value(cell).IsValid()
 }
 
-// CSV turns {"records":[...]}, or a list of objects, into a table with a column for every field, in order of appearance.
+// CSV turns {"records":[...]}, or a list of objects, into a table with a column for every field, in the records' order.
 // Nested values are written as JSON.
 func CSV(records []byte) ([]byte, error) {
 	list := gjson.ParseBytes(records)
@@ -91,13 +92,18 @@ func headerOf(list gjson.Result) (header []string, position map[string]int, err 
 		if !record.IsObject() {
 			return nil, nil, fmt.Errorf("record %d is not an object", i.Int()+1)
 		}
+		next := 0
 		for key := range record.ForEach {
+			// A field that the first records lack still goes after its neighbour, not last.
 			if _, known := position[key.Str]; !known {
-				position[key.Str], header = len(header), append(header, key.Str)
+				if header = slices.Insert(header, next, key.Str); len(header) > MaxColumns {
+					return nil, nil, fmt.Errorf("its records have more than %d different fields", MaxColumns)
+				}
+				for at := next; at < len(header); at++ {
+					position[header[at]] = at
+				}
 			}
-		}
-		if len(header) > MaxColumns {
-			return nil, nil, fmt.Errorf("its records have more than %d different fields", MaxColumns)
+			next = max(next, position[key.Str]+1)
 		}
 	}
 	return header, position, nil

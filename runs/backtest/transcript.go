@@ -142,7 +142,7 @@ func parse(line []byte) (Transcript, error) {
 		return Transcript{}, errors.New(`no "messages"; ` + shape)
 	}
 	t := Transcript{
-		Labels:   Labels{ID: string(r.ID), Source: r.Source, Succeeded: r.Outcome == "success" || r.Outcome == "succeeded", Loop: r.Loop},
+		Labels:   Labels{ID: string(r.ID), Source: r.Source, Succeeded: strings.EqualFold(r.Outcome, "success") || strings.EqualFold(r.Outcome, "succeeded"), Loop: r.Loop},
 		Messages: make([]chat.Message, len(r.Messages)),
 	}
 	for i, m := range r.Messages {

@@ -18,6 +18,7 @@ func TestGrade(t *testing.T) {
 	}{
 		{`"Paris"`, `" paris "`, 1}, {`"Paris"`, `"Not Paris"`, 0}, {`"7"`, `{"total":7}`, 1}, {`"a"`, `{"label":"a","reason":"b"}`, 1},
 		{`"b"`, `{"label":"a","reason":"b"}`, 0}, {`{"a":[1,2]}`, `{"a":[1,2],"b":3}`, 1}, {`{"a":[1,2]}`, `{"a":[1,2,3]}`, 0}, {`{"a":null}`, ``, 0},
+		{`"o\u0308deme"`, `"ödeme"`, 1}, {`"KAYIP"`, `"kayıp"`, 1}, {`"1,50"`, `1.5`, 1}, {`"1,6"`, `1.5`, 0},
 		{`{"risklevel":"a"}`, `{"riskLevel":"a"}`, 1},
 		{`{"records":[{"id":"1","label":"a"},{"id":2,"label":"b"}]}`, `{"records":[{"id":2,"label":"x"},{"id":1,"label":"a"}]}`, 0.5},
 		{`{"records":[{"id":1,"expected":"a"},{"id":2,"expected":{"kind":"b"}}]}`, `{"records":[{"id":1,"label":"a"},{"id":2,"kind":"b"}]}`, 1},
@@ -31,6 +32,7 @@ func TestEveryFormOfATasksFileKeepsTheAnswerOutOfTheInput(t *testing.T) {
 	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"wrapped.jsonl": `{"input":{"n":1},"expected":{"label":"a"}}` + "\n" + `{"input":{"n":2}}`,
+		"named.jsonl":   `{"id":"a","input":{"n":1},"expected":{"label":"a"}}` + "\n" + `{"id":"b","input":{"n":2}}`,
 		"bare.jsonl":    `{"n":1,"expected":{"label":"a"}}` + "\n" + `{"n":2}`,
 		"list.json":     `[{"input":{"n":1},"expected":{"label":"a"}},{"n":2}]`,
 		"capitals.csv":  "N,EXPECTED.Label\n1,a\n2,\n",

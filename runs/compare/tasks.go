@@ -44,7 +44,9 @@ func ReadTasks(name string, text []byte, w *workflow.Workflow, over *workflow.Fa
 	tasks := make([]Task, len(rows))
 	for i, row := range rows {
 		tasks[i] = split(row)
-		if fields := gjson.ParseBytes(tasks[i].Input).Map(); len(fields) == 1 && fields["input"].Type == gjson.JSON {
+		// Beside `input`, an id or a note describes the task, unless the workflow's own input has a field of that name.
+		fields := gjson.ParseBytes(tasks[i].Input).Map()
+		if fields["input"].Type == gjson.JSON && (len(fields) == 1 || !gjson.GetBytes(w.Input.JSON(), "properties.input").Exists()) {
 			tasks[i].Input = json.RawMessage(fields["input"].Raw)
 		}
 	}
@@ -95,67 +97,4 @@ func recordsTask(rows []gjson.Result, idColumn string) Task {
 		task.Expected = joined(`{"records":[`, answers, "]}")
 	}
 	return task
-}
-
-// Grade scores an output from 0 to 1. Expected records score their share, matched by id. Anything else is right or wrong.
-func Grade(expected, output []byte) float64 {
-	want, got := gjson.ParseBytes(expected), gjson.ParseBytes(output)
-	records := want.Get("records").Array()
-	if len(records) == 0 || !records[0].Get("id").Exists() {
-		if matches(want, got) {
-			return 1
-		}
-		return 0
-	}
-	byID, right := map[string]gjson.Result{}, 0
-	for _, record := range got.Get("records").ForEach {
-		byID[record.Get("id").String()] = record
-	}
-	for _, record := range records {
-		answer, found := byID[record.Get("id").String()]
-		if inner := record.Get("expected"); inner.Exists() {
-			record = inner
-		}
-		if found && matches(record, answer) {
-			right++
-		}
-	}
-	return float64(right) / float64(len(records))
-}
-
-// matches ignores the fields that want does not name, and case and outer spaces. A table's cells are text, so "7" matches 7.
-// A plain value matches an object's `label` or `answer`, or its only field.
-func matches(want, got gjson.Result) bool {
-	switch {
-	case want.IsObject():
-		fields := got.Map()
-		for key, value := range got.ForEach {
-			if lower := strings.ToLower(key.Str); !fields[lower].Exists() {
-				fields[lower] = value // as split spells a column's name
-			}
-		}
-		for key, value := range want.ForEach {
-			if !matches(value, fields[key.Str]) {
-				return false
-			}
-		}
-		return got.IsObject()
-	case want.IsArray():
-		wanted, given := want.Array(), got.Array()
-		for i := range min(len(wanted), len(given)) {
-			if !matches(wanted[i], given[i]) {
-				return false
-			}
-		}
-		return got.IsArray() && len(wanted) == len(given)
-	case got.IsObject():
-		fields := got.Map()
-		for name, value := range fields {
-			if (len(fields) == 1 || name == "label" || name == "answer") && matches(want, value) {
-				return true
-			}
-		}
-		return false
-	}
-	return got.Exists() && strings.EqualFold(strings.TrimSpace(want.String()), strings.TrimSpace(got.String()))
 }
