@@ -39,7 +39,7 @@ func (a *app) initCommand() *cobra.Command {
 	baseURL := cmd.Flags().String("base-url", "", "the `address` of an OpenAI-compatible server to use instead")
 	model := cmd.Flags().String("model", "", "the model's `name` at the provider (default: a small one)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		s, err := chooseStarter(a.getenv, *baseURL, *model)
+		s, err := a.chooseStarter(*baseURL, *model)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (a *app) initCommand() *cobra.Command {
 	return cmd
 }
 
-func chooseStarter(getenv func(string) string, baseURL, model string) (starter, error) {
+func (a *app) chooseStarter(baseURL, model string) (starter, error) {
 	// In order of preference, each with a small model that the built-in table prices.
 	usual := [][2]string{
 		{"openai", "gpt-5-mini"}, {"anthropic", "claude-haiku-4-5"}, {"gemini", "gemini-2.5-flash"}, {"openrouter", "openai/gpt-5-mini"},
@@ -56,7 +56,11 @@ func chooseStarter(getenv func(string) string, baseURL, model string) (starter, 
 		{"together", "openai/gpt-oss-120b"}, {"fireworks", "accounts/fireworks/models/gpt-oss-120b"}, {"cerebras", "gpt-oss-120b"},
 	}
 	s := starter{Config: provider.Config{API: provider.OpenAI, BaseURL: "https://api.openai.com/v1", APIKeyEnv: "OPENAI_API_KEY"}, Model: usual[0][1]}
-	found := provider.FromEnv(getenv)
+	found := provider.FromEnv(a.getenv)
+	if len(found) == 0 {
+		// A key that is set later belongs to the OPENAI_BASE_URL that is set now, and must not go to OpenAI.
+		found = provider.FromEnv(a.getenvWith(s.APIKeyEnv, "to come"))
+	}
 	for _, candidate := range usual {
 		if c, ok := found[candidate[0]]; ok {
 			s.Config, s.Model = c, candidate[1]

@@ -64,6 +64,9 @@ func TestInitPicksAPricedModelOfTheProviderWhoseKeyIsSet(t *testing.T) {
 	t.Parallel()
 	s := newShell(t, apptest.Options{})
 	require.Contains(t, s.elsewhere().ok("init").stdout, "export OPENAI_API_KEY=")
+	proxied := s.elsewhere().with("OPENAI_BASE_URL=" + s.Provider.URL + "/v1")
+	proxied.ok("init")
+	require.Contains(t, proxied.read("dizgin.yaml"), s.Provider.URL, "the key is for that address")
 	for _, name := range strings.Fields("OPENAI ANTHROPIC GEMINI OPENROUTER GROQ MISTRAL DEEPSEEK XAI TOGETHER FIREWORKS CEREBRAS") {
 		fresh := s.elsewhere().with(name + "_API_KEY=a-secret")
 		require.NotContains(t, fresh.ok("init").stdout, "First put this right", name)

@@ -73,6 +73,11 @@ func (a *app) nextStep(run runs.Run) string {
 			"To decide in the browser instead: `dizgin runs wait %[1]s --wait`.", run.Task)
 	case run.Reason == kernel.ReasonExpression || run.Reason == kernel.ReasonInvalidInput:
 		return "Correct the workflow or its --input, and run it again."
+	case run.Reason == kernel.ReasonMergeMismatch:
+		return fmt.Sprintf("Lower the fan-out's `batch` or use a stronger model, and run it again. `dizgin runs resume %s` tries only the unfinished shards, as they are.", run.Task)
+	case run.Reason == kernel.ReasonModelFailed:
+		return fmt.Sprintf("Once the provider or its entry in the config is put right, `dizgin runs resume %s` goes on and keeps finished work.\n"+
+			"For another model, change the workflow and run it again.", run.Task)
 	case run.Status == kernel.Stopped:
 		return fmt.Sprintf("`dizgin runs events %s` shows each step. `dizgin runs resume %[1]s` goes on from here; --limit NAME=VALUE raises a limit.", run.Task)
 	case run.Status == kernel.Failed:

@@ -24,7 +24,7 @@ func (a *app) runCommand() *cobra.Command {
 	var tenant string
 	var o outcomeOptions
 	cmd := &cobra.Command{
-		Use: "run WORKFLOW.yaml", Short: "Run a workflow and print its output", Args: cobra.ExactArgs(1), ValidArgsFunction: yamlFiles,
+		Use: "run WORKFLOW.yaml [--input FILE]", Short: "Run a workflow and print its output", Args: cobra.ExactArgs(1), ValidArgsFunction: yamlFiles,
 		Long: "Run that text without making it the active version, on the server at DIZGIN_URL or else in this process.\n" +
 			"Progress goes to stderr and the output to stdout. Ctrl-C cancels the run.\n\n" +
 			"Exit status: 0 succeeded, 1 stopped or failed, 3 waiting on a person, 130 interrupted.",

@@ -98,7 +98,7 @@ func (e expectation) columns(header row) ([]column, error) {
 	}
 	for _, name := range e.required {
 		if _, found := position[name]; !found {
-			return nil, fmt.Errorf("the workflow needs a column %q, and this header has %s; rename one, or add a header row", name, suggest.List(written))
+			return nil, fmt.Errorf("the workflow needs a column %q, and this header has %s; rename one, change the name in the workflow, or add a header row", name, suggest.List(written))
 		}
 	}
 	if i := slices.IndexFunc(written, func(name string) bool { return isFigure(name) && !isYear(name) }); i >= 0 && e.count(written) == 0 {
