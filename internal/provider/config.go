@@ -60,6 +60,8 @@ func (c Config) Check() (key string, err error) {
 		return "", errors.New("base_url is missing; give one such as https://api.openai.com/v1 or https://api.anthropic.com")
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return "base_url", errors.New("base_url must be an address that starts with https:// or http://")
+	case strings.HasSuffix(address.Path, "/chat/completions") || strings.HasSuffix(address.Path, "/v1/messages"):
+		return "base_url", errors.New("base_url names an endpoint; take /chat/completions or /v1/messages off its end")
 	case address.User != nil:
 		return "base_url", errors.New("base_url must not hold a password; put the key in a variable and name that in api_key_env")
 	case c.APIKeyEnv != "" && !variableName.MatchString(c.APIKeyEnv):

@@ -60,7 +60,7 @@ func (s *Set) Send(ctx context.Context, providerName string, call Call) (*http.R
 		return nil, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
 	}
 	if p.APIKeyEnv != "" && p.key == "" {
-		return nil, p.fault(fault.Fault{Code: fault.Rejected}, "has no key: set %s for the server and restart it", p.APIKeyEnv)
+		return nil, p.fault(fault.Fault{Code: fault.Rejected}, "has no key: set %s, and start Dizgin again", p.APIKeyEnv)
 	}
 	transport := s.transport
 	if p.hangsUp.Load() {
@@ -208,5 +208,5 @@ func (x *exchange) classify(err error) *fault.Fault {
 		return p.fault(f, "dropped the connection: %v", err)
 	}
 	f.Code = fault.Unreachable
-	return p.fault(f, "cannot be reached at %s: %v", p.root.Host, err)
+	return p.fault(f, "cannot be reached at %s (check that it runs, and its base_url): %v", p.root.Host, err)
 }
