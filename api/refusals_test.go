@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/door"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/tests/apptest"
@@ -102,6 +103,26 @@ func TestOverloadSaysWhenToTryAgain(t *testing.T) {
 	held.pass(1)
 	finish(app.Client, first)
 	apptest.Eventually(t, "there is room", func() bool { return app.Do("POST", v1+"/runs", `{"workflow": "held"}`).Status == 200 })
+}
+
+func TestATenantThatFloodsLeavesRoomForAnother(t *testing.T) {
+	app, held := startApp(t, "max_open_runs: 10")
+	app.Publish(heldWorkflow(1))
+	flooder, ids := app.As(auth.Runner, "acme"), []string{}
+	for range 9 {
+		ids = append(ids, start(flooder, "held", `{}`))
+	}
+	requireProblem(t, flooder.Do("POST", v1+"/runs", `{"workflow": "held"}`), 429, "too_many_runs")
+	require.Equal(t, 429, flooder.Do("POST", v1+"/guarded-runs", `{"name": "one more"}`).Status)
+	ids = append(ids, start(app.Client, "held", `{}`))
+	held.pass(len(ids))
+	for _, id := range ids {
+		finish(app.Client, id)
+	}
+	apptest.Eventually(t, "nothing is at work", func() bool { return app.Runs.AtWork() == 0 })
+	for range 9 {
+		start(flooder, "held", `{}`)
+	}
 }
 
 func TestADrainingNodeIsHealthyButNotReady(t *testing.T) {

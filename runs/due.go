@@ -33,19 +33,6 @@ func (s *Service) Due(ctx context.Context, limit int) ([]string, error) {
 	return due, nil
 }
 
-// AtWork is how many tasks have a call or a decision under way on this node.
-func (s *Service) AtWork() int { return s.live.count() }
-
-// CountQueued notes how many runs wait for a node to take them up, since max_open_runs bounds those too.
-func (s *Service) CountQueued(ctx context.Context) error {
-	var queued int64
-	err := s.DB.QueryRow(ctx, `SELECT count(*) FROM runs`+s.DB.IndexedBy("runs_by_status")+` WHERE root_id = '' AND status = 'queued'`).Scan(&queued)
-	if err == nil {
-		s.queued.Store(queued)
-	}
-	return err
-}
-
 // IsOver reports whether a task has ended.
 func (s *Service) IsOver(ctx context.Context, task string) (bool, error) {
 	var status kernel.Status

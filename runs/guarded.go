@@ -44,7 +44,7 @@ func (s *Service) applyGuarded(ctx context.Context, c Caller, change Change) (*C
 	if change.Task != "" {
 		return s.Apply(ctx, change)
 	}
-	if err := s.Admitting(); err != nil {
+	if err := s.Admitting(c.Tenant); err != nil {
 		return nil, err
 	}
 	gateway := s.Config.Gateway

@@ -100,7 +100,7 @@ func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
 // for that long on a person or a switch. admitted runs before anything else can happen to the run, and must not block.
 func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time.Duration, admitted func(*Commit, kernel.Call)) (Pass, error) {
 	if !s.DB.Healthy() {
-		return Pass{}, s.Admitting()
+		return Pass{}, errNoDatabase()
 	}
 	var pass Pass
 	change := Change{

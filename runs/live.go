@@ -28,11 +28,15 @@ type liveTask struct {
 	payloads         *payloads
 	// busy is set while a result is expected from this node. Otherwise the task holds no memory.
 	busy bool
+	// counted is set while liveTasks.busy includes it, under that tenant.
+	counted bool
+	tenant  string
 }
 
 type liveTasks struct {
 	mu   sync.Mutex
 	byID map[string]*liveTask
+	busy census
 }
 
 func (l *liveTasks) acquire(id string) *liveTask {
@@ -52,6 +56,12 @@ func (l *liveTasks) acquire(id string) *liveTask {
 }
 
 func (l *liveTasks) release(live *liveTask) {
+	if live.busy && !live.counted {
+		l.busy.add(live.tenant, 1)
+	} else if live.counted && !live.busy {
+		l.busy.add(live.tenant, -1)
+	}
+	live.counted = live.busy
 	l.mu.Lock()
 	if live.users--; live.users == 0 && !live.busy {
 		delete(l.byID, live.id)
@@ -101,7 +111,7 @@ func (l *liveTask) forget() { l.task, l.state, l.busy = nil, nil, false }
 
 func (l *liveTask) committed(c *Commit) {
 	l.state, l.version, l.lastSeq, l.owner, l.wakeAt = c.state, c.StateVersion, c.LastSeq, c.owner, c.WakeAt
-	l.tally = c.tally
+	l.tally, l.tenant = c.tally, c.Tenant
 	l.payloads.stored()
 	l.busy = false
 	for _, op := range l.task.OpenCalls() {

@@ -105,7 +105,7 @@ func (s *Service) countRoots(ctx context.Context, tenant string, status kernel.S
 	return Tally{min(t.Count, mostCounted), t.Count > mostCounted}, err
 }
 
-// waits reads the index of waiting runs and no row. max_open_runs bounds that index.
+// waits reads the index of waiting runs and no row.
 func (s *Service) waits(ctx context.Context, tenant string) ([]Wait, error) {
 	q := rootsOf(tenant, "waits_on <> ''")
 	waits, err := db.All(ctx, s.DB, func(row db.Scanner) (w Wait, err error) {

@@ -55,7 +55,7 @@ type Service struct {
 	wakeWaiters chan chan struct{}
 	draining    atomic.Bool
 	// queued is the runs that no node had taken up at the last count, and those that this node has added since.
-	queued atomic.Int64
+	queued census
 }
 
 // cachedVersions is how many compiled workflow versions stay in memory.

@@ -44,7 +44,7 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
 		return run, err
 	}
-	if err := s.Admitting(); err != nil {
+	if err := s.Admitting(tenant); err != nil {
 		return Run{}, err
 	}
 	definition, err := s.resolve(ctx, request.Workflow, request.Version)
@@ -74,7 +74,7 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	}
 	run := commit.Root
 	if run.Status == kernel.Queued && s.DB.Shared() {
-		s.queued.Add(1)
+		s.queued.add(tenant, 1)
 	}
 	run.Name, run.StartedBy = request.IdempotencyKey, who.ID
 	return run, nil
@@ -94,17 +94,6 @@ func (s *Service) TenantFor(who auth.Principal, asked string) (string, error) {
 		return "", problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under tenants: in dizgin.yaml.", tenant)
 	}
 	return tenant, nil
-}
-
-// Admitting says why this node takes no new run now, if it does not.
-func (s *Service) Admitting() error {
-	if !s.DB.Healthy() {
-		return problem.New(problem.Unavailable, "database_unavailable", "The database is not taking writes, so nothing new is started. Try again shortly.")
-	}
-	if open := s.AtWork() + int(s.queued.Load()); open >= s.Config.MaxOpenRuns {
-		return problem.New(problem.Overloaded, "too_many_runs", "This node has %d runs at work or queued, and max_open_runs is %d. Try again shortly.", open, s.Config.MaxOpenRuns)
-	}
-	return nil
 }
 
 func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant string, request StartRequest, input []byte) (Run, bool, error) {

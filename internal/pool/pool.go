@@ -28,6 +28,9 @@ const (
 // headroom is how many slots a tenant may hold for each one that it leaves free for the others.
 const headroom = 8
 
+// LeavesRoom reports whether a tenant that holds so many places may take another, after which spare would be left for the others.
+func LeavesRoom(held, spare int) bool { return spare*headroom >= held }
+
 // Spec describes a pool. The first Spec seen under a name is the one that applies.
 type Spec struct {
 	Name        string
@@ -150,7 +153,7 @@ func (p *pool) acquire(ctx context.Context, tenant string) (func(), error) {
 
 func (p *pool) fits(s *share) bool {
 	spare := p.Concurrency - p.inUse - 1
-	return spare >= 0 && (spare*headroom >= s.held || !p.shared.Load())
+	return spare >= 0 && (LeavesRoom(s.held, spare) || !p.shared.Load())
 }
 
 // await queues a call. It is entered and left with the lock held, and drops it meanwhile.

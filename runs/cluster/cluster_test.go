@@ -192,7 +192,7 @@ func TestQueuedRunsCountTowardsTheLimit(t *testing.T) {
 	_, err := a.Runs.Start(ctx, apptest.Admin, runs.StartRequest{Workflow: name})
 	require.True(t, problem.Is(err, problem.Overloaded), "%v", err)
 	w.Start()
-	apptest.Eventually(t, "there is room again", func() bool { return a.Runs.Admitting() == nil })
+	apptest.Eventually(t, "there is room again", func() bool { return a.Runs.Admitting("default") == nil })
 }
 
 func TestAnIdleNodeTakesNoLeaseAndHarmsNobody(t *testing.T) {

@@ -1,0 +1,76 @@
+package runs
+
+import (
+	"context"
+	"sync"
+
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/internal/problem"
+)
+
+// Admitting says why this node takes no new run of that tenant now, if it does not. Tenants share
+// max_open_runs as they share a pool, so one that floods the node leaves room for the others.
+func (s *Service) Admitting(tenant string) error {
+	if !s.DB.Healthy() {
+		return errNoDatabase()
+	}
+	ownQueued, queued := s.queued.of(tenant)
+	ownBusy, _ := s.live.busy.of(tenant)
+	own, open, most := ownBusy+ownQueued, s.AtWork()+queued, s.Config.MaxOpenRuns
+	switch {
+	case open >= most:
+		return problem.New(problem.Overloaded, "too_many_runs", "This node has %d runs at work or queued, and max_open_runs is %d. Try again shortly.", open, most)
+	case !pool.LeavesRoom(own, most-open-1) && len(s.Config.TenantNames()) > 1:
+		return problem.New(problem.Overloaded, "too_many_runs",
+			"Tenant %s has %d runs at work or queued, and what is left of max_open_runs (%d) is kept for the other tenants. Try again shortly.", tenant, own, most)
+	}
+	return nil
+}
+
+func errNoDatabase() error {
+	return problem.New(problem.Unavailable, "database_unavailable", "The database is not taking writes, so nothing new is started. Try again shortly.")
+}
+
+// AtWork is how many tasks have a call or a decision under way on this node.
+func (s *Service) AtWork() int { return s.live.count() }
+
+// CountQueued notes how many runs wait for a node to take them up, since max_open_runs bounds those too.
+func (s *Service) CountQueued(ctx context.Context) error {
+	byTenant, total := map[string]int{}, 0
+	_, err := db.All(ctx, s.DB, func(row db.Scanner) (tenant string, err error) {
+		var count int
+		err = row.Scan(&tenant, &count)
+		byTenant[tenant], total = count, total+count
+		return tenant, err
+	}, `SELECT tenant, count(*) FROM runs`+s.DB.IndexedBy("runs_by_status")+` WHERE root_id = '' AND status = 'queued' GROUP BY tenant`)
+	if err == nil {
+		s.queued.mu.Lock()
+		defer s.queued.mu.Unlock()
+		s.queued.byTenant, s.queued.total = byTenant, total
+	}
+	return err
+}
+
+// census counts tasks by tenant.
+type census struct {
+	mu       sync.Mutex
+	byTenant map[string]int
+	total    int
+}
+
+func (c *census) add(tenant string, count int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byTenant == nil {
+		c.byTenant = map[string]int{}
+	}
+	c.byTenant[tenant] += count
+	c.total += count
+}
+
+func (c *census) of(tenant string) (own, total int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byTenant[tenant], c.total
+}
