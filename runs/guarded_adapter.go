@@ -96,7 +96,7 @@ func (s *Service) Standing(ctx context.Context, who auth.Principal, id string, p
 // AdmitTool decides on a tool call, waiting that long for a person, a switch or another attempt.
 func (s *Service) AdmitTool(ctx context.Context, who auth.Principal, id string, call ToolCall, patience time.Duration) (Admission, error) {
 	args, err := givenJSON("args", call.Args, "{}")
-	if err := cmp.Or(err, checkName("tool", call.Tool), checkName("agent", call.Agent)); err != nil {
+	if err := cmp.Or(err, checkName("tool", call.Tool), checkName("agent", call.Agent), s.toolIsUp(call.Tool)); err != nil {
 		return Admission{}, err
 	}
 	if args, err = guard.Canonical(args); err != nil {

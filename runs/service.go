@@ -40,9 +40,11 @@ type Service struct {
 	Ledger *cost.Ledger
 	Queue  *review.Queue
 
-	batcher   *db.Batcher[*Commit]
-	live      liveTasks
-	versions  *lru.Cache[versionKey, *workflow.Workflow]
+	batcher  *db.Batcher[*Commit]
+	live     liveTasks
+	versions *lru.Cache[versionKey, *workflow.Workflow]
+	// suited has the versions that checkTools has passed. A tool never changes once this process knows it.
+	suited    *lru.Cache[versionKey, struct{}]
 	latencies latencies
 	spenders  spenders
 	watchers  watchers
@@ -79,6 +81,7 @@ func New(o Options) *Service {
 		return tenant.Review[string(risk)]
 	})
 	s.versions, _ = lru.New[versionKey, *workflow.Workflow](cachedVersions)
+	s.suited, _ = lru.New[versionKey, struct{}](cachedVersions)
 	s.batcher = db.NewBatcher(o.DB, s.store)
 	s.stop = append(s.stop, o.DB.Listen(changesTopic, s.watchers.hear), s.batcher.Close)
 	return s

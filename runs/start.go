@@ -51,6 +51,9 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	if err != nil {
 		return Run{}, err
 	}
+	if err := s.checkTools(definition); err != nil {
+		return Run{}, err
+	}
 	if err := definition.Input.Check(input); err != nil {
 		return Run{}, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The input does not fit the schema of %s: %v", definition.Name, err)
 	}

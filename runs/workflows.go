@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/audit"
@@ -49,6 +50,44 @@ func (c Catalog) Tool(name string) (workflow.ToolFacts, error) {
 		return workflow.ToolFacts{}, err
 	}
 	return workflow.ToolFacts{Irreversible: tool.Effect == tools.Irreversible, Untrusted: tool.Untrusted}, nil
+}
+
+// anyModel leaves the models to each call's admission, where a fallback may stand in for one.
+type anyModel struct{ Catalog }
+
+func (anyModel) CheckModel(string) error { return nil }
+
+// checkTools refuses to start a version whose tools are not there, or have become unsafe together since it was published.
+func (s *Service) checkTools(w *workflow.Workflow) error {
+	key := versionKey{w.Name, w.Version}
+	if s.suited.Contains(key) {
+		return nil
+	}
+	for _, name := range w.Tools() {
+		if err := s.toolIsUp(name); err != nil {
+			return err
+		}
+	}
+	if err := w.Check(anyModel{Catalog{Tools: s.Tools}}); err != nil {
+		return errUnsuited(err)
+	}
+	s.suited.Add(key, struct{}{})
+	return nil
+}
+
+// toolIsUp refuses a tool whose settings are not known yet, because its MCP server has not answered.
+func (s *Service) toolIsUp(name string) error {
+	if !strings.Contains(name, ".") {
+		return nil
+	}
+	if _, err := s.Tools.Tool(name); problem.Is(err, problem.Unavailable) {
+		return err
+	}
+	return nil
+}
+
+func errUnsuited(cause error) error {
+	return problem.New(problem.Invalid, "invalid_workflow", "That version no longer suits this server's config: %v", cause)
 }
 
 // Publish stores a workflow, if it is valid on this server, and may activate it. The same text gives the same version.
@@ -96,7 +135,7 @@ func (s *Service) Activate(ctx context.Context, who auth.Principal, name, versio
 		return Version{}, err
 	}
 	if err := w.Check(Catalog{s.Providers, s.Tools, s.Now()}); err != nil {
-		return Version{}, problem.New(problem.Invalid, "invalid_workflow", "That version no longer suits this server's config: %v", err)
+		return Version{}, errUnsuited(err)
 	}
 	if err := s.DB.Write(ctx, func(tx *db.Tx) error { return s.activate(ctx, tx, who, name, version, reason) }); err != nil {
 		return Version{}, err

@@ -37,6 +37,7 @@ type mcpServer struct {
 	end        context.CancelFunc
 	connecting singleflight.Group
 	current    atomic.Pointer[mcp.ClientSession]
+	offer      atomic.Pointer[offer]
 }
 
 func newMCPServer(path string, c MCPConfig, dir string, base *http.Transport, v *vault) *mcpServer {

@@ -7,10 +7,12 @@ package tools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -22,30 +24,33 @@ import (
 // longestMessage bounds what a tool's own words add to a fault, which is stored and shown to a model.
 const longestMessage = 2000
 
-// Set is the tools of one server. It does not change after New.
+// Set is the tools of one server. After New, only the tools of an MCP server that was down are added.
 type Set struct {
-	tools map[string]*Tool
-	// unusable says why a tool that an MCP server lists was left out.
-	unusable  map[string]error
+	tools     map[string]*Tool
+	servers   map[string]*mcpServer
 	secrets   secrets
 	transport *http.Transport
-	servers   []*mcpServer
+	listing   sync.WaitGroup
 }
 
-// New reads the secrets, and connects to each MCP server to list its tools. Its error joins one *ConfigError per mistake.
+// New reads the secrets, and asks each MCP server for its tools. One that is down is asked again until it answers.
+// The error joins one *ConfigError per mistake.
 func New(ctx context.Context, o Options) (*Set, error) {
 	if found := mistakes(o.Check()); len(found) > 0 {
 		return nil, found.err()
 	}
-	s := &Set{tools: map[string]*Tool{}, unusable: map[string]error{}, transport: newTransport()}
+	s := &Set{tools: map[string]*Tool{}, servers: map[string]*mcpServer{}, transport: newTransport()}
 	v := &vault{getenv: o.Getenv, secrets: &s.secrets}
 	for _, name := range sortedKeys(o.Tools) {
 		s.addHTTP(name, o.Tools[name], o.Pools, v)
 	}
 	for _, name := range sortedKeys(o.MCP) {
-		s.addMCP(ctx, name, o, v)
+		s.servers[name] = newMCPServer("mcp."+name, o.MCP[name], o.Dir, s.transport, v)
 	}
-	if err := v.err(); err != nil {
+	if len(v.mistakes) == 0 {
+		v.mistakes = s.listAll(ctx, o)
+	}
+	if err := cmp.Or(ctx.Err(), v.err()); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -59,18 +64,27 @@ func (s *Set) Close() {
 		closing.Go(server.close)
 	}
 	closing.Wait()
+	s.listing.Wait()
 	s.transport.CloseIdleConnections()
 }
 
-// Tool finds a tool by name; the error is an Invalid problem.
+// Tool finds a tool by name. The error is an Invalid problem, or Unavailable while its MCP server has not listed its tools.
 func (s *Set) Tool(name string) (*Tool, error) {
-	if t, ok := s.tools[name]; ok {
+	known := s.tools
+	if prefix, _, dotted := strings.Cut(name, "."); dotted && s.servers[prefix] != nil {
+		offer := s.servers[prefix].offer.Load()
+		if offer.missing != "" {
+			return nil, problem.New(problem.Unavailable, "mcp_unavailable", "tool %q cannot be used yet, because the MCP server %s %s", name, prefix, offer.missing)
+		}
+		if why, ok := offer.unusable[name]; ok {
+			return nil, problem.New(problem.Invalid, "unknown_tool", "tool %q cannot be used, because its server's input schema is not valid: %v", name, why)
+		}
+		known = offer.tools
+	}
+	if t, ok := known[name]; ok {
 		return t, nil
 	}
-	if why, ok := s.unusable[name]; ok {
-		return nil, problem.New(problem.Invalid, "unknown_tool", "tool %q cannot be used, because its server's input schema is not valid: %v", name, why)
-	}
-	if near := suggest.Nearest(name, sortedKeys(s.tools)); near != "" {
+	if near := suggest.Nearest(name, sortedKeys(known)); near != "" {
 		return nil, problem.New(problem.Invalid, "unknown_tool", "there is no tool %q; did you mean %q?", name, near)
 	}
 	return nil, problem.New(problem.Invalid, "unknown_tool", "there is no tool %q; define it under tools or mcp in the server's config", name)

@@ -1,0 +1,156 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// mostMCPTools ends a listing whose cursor never does.
+	mostMCPTools = 10_000
+	// A server that is down is asked again after a pause between these.
+	firstListRetry, lastListRetry = 250 * time.Millisecond, 30 * time.Second
+)
+
+// offer is what came of asking a server for its tools.
+type offer struct {
+	tools map[string]*Tool
+	// unusable says why a tool that the server lists was left out.
+	unusable map[string]error
+	// missing completes "the MCP server NAME ...", if it has no tools to give. The cause is only logged, since tenants read this.
+	missing string
+}
+
+// listAll asks the servers side by side, so that one which hangs holds up the start no longer than connectTimeout.
+func (s *Set) listAll(ctx context.Context, o Options) mistakes {
+	names := sortedKeys(s.servers)
+	found := make([]mistakes, len(names))
+	var asking sync.WaitGroup
+	for i, name := range names {
+		asking.Go(func() {
+			var down error
+			if found[i], down = s.list(ctx, name, o); down != nil && ctx.Err() == nil {
+				slog.Warn("an MCP server is down; its tools cannot be used until it answers", "server", name, "cause", down)
+				s.listing.Go(func() { s.listLater(name, o) })
+			}
+		})
+	}
+	asking.Wait()
+	return slices.Concat(found...)
+}
+
+func (s *Set) listLater(name string, o Options) {
+	life := s.servers[name].life
+	for pause := firstListRetry; ; pause = min(2*pause, lastListRetry) {
+		select {
+		case <-life.Done():
+			return
+		case <-time.After(pause):
+		}
+		switch found, down := s.list(life, name, o); {
+		case len(found) > 0:
+			slog.Error("an MCP server does not fit the config, so its tools stay unusable; mend it and restart", "server", name, "error", found.err())
+			return
+		case down == nil:
+			slog.Info("an MCP server is up", "server", name)
+			return
+		}
+	}
+}
+
+// list sets a server's offer. After a mistake it has no tools: a misspelt name would leave a tool without the settings meant for it.
+func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes, down error) {
+	c, path, server := o.MCP[name], "mcp."+name, s.servers[name]
+	result := &offer{missing: "does not fit the config; the server's log says why"}
+	defer server.offer.Store(result)
+	listed, err := server.list(ctx)
+	if errors.Is(err, exec.ErrNotFound) || len(c.Command) > 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
+		found.add(path, "could not start the program: %s", s.sayable(err.Error()))
+		return found, nil
+	} else if err != nil {
+		result.missing = "has not answered since Dizgin started; the server's log says why"
+		return nil, errors.New(s.sayable(err.Error()))
+	}
+	for _, configured := range sortedKeys(c.Tools) {
+		if listed[configured] == nil {
+			found.add(path+".tools."+configured, "the server has no such tool; it has %s", s.sayable(strings.Join(sortedKeys(listed), ", ")))
+		}
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	*result = offer{tools: map[string]*Tool{}, unusable: map[string]error{}}
+	for remote, listing := range listed {
+		full := name + "." + remote
+		from := source{host: path, address: append([]string{remote, c.URL}, c.Command...)}
+		if listing.InputSchema != nil {
+			from.input, _ = json.Marshal(listing.InputSchema) // it was decoded from JSON
+		}
+		policy := c.policy(listing)
+		policy.Description = string(s.secrets.scrub([]byte(policy.Description)))
+		t, err := newTool(full, policy, from, o.Pools)
+		if err != nil {
+			result.unusable[full] = err
+			continue
+		}
+		t.call = func(ctx context.Context, r Request) ([]byte, error) { return server.call(ctx, t, remote, r) }
+		result.tools[full] = t
+	}
+	return nil, nil
+}
+
+// policy settles one listed tool: its own settings, then the server's, then its hints if they are trusted.
+func (c MCPConfig) policy(listed *mcp.Tool) Policy {
+	p := c.Tools[listed.Name]
+	p.Description = cmp.Or(p.Description, listed.Description)
+	p.Timeout, p.Pool, p.Untrusted = cmp.Or(p.Timeout, c.Timeout), cmp.Or(p.Pool, c.Pool), p.Untrusted || c.Untrusted
+	if p.Tenants == nil {
+		p.Tenants = c.Tenants
+	}
+	hints := listed.Annotations
+	if !c.TrustAnnotations || hints == nil || p.Effect != "" {
+		return p
+	}
+	// The protocol reads an absent destructiveHint or openWorldHint as true.
+	switch {
+	case hints.ReadOnlyHint:
+		p.Effect, p.Untrusted = Read, p.Untrusted || hints.OpenWorldHint == nil || *hints.OpenWorldHint
+	case hints.DestructiveHint == nil || *hints.DestructiveHint:
+		p.Effect = Irreversible
+	}
+	p.Idempotent = p.Idempotent || hints.IdempotentHint
+	return p
+}
+
+func (m *mcpServer) list(ctx context.Context) (map[string]*mcp.Tool, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	session, err := m.session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listed, count := map[string]*mcp.Tool{}, 0
+	for tool, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			m.forget(session)
+			return nil, err
+		}
+		if count++; count > mostMCPTools {
+			return nil, fmt.Errorf("it lists more than %d", mostMCPTools)
+		}
+		listed[tool.Name] = tool
+	}
+	return listed, nil
+}
