@@ -163,13 +163,13 @@ func (d *Decision) Store(ctx context.Context, tx *db.Tx) error {
 	if changed == 0 {
 		return errLost
 	}
-	after := audited{Status: status, Version: d.Version + 1, Outcome: i.outcomeLabel(status)}.with(d.Value)
+	after := audited{Status: status, Version: d.Version + 1, Outcome: i.outcomeLabel(status)}.with(i, d.Value)
 	if status == Approved && i.Kind != kernel.EffectItem {
-		after = after.with(d.before)
+		after = after.with(i, d.before)
 	}
 	return audit.Record(ctx, tx, audit.Entry{
 		At: d.at, By: d.by, Tenant: i.Tenant, Action: "review." + string(d.Action), Subject: i.ID, Reason: d.Reason, Policy: i.policy(),
-		Before: audited{Status: Open, Version: d.Version, Run: i.Task, Tool: i.Tool, Subject: i.asked.Subject, Message: i.Message}.with(d.before),
+		Before: audited{Status: Open, Version: d.Version, Run: i.Task, Tool: i.Tool, Subject: i.asked.Subject, Message: i.Message}.with(i, d.before),
 		After:  after,
 	})
 }
@@ -187,8 +187,8 @@ type audited struct {
 	Digest  kernel.Ref      `json:"value_digest,omitempty"`
 }
 
-func (a audited) with(value []byte) audited {
-	if len(value) > maxAudited {
+func (a audited) with(i *Item, value []byte) audited {
+	if len(value) > maxAudited || len(value) > 0 && i.asked.Digests {
 		a.Digest = kernel.Digest(value)
 	} else if len(value) > 0 {
 		a.Value = kernel.AsJSON(value)

@@ -170,7 +170,7 @@ func (s *Service) decide(ctx context.Context, live *liveTask, change *Change) (*
 	if in.Start != nil {
 		header, hosted = in.Start.Header, in.Start.Policy == nil
 	}
-	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads}
+	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads, digests: task.KeepsDigests()}
 	env := kernel.Env{Payloads: live.payloads, World: w}
 	if hosted {
 		var err error
@@ -226,6 +226,11 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 	}
 	if decision.Forget {
 		l.payloads.forget(decision.Opened)
+	}
+	if task.KeepsDigests() {
+		l.payloads.erase(decision.Erase)
+		// Inputs serve only a replay, which such a task cannot have, and they quote errors and arguments.
+		in = &kernel.Input{At: in.At, Start: in.Start}
 	}
 	if c.Root.Status == kernel.Succeeded && c.Root.Kind == kernel.Hosted && task.Runs == 0 {
 		whole := c.Root.under(task)

@@ -56,7 +56,7 @@ func storeEffects(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 
 // holdKey claims, updates or gives up an effect's business key, and reports false if another effect has it.
 func holdKey(ctx context.Context, tx *db.Tx, c *Commit, id string, e kernel.Effect) (bool, error) {
-	digest := keyDigest(e.BusinessKey)
+	digest := string(kernel.KeyDigest(e.BusinessKey))
 	if e.Status == kernel.EffectFailed {
 		_, err := tx.Exec(ctx, `DELETE FROM business_keys WHERE tenant = $1 AND tool = $2 AND digest = $3 AND effect_id = $4`, c.Tenant, e.Tool, digest, id)
 		return true, err
@@ -69,11 +69,9 @@ func holdKey(ctx context.Context, tx *db.Tx, c *Commit, id string, e kernel.Effe
 	return changed == 1, err
 }
 
-func keyDigest(key string) string { return string(kernel.Digest([]byte(key))) }
-
 func readPrior(ctx context.Context, q db.Querier, tenant, tool, key string) (prior kernel.Prior, result []byte, err error) {
 	err = q.QueryRow(ctx, `SELECT status, run_id, args, result FROM business_keys WHERE tenant = $1 AND tool = $2 AND digest = $3`,
-		tenant, tool, keyDigest(key)).Scan(&prior.Status, &prior.Run, &prior.Args, &result)
+		tenant, tool, string(kernel.KeyDigest(key))).Scan(&prior.Status, &prior.Run, &prior.Args, &result)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}

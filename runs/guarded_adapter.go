@@ -85,12 +85,12 @@ func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) 
 	if err != nil {
 		return Admission{}, err
 	}
-	return s.tell(ctx, c, id, 0, func(kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+	return s.tell(ctx, c, id, 0, func(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
 }
 
 // Standing says whether a guarded run may go on, once it may or after that long.
 func (s *Service) Standing(ctx context.Context, who auth.Principal, id string, patience time.Duration) (Admission, error) {
-	return s.tellRun(ctx, who, id, patience, func(kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+	return s.tellRun(ctx, who, id, patience, func(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
 }
 
 // AdmitTool decides on a tool call, waiting that long for a person, a switch or another attempt.
@@ -110,7 +110,10 @@ func (s *Service) AdmitTool(ctx context.Context, who auth.Principal, id string, 
 		Writes: call.Effect != tools.Read, Irreversible: call.Effect == tools.Irreversible, Assumed: call.Effect == "",
 		TimeoutMs: cmp.Or(int64(call.TimeoutSeconds*1000), defaultToolTimeout.Milliseconds()),
 	}
-	return s.tellRun(ctx, who, id, patience, func(p kernel.Payloads) kernel.Traffic {
+	return s.tellRun(ctx, who, id, patience, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
+		if task.KeepsDigests() {
+			guest.Key = kernel.HiddenKey(call.Key)
+		}
 		return kernel.Traffic{Tool: &kernel.ToolRequest{Guest: guest, Tool: call.Tool, Agent: call.Agent, Args: p.Put(args)}}
 	})
 }
@@ -123,8 +126,11 @@ func (s *Service) SettleTool(ctx context.Context, who auth.Principal, id string,
 	if err != nil {
 		return Admission{}, err
 	}
-	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic {
-		report := &kernel.ToolResult{Claim: claimOf(outcome.ID, outcome.Claim), Status: outcome.Status, Error: outcome.Error}
+	return s.tellRun(ctx, who, id, 0, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
+		if task.KeepsDigests() {
+			result = []byte(kernel.UnstoredResult)
+		}
+		report := &kernel.ToolResult{Claim: claimOf(outcome.ID, outcome.Claim), Status: outcome.Status, Error: truncated(outcome.Error, maxErrorBytes)}
 		if outcome.Status == kernel.EffectSucceeded {
 			report.Output = p.Put(result)
 		}
@@ -138,7 +144,9 @@ func (s *Service) Project(ctx context.Context, who auth.Principal, id string, va
 	if err != nil {
 		return Admission{}, err
 	}
-	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic { return kernel.Traffic{Projection: p.Put(projection)} })
+	return s.tellRun(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
+		return kernel.Traffic{Projection: p.Put(projection)}
+	})
 }
 
 // Finish records a guarded run's outcome. One that was stopped stays so.
@@ -147,8 +155,8 @@ func (s *Service) Finish(ctx context.Context, who auth.Principal, id string, out
 	if err != nil {
 		return Admission{}, err
 	}
-	return s.tellRun(ctx, who, id, 0, func(p kernel.Payloads) kernel.Traffic {
-		finish := &kernel.Finish{Status: outcome.Status, Error: outcome.Error}
+	return s.tellRun(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
+		finish := &kernel.Finish{Status: outcome.Status, Error: truncated(outcome.Error, maxErrorBytes)}
 		if len(output) > 0 {
 			finish.Output = p.Put(output)
 		}
@@ -163,7 +171,10 @@ func givenJSON(what string, value json.RawMessage, absent string) ([]byte, error
 	return CompactJSON(what, value)
 }
 
-func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, patience time.Duration, say func(kernel.Payloads) kernel.Traffic) (Admission, error) {
+// speech makes what a program says to its run, and stores the payloads of that.
+type speech func(*kernel.Task, kernel.Payloads) kernel.Traffic
+
+func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, patience time.Duration, say speech) (Admission, error) {
 	if err := who.Require(auth.StartRuns); err != nil {
 		return Admission{}, err
 	}
@@ -178,24 +189,14 @@ func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, pa
 }
 
 // tell gives traffic to a run, or with no id to a new one of the caller's, and words the reply.
-func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.Duration, say func(kernel.Payloads) kernel.Traffic) (Admission, error) {
+func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.Duration, say speech) (Admission, error) {
 	var admission Admission
 	var held *payloads
 	change := Change{
 		Task: id,
 		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
-			said := say(p)
+			said := say(task, p)
 			held = p.(*payloads)
-			// An error's text is recorded with the input, not as a payload.
-			keep := maxErrorBytes
-			if task.Session != nil && task.Session.Digests {
-				keep = 0
-			}
-			if report := said.ToolResult; report != nil {
-				report.Error = truncated(report.Error, keep)
-			} else if finish := said.Finish; finish != nil {
-				finish.Error = truncated(finish.Error, keep)
-			}
 			return kernel.Input{Traffic: &said}
 		},
 		Check: func(task *kernel.Task, decision *kernel.Decision) error {

@@ -86,6 +86,26 @@ func (p *payloads) forget(opened []kernel.Item) {
 	})
 }
 
+// erase drops payloads from the cache and from the current decision. erasePayloads deletes their rows.
+func (p *payloads) erase(refs []kernel.Ref) {
+	for _, ref := range refs {
+		p.bytes -= len(p.known[ref])
+		delete(p.known, ref)
+	}
+	p.fresh = slices.DeleteFunc(p.fresh, func(ref kernel.Ref) bool { return slices.Contains(refs, ref) })
+}
+
+func erasePayloads(ctx context.Context, tx *db.Tx, batch []*Commit) error {
+	for _, c := range batch {
+		for _, ref := range c.Erase {
+			if _, err := tx.Exec(ctx, `DELETE FROM payloads WHERE task_id = $1 AND ref = $2`, c.ID, string(ref)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (p *payloads) stored() {
 	p.fresh = p.fresh[:0]
 	p.trim()

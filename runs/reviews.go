@@ -73,7 +73,8 @@ func (s *Service) show(ctx context.Context, who auth.Principal, item *review.Ite
 	return payloads.err
 }
 
-// keptPayloads reads a payload that was never stored as absent. A tenant that keeps only digests has no evidence or projection to show.
+// keptPayloads reads a payload that is not stored as absent. A tenant that keeps only digests has no evidence or
+// projection to show, nor the arguments of a call that is settled.
 type keptPayloads struct{ *payloads }
 
 func (p keptPayloads) Get(ref kernel.Ref) []byte {

@@ -34,6 +34,10 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	if err != nil {
 		return Run{}, err
 	}
+	if settings, _ := s.Config.Tenant(tenant); settings.Digests {
+		return Run{}, problem.New(problem.Invalid, "digests_only",
+			"Tenant %s keeps only digests, and a workflow cannot run without storing its messages. Use the gateway, or another tenant.", tenant)
+	}
 	input, err := compactInput(request.Input)
 	if err != nil {
 		return Run{}, err

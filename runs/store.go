@@ -55,6 +55,9 @@ func (s *Service) store(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 			return err
 		}
 	}
+	if err := erasePayloads(ctx, tx, batch); err != nil {
+		return err
+	}
 	if err := storeEffects(ctx, tx, batch); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ type world struct {
 	at       int64
 	view     *killswitch.View
 	payloads kernel.Payloads
+	digests  bool
 	err      error
 }
 
@@ -77,6 +78,9 @@ func (w *world) Vet(name, agent string, args []byte) kernel.Vetting {
 	key := gjson.ParseBytes(value).String()
 	if err != nil || key == "" {
 		return kernel.Vetting{Code: "invalid_arguments", Message: "The arguments give no value for the business key " + tool.Key.String() + "."}
+	}
+	if w.digests {
+		key = kernel.HiddenKey(key)
 	}
 	return kernel.Vetting{Key: key}
 }

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -163,5 +164,54 @@ func TestTenantThatKeepsDigestsStoresNoConversation(t *testing.T) {
 		replay := app.Do(http.MethodPost, "/api/v1/runs/"+a.id+"/replay", nil).OK()
 		require.Equal(t, "[false,true]", replay.JSON("[identical,incomparable]").Raw)
 		require.Contains(t, replay.JSON("message").Str, "digests")
+	})
+}
+
+func TestTenantThatKeepsDigestsStoresAWriteOnlyWhileItIsUnsettled(t *testing.T) {
+	const secret = "4111-1111"
+	const tools = `
+tools:
+  ship: {url: $TOOLS/ship, key: args.card, input: {type: object, properties: {card: {pattern: "^4"}}}}`
+	apptest.Each(t, apptest.Options{Config: "tenants: {default: {payloads: digests}}" + tools}, func(t *testing.T, app *apptest.App) {
+		a := openAdapter(t, app, "r")
+		pay := func(n int, effect string) object {
+			return object{"id": fmt.Sprint(n), "tool": "pay", "effect": effect, "args": object{"card": secret, "n": n}, "key": fmt.Sprint(secret, n)}
+		}
+		shown := func() string {
+			return app.Do(http.MethodGet, "/api/v1/reviews?run="+a.id, nil).JSON("items.0.value.card").Str
+		}
+		a.admit(pay(1, "irreversible"), "x", "wait approval")
+		require.Equal(t, secret, shown())
+		decide(t, app, a.id, "approval", "edit", object{"card": secret + "-2"})
+		app.Restart()
+		require.Equal(t, secret+"-2", a.admit(pay(1, "irreversible"), "x", "go").JSON("args.card").Str)
+		a.settle(pay(1, ""), "x", "succeeded", secret)
+		require.Contains(t, a.admit(pay(1, "irreversible"), "rerun", "result").JSON("result.note").Str, "not stored")
+
+		a.admit(pay(2, "irreversible"), "x", "wait approval")
+		decide(t, app, a.id, "approval", "approve", nil)
+		a.admit(pay(2, "irreversible"), "x", "go")
+		a.settle(pay(2, ""), "x", "unknown", nil)
+		require.Equal(t, secret, shown())
+		decide(t, app, a.id, "effect", "approve", nil)
+
+		a.admit(pay(3, "irreversible"), "x", "wait approval")
+		decide(t, app, a.id, "approval", "reject", nil)
+		a.admit(pay(3, "irreversible"), "x", "refused rejected")
+
+		ship := func(card string) object { return object{"id": "s", "tool": "ship", "args": object{"card": card}} }
+		a.admit(ship("x"+secret), "x", "refused invalid_arguments")
+		a.admit(ship(secret), "x", "go")
+		a.settle(ship(secret), "x", "succeeded", secret)
+
+		a.admit(pay(4, "irreversible"), "x", "wait approval")
+		a.post("/finish", object{"status": "cancelled"})
+		require.NotContains(t, everything(t, app), secret)
+		app.Do(http.MethodGet, "/api/v1/reviews?status=all", nil).OK()
+		require.Equal(t, "digests_only", app.Do(http.MethodPost, "/api/v1/runs", object{"workflow": "w"}).JSON("code").Str)
+
+		app.Configure(tools)
+		app.Restart()
+		openAdapter(t, app, "in plain text").admit(ship(secret), "y", "result")
 	})
 }

@@ -16,7 +16,7 @@ const DefaultTenant = "default"
 type TenantConfig struct {
 	BudgetUSDPerDay   float64      `yaml:"budget_usd_per_day" doc:"Spend per UTC day. Default: 100."`
 	BudgetUSDPerMonth float64      `yaml:"budget_usd_per_month" doc:"Spend per UTC month. Default: no limit but the daily one."`
-	Payloads          string       `yaml:"payloads" enum:"keep,digests" doc:"digests stores only digests of this tenant's prompts and results. Default: keep."`
+	Payloads          string       `yaml:"payloads" enum:"keep,digests" doc:"digests stores only digests of this tenant's prompts and results; it can then use the gateway, but not run workflows. Default: keep."`
 	Review            ReviewConfig `yaml:"review" doc:"This tenant's changes to the top-level review settings."`
 }
 

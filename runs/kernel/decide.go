@@ -41,6 +41,7 @@ func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 		d.start(in.Start)
 	}
 	d.passTime()
+	args := t.neededArgs()
 	if err := d.apply(); err != nil {
 		return nil, err
 	}
@@ -50,6 +51,7 @@ func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 	}
 	if t.Root.Kind == Guarded {
 		d.advanceGuarded(t.Root)
+		d.eraseArgs(args)
 	} else {
 		d.advance(t.Root)
 	}

@@ -17,6 +17,8 @@ type Decision struct {
 	Reply *Reply
 	// Forget is set when the payloads that came with the input, or were made from it, must not be stored.
 	Forget bool
+	// Erase lists payloads that must not be stored, or stay so.
+	Erase []Ref
 
 	Calls []Call
 	// Cut lists open calls whose answers nobody needs any more. Each still gets its Result, and a write that has left must not be cut.

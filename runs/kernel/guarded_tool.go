@@ -89,7 +89,7 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	if guest.ID = Digest([]byte(q.ID + guest.Asked)); !tool.Writes {
 		guest.ID = q.Claim // a read is never remembered
 		d.forget()
-	} else if settled, ok := d.settled(guest.ID); ok {
+	} else if settled, ok := d.findSettled(func(s Settled) bool { return s.ID == guest.ID }); ok {
 		asked.finish(settled.Result, settled.IsError)
 		d.Reply = &Reply{Tool: asked}
 		return nil
@@ -118,6 +118,10 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 		if op.Phase == Open {
 			op.Node = "" // the program runs it, so it outlives this node
 		}
+		if op.IsError && d.task.KeepsDigests() {
+			r.drop(op) // the refusal may quote the arguments, and asking again gives it again
+			d.forget()
+		}
 		if op.Phase == Done || op.Phase == Open {
 			d.Reply.Tool = op
 			return nil
@@ -140,11 +144,11 @@ func (d *decider) welcome(r *Run, op *Op, tool ToolFacts) *Op {
 	return op
 }
 
-// settled looks a write up among all that the run has seen end.
-func (d *decider) settled(id Ref) (Settled, bool) {
+// findSettled looks a write up among all that the run has seen end.
+func (d *decider) findSettled(match func(Settled) bool) (Settled, bool) {
 	s := d.task.Session
 	for _, page := range append(readChain[[]Settled](d.payloads, s.Older), s.Settled) {
-		if i := slices.IndexFunc(page, func(settled Settled) bool { return settled.ID == id }); i >= 0 {
+		if i := slices.IndexFunc(page, match); i >= 0 {
 			return page[i], true
 		}
 	}

@@ -62,6 +62,8 @@ type Item struct {
 	Extension limits.Limits `json:"extension"`
 	// NoRetry is set on an approval that has no agent to ask again, and on a trip of a program whose context Dizgin cannot clear.
 	NoRetry bool `json:"no_retry,omitempty"`
+	// Digests is set when a call's arguments and result must not be kept with the decision.
+	Digests bool `json:"digests,omitempty"`
 }
 
 var errItemGone = problem.New(problem.Conflict, "item_closed", "The run no longer waits on this item.")
@@ -73,8 +75,8 @@ func (d *decider) openItem(r *Run, item Item, why *Why) int {
 	d.task.Items++
 	item.Number, item.Run, item.Step, item.Why = d.task.Items, r.ID, r.Step, *why
 	item.Projection, item.Usage = r.Watch.Projection, d.task.Root.Usage
-	if s := d.task.Session; s != nil && s.Digests {
-		item.Projection = ""
+	if d.task.KeepsDigests() {
+		item.Projection, item.Digests = "", item.Tool != ""
 	}
 	if item.Kind == BreakerItem {
 		item.Limits, item.NoRetry = d.task.Limits, r.Kind == Guarded
