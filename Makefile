@@ -57,11 +57,18 @@ bench:
 bench-wide:
 	cd bench && QUICK=$(QUICK) ONLY=$(ONLY) go run ./wide
 
+# Prints the licences of what is built into the binary: Go, the modules whose folders it reads, and the embedded assets.
+NOTICES = { go env GOROOT; cat; ls -d internal/prices static/lib/*/; } | \
+	xargs -I {} find {} -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' \) | xargs tail -n +1 | \
+	sed "s|^==> $$(go env GOMODCACHE)/|==> |; s|^==> $$(go env GOROOT)/|==> go/|"
+
 dist: $(addprefix dist-,$(PLATFORMS))
 
 dist-%: NAME = dizgin-$(VERSION)-$*
+dist-%: TARGET = GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*))
 dist-%:
 	rm -rf dist/$(NAME)*
-	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o dist/$(NAME)/ ./cmd/dizgin
-	cp LICENSE README.md dist/$(NAME)
+	$(TARGET) $(BUILD) -o dist/$(NAME)/ ./cmd/dizgin
+	git ls-files LICENSE '*.md' docs deploy examples sdk/python ':!*.go' ':!bench' | tar -cf - -T - | tar -xf - -C dist/$(NAME)
+	$(TARGET) go list -deps -f '{{with .Module}}{{if not .Main}}{{.Dir}}{{end}}{{end}}' ./cmd/dizgin | sort -u | $(NOTICES) > dist/$(NAME)/NOTICES
 	cd dist && $(if $(findstring windows,$*),zip -qr $(NAME).zip,tar -czf $(NAME).tar.gz) $(NAME) && rm -r $(NAME)
