@@ -308,7 +308,7 @@ CREATE TABLE cost_lock (
 CREATE TABLE cost_totals (
     -- Which of step (1), model (2) and tool (4) tell the row's cells apart.
     cut      BIGINT NOT NULL,
-    -- 'day' or 'month', and its first day, counted from 1970-01-01 in UTC.
+    -- 'day', 'month', or with no tenant, workflow or version 'day of all'; and its first day, counted from 1970-01-01 in UTC.
     span     TEXT NOT NULL,
     day      BIGINT NOT NULL,
     tenant   TEXT NOT NULL,

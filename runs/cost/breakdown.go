@@ -158,10 +158,14 @@ func (q Query) stretches() []stretch {
 	if from != from.Month() {
 		first = from.NextMonth()
 	}
-	if q.groups(Date) || first >= after {
-		return []stretch{{daily, Days{from, to}}}
+	days := daily
+	if q.Source == (Source{}) && !q.groups(Tenant) && !q.groups(Workflow) && !q.groups(Version) && q.cut().pooled() {
+		days = dailyOfAll
 	}
-	return []stretch{{daily, Days{from, first - 1}}, {monthly, Days{first, after - 1}}, {daily, Days{after, to}}}
+	if q.groups(Date) || first >= after {
+		return []stretch{{days, Days{from, to}}}
+	}
+	return []stretch{{days, Days{from, first - 1}}, {monthly, Days{first, after - 1}}, {days, Days{after, to}}}
 }
 
 func (l *Ledger) groups(ctx context.Context, q Query) (map[group]*cell, error) {

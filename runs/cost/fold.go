@@ -68,11 +68,16 @@ func foldSome(ctx context.Context, tx *db.Tx, last string) (folded int, err erro
 // Source is whose spend it is.
 type Source struct{ Tenant, Workflow, Version string }
 
-// The spans of a row. Months repeat what days hold, so that a long range reads few rows.
+// The spans of a row. The last two repeat what days hold, so that a long range reads few rows.
 const (
 	daily   = "day"
 	monthly = "month"
+	// dailyOfAll is a day of every source together, in the cuts that have a pooled row.
+	dailyOfAll = "day of all"
 )
+
+// pooled leaves out steps and tools, whose names one row could not keep apart for all sources.
+func (c cut) pooled() bool { return c&^byModel == whole }
 
 type period struct {
 	Source
@@ -185,17 +190,19 @@ var upsertTotals = db.NewInsert("cost_totals",
 	"ON CONFLICT (cut, span, day, tenant, workflow, version) DO UPDATE SET cells = excluded.cells")
 
 func (c *change) store(ctx context.Context, tx *db.Tx) error {
-	months := map[period]*rows{}
+	wider := map[period]*rows{}
 	for p, day := range c.rows {
-		month := obtain(months, period{p.Source, monthly, p.day.Month()})
+		month, all := obtain(wider, period{p.Source, monthly, p.day.Month()}), obtain(wider, period{Source{}, dailyOfAll, p.day})
 		for cut := range cuts {
 			for part, cell := range day[cut] {
-				month.at(cut, part).merge(cell)
+				if month.at(cut, part).merge(cell); cut.pooled() {
+					all.at(cut, part).merge(cell)
+				}
 			}
 		}
 	}
 	var written [][]any
-	for _, changed := range []map[period]*rows{c.rows, months} {
+	for _, changed := range []map[period]*rows{c.rows, wider} {
 		for p, change := range changed {
 			stored, err := readRows(ctx, tx, p)
 			for cut, cells := range change {

@@ -45,6 +45,7 @@ func TestAnyRangeMatchesAPlainCountWhateverTheOrderOfPostings(t *testing.T) {
 		var postings [][]byte
 		for range 150 {
 			a := newTracked(int64(first)*dayMs + random.Int64N(span*dayMs))
+			a.Tenant = fmt.Sprint("t", random.IntN(3))
 			for left := 1 + random.IntN(6); left > 0; left-- {
 				c := kernel.Charge{Step: fmt.Sprint(random.IntN(2)), Model: fmt.Sprint(random.IntN(2)), At: a.At, Cost: money.Micros(random.IntN(9000))}
 				a.At += random.Int64N(2) * random.Int64N(dayMs)
@@ -85,6 +86,12 @@ func TestAnyRangeMatchesAPlainCountWhateverTheOrderOfPostings(t *testing.T) {
 			b, err := l.Breakdown(t.Context(), q.By(Step))
 			require.NoError(t, err)
 			require.Equal(t, want, [4]int64{int64(b.Total.Cost), int64(b.Total.UnsuccessfulCost), b.Total.Tasks, b.Total.Succeeded}, q)
+
+			bySource, err := l.Breakdown(t.Context(), q.By(Tenant))
+			require.NoError(t, err)
+			pooled, err := l.Breakdown(t.Context(), q.By(Date))
+			require.NoError(t, err)
+			require.Equal(t, bySource.Total, pooled.Total, "the rows of all sources hold what their own do")
 		}
 	})
 }
