@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -225,7 +226,7 @@ func (s *Service) errNoWorkflow(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return problem.New(problem.NotFound, "workflow_not_found", "No workflow named %q is active%s", name, suggest.Hint(name, names))
+	return problem.New(problem.NotFound, "workflow_not_found", "No workflow named %q is active%s", name, cmp.Or(suggest.Hint(name, names), "; publish one, or activate a stored version"))
 }
 
 func (s *Service) version(ctx context.Context, name, version string) (*workflow.Workflow, error) {

@@ -35,7 +35,7 @@ func (s *Server) openDoors(context.Context) (err error) {
 	s.Hub = hub.New(s.Runs, s.Log)
 	s.onClose(s.Hub.Close)
 	s.Router = chi.NewRouter()
-	s.Router.Use(s.Door.Every)
+	s.Router.Use(s.Door.Every, gateway.Signpost)
 
 	services := api.Options{
 		Door: s.Door, Runs: s.Runs, Access: s.Access, Pools: s.Engine.Pools, Hub: s.Hub, Stopping: s.background,
