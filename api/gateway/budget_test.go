@@ -156,6 +156,12 @@ func TestUncappedCallToAModelOfUnknownSizeStaysWithinItsReservation(t *testing.T
 	}
 }
 
+func TestAnAbsurdCapIsTooDearNotFree(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Config: "prices: {main/m: {input: 15, output: 75}}"})
+	requireRefused(t, app.Do(http.MethodPost, chatPath, with(with(chatAPI.ask("Hi."), "max_tokens", 1<<30), "n", 128)), "cost_budget")
+	require.Zero(t, app.Provider.Calls())
+}
+
 func TestEveryReservationIsSettledAfterFailuresAndACrash(t *testing.T) {
 	model := costing(100, 10, func(r sim.Request) sim.Reply {
 		return map[string]sim.Reply{

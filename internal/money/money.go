@@ -5,6 +5,7 @@ package money
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -66,13 +67,22 @@ type Tier struct {
 
 const perMillion = 1_000_000
 
-// Cost prices one call.
+// dearest is the cost of a call too large to price. It is above any budget, and a few of them still add up.
+const dearest = 2e12 * Dollar
+
+// Cost prices one call. Callers choose the counts of a reservation, and an overflow would make one free.
 func (r Rates) Cost(t Tokens) Micros {
 	r = r.at(t.Input)
 	plain := max(0, t.Input-t.CacheRead-t.CacheWrite-t.CacheWrite1h)
-	sum := Micros(plain)*r.Input + Micros(t.Output)*r.Output + Micros(t.CacheRead)*r.CacheRead +
-		Micros(t.CacheWrite)*r.CacheWrite + Micros(t.CacheWrite1h)*r.CacheWrite1h
-	return (sum + perMillion - 1) / perMillion
+	rates, sum := [...]Micros{r.Input, r.Output, r.CacheRead, r.CacheWrite, r.CacheWrite1h}, uint64(perMillion-1)
+	for i, count := range [...]int64{plain, t.Output, t.CacheRead, t.CacheWrite, t.CacheWrite1h} {
+		high, low := bits.Mul64(uint64(count), uint64(rates[i]))
+		var carry uint64
+		if sum, carry = bits.Add64(sum, low, 0); high != 0 || carry != 0 {
+			return dearest
+		}
+	}
+	return Micros(sum / perMillion)
 }
 
 // OutputWithin is the longest answer to that much input that budget pays for.

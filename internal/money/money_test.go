@@ -17,6 +17,9 @@ func TestAChargeRoundsUpAndATierRepricesEveryToken(t *testing.T) {
 	cheap.Tiers = []money.Tier{{Above: 1000, Rates: money.Rates{Input: money.Dollar, Output: 2 * money.Dollar}}}
 	require.EqualValues(t, 50+4, cheap.Cost(money.Tokens{Input: 1000, Output: 10}))
 	require.EqualValues(t, 1001+20, cheap.Cost(money.Tokens{Input: 1001, Output: 10}))
+	for _, output := range []int64{1 << 42, 1 << 43, 1 << 44, 1 << 62} {
+		require.Greater(t, cheap.Cost(money.Tokens{Input: 1001, Output: output}), 1e6*money.Dollar, "no count overflows")
+	}
 }
 
 func TestAnAnswerOfOutputWithinFitsItsBudget(t *testing.T) {
