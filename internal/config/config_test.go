@@ -82,6 +82,9 @@ retention: 90d
 
 	acme, _ := c.Tenant("acme")
 	require.True(t, acme.Digests)
+	removed, known := c.Tenant("removed")
+	require.False(t, known)
+	require.Positive(t, removed.BudgetPerDay, "its open runs are not left without a budget")
 	require.Equal(t, []money.Micros{100_000_000, 2_000_500_000}, []money.Micros{acme.BudgetPerDay, acme.BudgetPerMonth})
 	require.Equal(t, config.ReviewPolicy{Quota: 5, SLA: 2 * time.Hour, MaxWait: 72 * time.Hour}, acme.Review["low"])
 	other, _ := c.Tenant("default")

@@ -47,9 +47,13 @@ type Tenant struct {
 	Review map[string]ReviewPolicy
 }
 
-// Tenant returns the settings of a tenant, if there is one of that name.
+// Tenant returns the settings of a tenant, and whether there is one of that name.
+// One that has left the config gets the defaults, so that the runs which it still has keep a budget.
 func (c *Config) Tenant(name string) (Tenant, bool) {
 	tenant, ok := c.tenants[name]
+	if !ok {
+		tenant = c.resolve(TenantConfig{})
+	}
 	return tenant, ok
 }
 
