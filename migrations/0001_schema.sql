@@ -82,7 +82,7 @@ CREATE TABLE tasks (
     -- What it has spent, and how much of that the cost totals know.
     tally         BLOB NOT NULL,
     state         BLOB NOT NULL
-);
+) WIDE ROWS;
 CREATE INDEX tasks_by_owner ON tasks (owner) WHERE owner <> '';
 CREATE INDEX tasks_due ON tasks (available_at) WHERE available_at > 0;
 
@@ -148,8 +148,10 @@ CREATE TABLE transitions (
     at            BIGINT NOT NULL,
     input         BLOB NOT NULL,
     events        BLOB NOT NULL,
+    -- The payloads of a task's first transitions, which cost less here than as rows of their own.
+    pack          BLOB,
     PRIMARY KEY (task_id, last_seq, state_version)
-);
+) WIDE ROWS;
 
 CREATE TABLE payloads (
     task_id TEXT NOT NULL,
@@ -225,6 +227,8 @@ CREATE INDEX review_items_by_task ON review_items (task, status, number);
 CREATE INDEX review_items_by_due ON review_items (due_at, task, number) WHERE status = 'open';
 -- Every page counts the open items by cause, from this index alone and in its order.
 CREATE INDEX review_items_by_queue ON review_items (tenant, risk, kind, workflow, step, cause, due_at, opened_at) WHERE status = 'open';
+-- Finds the head of each queue without reading the others.
+CREATE INDEX review_items_by_queue_due ON review_items (tenant, risk, due_at, task, number) WHERE status = 'open';
 CREATE INDEX review_items_by_expiry ON review_items (expires_at) WHERE status = 'open' AND expires_at > 0;
 CREATE INDEX review_items_by_claim ON review_items (claimed_by) WHERE status = 'open' AND claimed_by <> '';
 CREATE INDEX review_items_by_close ON review_items (closed_at, task, number, status, tenant, workflow, step, kind, risk, cause) WHERE status <> 'open';
@@ -391,6 +395,3 @@ CREATE TABLE alert_counts (
     slow     BIGINT NOT NULL,
     PRIMARY KEY (minute, tenant, guarded, workflow, version)
 ) WITHOUT ROWID;
-
--- Finds the head of each review queue without reading the others.
-CREATE INDEX review_items_by_queue_due ON review_items (tenant, risk, due_at, task, number) WHERE status = 'open';

@@ -38,6 +38,8 @@ type Change struct {
 
 	// attempted is set once a named start has been in a transaction.
 	attempted bool
+	// guessed is set on a start that took its version for the active one without reading that.
+	guessed bool
 }
 
 // Rows are rows for one table. Input or Check may fill them in.
@@ -66,6 +68,8 @@ type Commit struct {
 	change      *Change
 	owner       string
 	rescheduled bool
+	// calling is set if the task has a call in flight on this node.
+	calling     bool
 	state       []byte
 	tally       cost.Tally
 	posting     []byte
@@ -73,6 +77,7 @@ type Commit struct {
 	events      []byte
 	runRows     [][]any
 	payloadRows [][]any
+	pack        []byte
 	results     map[kernel.Ref][]byte
 	// whole is what Get would give, once a hosted task without children has succeeded. It spares its waiters three reads.
 	whole *Run
@@ -162,7 +167,7 @@ func (s *Service) decide(ctx context.Context, live *liveTask, change *Change) (*
 		in.Node = s.Node.ID()
 	}
 	for _, op := range task.OpenCalls() {
-		if op.Node != "" && s.Node.Gone(op.Node) && !slices.Contains(in.Lost, op.Node) {
+		if op.Node != "" && op.Node != in.Node && s.Node.Gone(op.Node) && !slices.Contains(in.Lost, op.Node) {
 			in.Lost = append(in.Lost, op.Node)
 		}
 	}
@@ -210,6 +215,7 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 		if c.owner == "" {
 			c.owner = op.Node
 		}
+		c.calling = c.calling || c.Node != "" && op.Node == c.Node
 	}
 	c.rescheduled = c.owner != l.owner || c.WakeAt != l.wakeAt
 	c.Root = runOf(task, task.Root, c.StateVersion)
@@ -237,7 +243,11 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 		whole.Output = kernel.AsJSON(l.payloads.Get(whole.OutputRef))
 		c.whole = &whole
 	}
-	c.payloadRows = l.payloads.rows()
+	// Only a row can be erased, or keep a payload from being stored again after a pause has emptied the cache.
+	if task.KeepsDigests() || len(open) == 0 && !c.Root.Status.Over() {
+		l.payloads.packing = false
+	}
+	c.pack, c.payloadRows = l.payloads.unstored(c.LastSeq)
 	var stateErr, tallyErr, inputErr, eventsErr error
 	c.tally, c.posting, tallyErr = cost.Tally(l.tally).After(task, decision, len(open) > 0)
 	c.state, stateErr = task.Encode()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
@@ -29,17 +30,21 @@ type Effect struct {
 	UpdatedAt      time.Time  `json:"updated_at" doc:"When it took its present status."`
 }
 
+var upsertEffects = db.NewInsert("effects", []string{
+	"id TEXT", "task_id TEXT", "run_id TEXT", "tenant TEXT", "agent TEXT", "tool TEXT", "irreversible BOOLEAN",
+	"idempotency_key TEXT", "status TEXT", "args TEXT", "result TEXT", "created_at BIGINT", "updated_at BIGINT",
+}, "ON CONFLICT (id) DO UPDATE SET "+listColumns([]string{"idempotency_key", "status", "result", "updated_at"}, "# = excluded.#"))
+
 func storeEffects(ctx context.Context, tx *db.Tx, batch []*Commit) error {
+	var rows [][]any
 	for i, c := range batch {
-		for _, e := range c.Effects {
+		for n, e := range c.Effects {
 			id := kernel.EffectID(c.ID, e.Number)
-			if _, err := tx.Exec(ctx, `
-				INSERT INTO effects (id, task_id, run_id, tenant, agent, tool, irreversible, idempotency_key, status, args, result, created_at, updated_at)
-				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12)
-				ON CONFLICT (id) DO UPDATE SET idempotency_key = excluded.idempotency_key, status = excluded.status,
-				                               result = excluded.result, updated_at = excluded.updated_at`,
-				id, c.ID, e.Run, c.Tenant, e.Agent, e.Tool, e.Irreversible, e.Key, string(e.Status), string(e.Args), string(e.Result), c.At); err != nil {
-				return err
+			// One statement may change a row only once, and the last word on an effect says all.
+			if !slices.ContainsFunc(c.Effects[n+1:], func(later kernel.Effect) bool { return later.Number == e.Number }) {
+				rows = append(rows, []any{
+					id, c.ID, e.Run, c.Tenant, e.Agent, e.Tool, e.Irreversible, e.Key, string(e.Status), string(e.Args), string(e.Result), c.At, c.At,
+				})
 			}
 			if e.BusinessKey == "" {
 				continue
@@ -51,7 +56,7 @@ func storeEffects(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 			}
 		}
 	}
-	return nil
+	return tx.Insert(ctx, upsertEffects, rows)
 }
 
 // holdKey claims, updates or gives up an effect's business key, and reports false if another effect has it.

@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
@@ -130,5 +131,12 @@ func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, ref
 		heads[ref] = Head{Text: string(text), Size: size}
 		return ref, err
 	}, fmt.Sprintf("SELECT ref, substr(body, 1, %d), length(body) FROM payloads", HeadBytes)+q.SQL(), q.Args()...)
+	if err == nil && slices.ContainsFunc(refs, func(ref kernel.Ref) bool { _, found := heads[ref]; return !found }) {
+		err = readPacks(ctx, s.DB, summary.Task, func(ref kernel.Ref, body []byte) {
+			if slices.Contains(refs, ref) {
+				heads[ref] = Head{Text: string(body[:min(len(body), HeadBytes)]), Size: len(body)}
+			}
+		})
+	}
 	return heads, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -31,6 +32,14 @@ type liveTask struct {
 	// counted is set while liveTasks.busy includes it, under that tenant.
 	counted bool
 	tenant  string
+	// working is set from the task's start on this node until it first pauses or ends.
+	working atomic.Pointer[workingRun]
+}
+
+// workingRun is what a caller who waits for a task must know of it.
+type workingRun struct {
+	tenant string
+	Origin
 }
 
 type liveTasks struct {
@@ -70,6 +79,16 @@ func (l *liveTasks) release(live *liveTask) {
 	live.Unlock()
 }
 
+// working gives nil unless this node knows the task to be at work.
+func (l *liveTasks) working(id string) *workingRun {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if live := l.byID[id]; live != nil {
+		return live.working.Load()
+	}
+	return nil
+}
+
 func (l *liveTasks) count() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -86,7 +105,7 @@ func (s *Service) load(ctx context.Context, live *liveTask, starting bool) error
 	}
 	live.payloads = newPayloads(s.DB, live.id)
 	if starting {
-		live.task = &kernel.Task{}
+		live.task, live.payloads.packing = &kernel.Task{}, true
 		return nil
 	}
 	if live.state == nil {
@@ -107,14 +126,18 @@ func (s *Service) load(ctx context.Context, live *liveTask, starting bool) error
 func (l *liveTask) rollBack() { l.task = nil }
 
 // forget drops the stored state too, since another writer may have replaced it.
-func (l *liveTask) forget() { l.task, l.state, l.busy = nil, nil, false }
+func (l *liveTask) forget() {
+	l.task, l.state, l.busy = nil, nil, false
+	l.working.Store(nil)
+}
 
 func (l *liveTask) committed(c *Commit) {
 	l.state, l.version, l.lastSeq, l.owner, l.wakeAt = c.state, c.StateVersion, c.LastSeq, c.owner, c.WakeAt
 	l.tally, l.tenant = c.tally, c.Tenant
 	l.payloads.stored()
-	l.busy = false
-	for _, op := range l.task.OpenCalls() {
-		l.busy = l.busy || c.Node != "" && op.Node == c.Node
+	if l.busy = c.calling; !l.busy || c.Root.Settled() {
+		l.working.Store(nil)
+	} else if origin := c.change.Origin; origin != nil {
+		l.working.Store(&workingRun{c.Tenant, *origin})
 	}
 }

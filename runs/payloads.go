@@ -21,6 +21,8 @@ type payloads struct {
 	known map[kernel.Ref][]byte
 	bytes int
 	fresh []kernel.Ref
+	// packing is set while new payloads go into packs.
+	packing bool
 	// err is the first read that failed.
 	err error
 }
@@ -42,10 +44,25 @@ func (p *payloads) Get(ref kernel.Ref) []byte {
 	if ok || ref == "" || p.err != nil {
 		return body
 	}
-	if body, p.err = readPayload(p.ctx, p.db, p.task, ref); p.err == nil {
-		p.keep(ref, body)
+	if body, p.err = p.read(ref); p.err != nil {
+		p.err = fmt.Errorf("read payload %s of task %s: %w", ref, p.task, p.err)
 	}
 	return body
+}
+
+func (p *payloads) read(ref kernel.Ref) (body []byte, err error) {
+	err = p.db.QueryRow(p.ctx, `SELECT body FROM payloads WHERE task_id = $1 AND ref = $2`, p.task, string(ref)).Scan(&body)
+	if err == nil {
+		p.keep(ref, body)
+	} else if errors.Is(err, sql.ErrNoRows) {
+		if err := readPacks(p.ctx, p.db, p.task, p.keep); err != nil {
+			return nil, err
+		}
+		if body, ok := p.known[ref]; ok {
+			return body, nil
+		}
+	}
+	return body, err
 }
 
 func (p *payloads) Put(body []byte) kernel.Ref {
@@ -66,12 +83,15 @@ func (p *payloads) keep(ref kernel.Ref, body []byte) {
 
 var insertPayloads = db.NewInsert("payloads", []string{"task_id TEXT", "ref TEXT", "body BLOB"}, "ON CONFLICT DO NOTHING")
 
-func (p *payloads) rows() [][]any {
-	rows := make([][]any, len(p.fresh))
-	for i, ref := range p.fresh {
-		rows[i] = []any{p.task, string(ref), p.known[ref]}
+// unstored gives what the current decision added, as its transition's pack or else as rows.
+func (p *payloads) unstored(lastSeq int64) (pack []byte, rows [][]any) {
+	if p.packing = p.packing && lastSeq <= packedEvents && p.bytes <= packedBytes; p.packing {
+		return packOf(p.fresh, p.known), nil
 	}
-	return rows
+	for _, ref := range p.fresh {
+		rows = append(rows, []any{p.task, string(ref), p.known[ref]})
+	}
+	return nil, rows
 }
 
 // forget drops what the current decision added, except what people are asked to decide on.
@@ -118,14 +138,6 @@ func (p *payloads) trim() {
 	}
 }
 
-func readPayload(ctx context.Context, q db.Querier, task string, ref kernel.Ref) ([]byte, error) {
-	var body []byte
-	if err := q.QueryRow(ctx, `SELECT body FROM payloads WHERE task_id = $1 AND ref = $2`, task, string(ref)).Scan(&body); err != nil {
-		return nil, fmt.Errorf("read payload %s of task %s: %w", ref, task, err)
-	}
-	return body, nil
-}
-
 // Payload returns a message, argument or result that an event of the run refers to.
 func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, ref kernel.Ref) ([]byte, error) {
 	if err := who.Require(auth.ReadPayloads); err != nil {
@@ -135,7 +147,7 @@ func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, r
 	if err != nil {
 		return nil, err
 	}
-	body, err := readPayload(ctx, s.DB, summary.Task, ref)
+	body, err := newPayloads(s.DB, summary.Task).begin(ctx).read(ref)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, problem.New(problem.NotFound, "payload_not_found", "Run %s has no such payload.", run)
 	}

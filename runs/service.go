@@ -45,6 +45,7 @@ type Service struct {
 	versions *lru.Cache[versionKey, *workflow.Workflow]
 	// suited has the versions that checkTools has passed. A tool never changes once this process knows it.
 	suited    *lru.Cache[versionKey, struct{}]
+	active    activeVersions
 	latencies latencies
 	spenders  spenders
 	watchers  watchers
@@ -83,6 +84,7 @@ func New(o Options) *Service {
 	s.versions, _ = lru.New[versionKey, *workflow.Workflow](cachedVersions)
 	s.suited, _ = lru.New[versionKey, struct{}](cachedVersions)
 	s.batcher = db.NewBatcher(o.DB, s.store)
+	s.batcher.Callers = s.AtWork
 	s.stop = append(s.stop, o.DB.Listen(changesTopic, s.watchers.hear), s.batcher.Close)
 	return s
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 // The limits on what starts a run.
@@ -51,23 +52,22 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	if err := s.Admitting(tenant); err != nil {
 		return Run{}, err
 	}
-	definition, err := s.resolve(ctx, request.Workflow, request.Version)
-	if err != nil {
-		return Run{}, err
+	begin := func(definition *workflow.Workflow, guessed bool) (*Commit, error) {
+		if err := s.checkTools(definition); err != nil {
+			return nil, err
+		}
+		if err := definition.Input.Check(input); err != nil {
+			return nil, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The input does not fit the schema of %s: %v", definition.Name, err)
+		}
+		header := kernel.Header{ID: s.NewID(), Tenant: tenant, Workflow: definition.Name, Version: definition.Version}
+		return s.Apply(ctx, Change{
+			Task: header.ID, Origin: &Origin{By: who.ID, Name: request.IdempotencyKey}, Check: refuseBadInput, Defer: s.Node.Crowded(s.AtWork()), guessed: guessed,
+			Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+				return kernel.Input{Start: &kernel.Start{Rules: kernel.Rules, Header: header, Input: p.Put(input)}}
+			},
+		})
 	}
-	if err := s.checkTools(definition); err != nil {
-		return Run{}, err
-	}
-	if err := definition.Input.Check(input); err != nil {
-		return Run{}, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The input does not fit the schema of %s: %v", definition.Name, err)
-	}
-	header := kernel.Header{ID: s.NewID(), Tenant: tenant, Workflow: definition.Name, Version: definition.Version}
-	commit, err := s.Apply(ctx, Change{
-		Task: header.ID, Origin: &Origin{By: who.ID, Name: request.IdempotencyKey}, Check: refuseBadInput, Defer: s.Node.Crowded(s.AtWork()),
-		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
-			return kernel.Input{Start: &kernel.Start{Rules: kernel.Rules, Header: header, Input: p.Put(input)}}
-		},
-	})
+	commit, err := s.withVersion(ctx, request.Workflow, request.Version, begin)
 	if isNameTaken(err) {
 		if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
 			return run, err
@@ -77,7 +77,7 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 		return Run{}, err
 	}
 	if commit.Root.Status.Over() {
-		return s.Get(ctx, who, header.ID)
+		return s.Get(ctx, who, commit.ID)
 	}
 	run := commit.Root
 	if run.Status == kernel.Queued && s.DB.Shared() {

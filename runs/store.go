@@ -17,13 +17,19 @@ var (
 	rescheduleTasks = db.NewUpdate("tasks", []string{"id TEXT", "state_version BIGINT"},
 		[]string{"state_version BIGINT", "last_seq BIGINT", "state BLOB", "tally BLOB", "owner TEXT", "available_at BIGINT"})
 	insertTransitions = db.NewInsert("transitions",
-		[]string{"task_id TEXT", "last_seq BIGINT", "state_version BIGINT", "at BIGINT", "input BLOB", "events BLOB"}, "")
+		[]string{"task_id TEXT", "last_seq BIGINT", "state_version BIGINT", "at BIGINT", "input BLOB", "events BLOB", "pack BLOB"}, "")
 )
 
 // store writes a batch of transitions, taking locks in one order: tasks, runs, review items, tenant counters.
 // Each part checks what its decisions assumed and refuses those that were wrong.
 func (s *Service) store(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 	if err := refuseTakenNames(ctx, tx, batch); err != nil {
+		return err
+	}
+	if err := expectActive(ctx, tx, batch); err != nil {
+		return err
+	}
+	if err := s.Node.Dispatch(ctx, tx, batch); err != nil {
 		return err
 	}
 	if err := storeTasks(ctx, tx, batch); err != nil {
@@ -34,7 +40,7 @@ func (s *Service) store(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 	var postings []byte
 	extra := map[*db.Insert][][]any{}
 	for i, c := range batch {
-		transitions[i], record[i] = c.Transition, []any{c.ID, c.LastSeq, c.StateVersion, c.At, c.input, c.events}
+		transitions[i], record[i] = c.Transition, []any{c.ID, c.LastSeq, c.StateVersion, c.At, c.input, c.events, c.pack}
 		runs, payloads = append(runs, c.runRows...), append(payloads, c.payloadRows...)
 		postings = append(postings, c.posting...)
 		if rows := c.change.Rows; rows != nil {
@@ -70,9 +76,6 @@ func (s *Service) store(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 		}
 	}
 	if err := s.Queue.Record(ctx, tx, transitions); err != nil {
-		return err
-	}
-	if err := s.Node.Dispatch(ctx, tx, batch); err != nil {
 		return err
 	}
 	if s.DB.Shared() {

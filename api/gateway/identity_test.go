@@ -194,7 +194,7 @@ func TestLongConversationIsStoredOnce(t *testing.T) {
 		p.system = strings.Repeat("Be careful. ", 1000)
 		p.tool = func(n int) string { return (page(n) + strings.Repeat(" .", resultBytes))[:resultBytes] }
 		stored := func() int64 {
-			return number(t, app, `SELECT (SELECT SUM(LENGTH(body)) FROM payloads) + (SELECT SUM(LENGTH(input) + LENGTH(events)) FROM transitions)`)
+			return number(t, app, `SELECT (SELECT SUM(LENGTH(body)) FROM payloads) + (SELECT SUM(LENGTH(input) + LENGTH(events) + COALESCE(LENGTH(pack), 0)) FROM transitions)`)
 		}
 		var sizes, states []int64
 		for turn := 1; turn <= turns; turn++ {

@@ -19,6 +19,7 @@ func startBare(job lab.Job) (runOnce, error) {
 	}
 	insert := db.NewInsert("payloads", []string{"task_id TEXT", "ref TEXT", "body BLOB"}, "")
 	batcher := db.NewBatcher(database, func(ctx context.Context, tx *db.Tx, rows [][]any) error { return tx.Insert(ctx, insert, rows) })
+	batcher.Callers = func() int { return job.InFlight }
 	return func() (result string, err error) {
 		run := xid.New().String()
 		for n := 1; n <= job.Steps && err == nil; n++ {

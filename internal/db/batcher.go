@@ -16,10 +16,10 @@ import (
 const (
 	// maxBatch keeps one transaction, and so its locks, short.
 	maxBatch = 512
-	// After a batch of busyBatch, the next gathers for a moment. On a disk that syncs quickly a busy node
+	// After a batch of busyBatch, the next gathers for up to gatherTime. On a disk that syncs quickly a busy node
 	// would otherwise spend its cores on many small commits.
-	busyBatch = 8
-	gather    = time.Millisecond
+	busyBatch  = 8
+	gatherTime = 2 * time.Millisecond
 	// closeGrace is how long Close waits for a database that does not answer.
 	closeGrace = 5 * time.Second
 )
@@ -33,9 +33,26 @@ type Refused map[int]error
 
 func (r Refused) Error() string { return fmt.Sprintf("%d items were refused", len(r)) }
 
+// Refuse turns away the items that match, for that cause. It gives nil if none does.
+func Refuse[T any](items []T, cause error, matches func(T) bool) error {
+	refused := Refused{}
+	for i, item := range items {
+		if matches(item) {
+			refused[i] = cause
+		}
+	}
+	if len(refused) == 0 {
+		return nil
+	}
+	return refused
+}
+
 // Batcher is group commit: the items that arrive during one transaction share the next.
 // An item that arrives alone is committed at once.
 type Batcher[T any] struct {
+	// Callers says how many may commit soon. Set it before the first Commit; by default it is more than a batch holds.
+	Callers func() int
+
 	db    *DB
 	apply func(context.Context, *Tx, []T) error
 
@@ -60,7 +77,7 @@ type pending[T any] struct {
 // its item by splitting the batch, and an outage is retried until it ends or Close is called.
 func NewBatcher[T any](d *DB, apply func(context.Context, *Tx, []T) error) *Batcher[T] {
 	b := &Batcher[T]{
-		db: d, apply: apply,
+		db: d, apply: apply, Callers: func() int { return 2 * maxBatch },
 		queue: make(chan pending[T], maxBatch), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	ctx, abandon := context.WithCancel(d.life)
@@ -107,12 +124,12 @@ func (b *Batcher[T]) run(ctx context.Context) {
 	for first := range b.queue {
 		// Goroutines that are ready to run may be about to commit too. With none, this returns at once.
 		runtime.Gosched()
-		if size := b.lastSize.Load(); size >= busyBatch && size < maxBatch {
-			time.Sleep(gather)
+		batch = append(batch[:0], first)
+		if b.lastSize.Load() >= busyBatch {
+			batch = b.gather(batch)
 		}
 		b.turn.Lock()
-		batch = append(batch[:0], first)
-		for range min(len(b.queue), maxBatch-1) {
+		for range min(len(b.queue), maxBatch-len(batch)) {
 			batch = append(batch, <-b.queue)
 		}
 		b.lastSize.Store(int64(len(batch)))
@@ -122,12 +139,29 @@ func (b *Batcher[T]) run(ctx context.Context) {
 	}
 }
 
+// gather waits a moment for half of the callers. The other half keeps the cores busy during the commit.
+func (b *Batcher[T]) gather(batch []pending[T]) []pending[T] {
+	timeout := time.After(gatherTime)
+	for wanted := min(b.Callers()/2, maxBatch); len(batch) < wanted; {
+		select {
+		case next, open := <-b.queue:
+			if !open {
+				return batch
+			}
+			batch = append(batch, next)
+		case <-timeout:
+			return batch
+		}
+	}
+	return batch
+}
+
 // settle gives every item of the batch its result.
 func (b *Batcher[T]) settle(ctx context.Context, batch []pending[T]) {
 	for len(batch) > 0 {
 		err := b.write(ctx, batch)
 		refused, _ := errors.AsType[Refused](err)
-		if rest := refuse(batch, refused); len(rest) < len(batch) {
+		if rest := answerRefused(batch, refused); len(rest) < len(batch) {
 			batch = rest
 			continue
 		}
@@ -143,8 +177,8 @@ func (b *Batcher[T]) settle(ctx context.Context, batch []pending[T]) {
 	}
 }
 
-// refuse answers the refused items and returns the others.
-func refuse[T any](batch []pending[T], refused Refused) []pending[T] {
+// answerRefused gives the refused items their errors and returns the others.
+func answerRefused[T any](batch []pending[T], refused Refused) []pending[T] {
 	if len(refused) == 0 {
 		return batch
 	}

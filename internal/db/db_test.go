@@ -160,3 +160,20 @@ func TestFailedTransactionLeavesNothing(t *testing.T) {
 		require.Equal(t, 1, commits)
 	})
 }
+
+func TestAnUnmetExpectationUndoesTheTransaction(t *testing.T) {
+	withThings(t, func(t *testing.T, d *db.DB) {
+		ctx, unmet := t.Context(), errors.New("unmet")
+		addThings(t, d, []any{"a", 1, true, nil})
+		bumpIfThere := func(id string) error {
+			return d.Write(ctx, func(tx *db.Tx) error {
+				_, err := tx.Exec(ctx, `UPDATE things SET version = version + 1`)
+				_ = tx.Expect(ctx, func() error { return unmet }, `SELECT 1 FROM things WHERE id = $1`, id) // the commit must know by itself
+				return err
+			})
+		}
+		require.ErrorIs(t, bumpIfThere("absent"), unmet)
+		require.NoError(t, bumpIfThere("a"))
+		require.Equal(t, []thing{{"a", 2, true, nil}}, things(t, d))
+	})
+}

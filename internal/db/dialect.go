@@ -26,13 +26,18 @@ type dialect struct {
 
 type rewrite struct{ pattern, with string }
 
-const appendOnly = `APPEND ONLY (\w+);`
+// What a migration may say besides SQL.
+const (
+	appendOnly = `APPEND ONLY (\w+);`
+	// wideRows follows a table that every step writes. PostgreSQL then leaves a row of up to a page as it is, where from 2 KB it would compress it.
+	wideRows = `\bWIDE ROWS\b`
+)
 
 var sqliteDialect = &dialect{
 	goose:    goose.DialectSQLite3,
 	hasTable: `SELECT count(*) FROM sqlite_schema WHERE name = $1`,
 	probe:    `PRAGMA user_version = 0`,
-	rewrites: []rewrite{{appendOnly, `-- +goose StatementBegin
+	rewrites: []rewrite{{wideRows, ``}, {appendOnly, `-- +goose StatementBegin
 CREATE TRIGGER ${1}_no_update BEFORE UPDATE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
 CREATE TRIGGER ${1}_no_delete BEFORE DELETE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
 -- +goose StatementEnd`}},
@@ -47,6 +52,7 @@ var postgresDialect = &dialect{
 		{`\bTEXT\b`, `TEXT COLLATE "C"`},
 		{`\bBLOB\b`, `BYTEA`},
 		{`\bWITHOUT ROWID\b`, ``},
+		{wideRows, `WITH (toast_tuple_target = 8160)`},
 		{appendOnly, `-- +goose StatementBegin
 CREATE FUNCTION ${1}_refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''$1 is append-only''; END';
 CREATE TRIGGER ${1}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON $1 EXECUTE FUNCTION ${1}_refuse();

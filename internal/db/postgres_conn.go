@@ -6,12 +6,10 @@ import (
 	"crypto/rand"
 	"database/sql/driver"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
@@ -30,7 +28,9 @@ func (c postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &postgresConn{Conn: conn.(*stdlib.Conn), id: rand.Text()}, nil
+	writer := &postgresConn{Conn: conn.(*stdlib.Conn), id: rand.Text()}
+	reserveForArrays(writer.Conn.Conn().TypeMap())
+	return writer, nil
 }
 
 // postgresConn is a writer's connection. Statements whose result nobody waits for are queued and
@@ -42,13 +42,15 @@ type postgresConn struct {
 
 	queue  *pgx.Batch
 	queued int // bytes
-	begun  bool
-	failed error
+	// unanswered is set while the queue holds something whose answer must be known before COMMIT leaves:
+	// the mark (see readMark), or an expectation.
+	unanswered bool
+	failed     error
 }
 
 func (c *postgresConn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) {
 	c.number++
-	c.queue, c.queued, c.begun, c.failed = &pgx.Batch{}, 0, false, nil
+	c.queue, c.queued, c.unanswered, c.failed = &pgx.Batch{}, 0, true, nil
 	c.queue.Queue("BEGIN")
 	c.queue.Queue(writeMark, c.id, c.number)
 	return c, nil
@@ -66,7 +68,7 @@ func (c *postgresConn) flush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	queue := c.queue
-	c.queue, c.queued, c.begun = &pgx.Batch{}, 0, true
+	c.queue, c.queued, c.unanswered = &pgx.Batch{}, 0, false
 	return c.fail(c.Conn.Conn().SendBatch(ctx, queue).Close())
 }
 
@@ -104,11 +106,10 @@ func (c *postgresConn) QueryContext(ctx context.Context, query string, args []dr
 
 func (c *postgresConn) Commit() error {
 	ctx := context.Background()
-	if !c.begun && c.queue.Len() == 2 && c.failed == nil {
+	if c.failed == nil && c.idle() && c.queue.Len() == 2 {
 		return nil // only what BeginTx queued
 	}
-	// The mark must be known to be in place before COMMIT leaves; see readMark.
-	if !c.begun || c.queued > maxQueued {
+	if c.unanswered || c.queued > maxQueued {
 		_ = c.flush(ctx)
 	}
 	if c.failed != nil {
@@ -134,7 +135,7 @@ func (c *postgresConn) Commit() error {
 func (c *postgresConn) Rollback() error {
 	c.queue = &pgx.Batch{}
 	conn := c.Conn.Conn()
-	if c.lost() || conn.PgConn().TxStatus() == 'I' {
+	if c.lost() || c.idle() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
@@ -148,6 +149,9 @@ func (c *postgresConn) Rollback() error {
 
 func (c *postgresConn) lost() bool { return c.Conn.Conn().IsClosed() }
 
+// idle reports whether the server has no transaction open for this connection.
+func (c *postgresConn) idle() bool { return c.Conn.Conn().PgConn().TxStatus() == 'I' }
+
 // IsValid keeps a broken connection out of the pool.
 func (c *postgresConn) IsValid() bool { return !c.lost() }
 
@@ -157,6 +161,17 @@ func (c *postgresConn) insert(ctx context.Context, statement *Insert, rows [][]a
 		return c.fail(err)
 	}
 	c.enqueue(ctx, size, statement.postgres, arrays...)
+	return c.failed
+}
+
+func (c *postgresConn) expect(ctx context.Context, otherwise func() error, query string, args []any) error {
+	c.enqueue(ctx, 0, query, args...).Exec(func(tag pgconn.CommandTag) error {
+		if tag.RowsAffected() == 0 {
+			_ = c.fail(otherwise()) // Told of it, pgx would prepare the whole pipeline's statements anew.
+		}
+		return nil
+	})
+	c.unanswered = true
 	return c.failed
 }
 
@@ -193,58 +208,4 @@ func (c *postgresConn) update(ctx context.Context, statement *Update, rows [][]a
 		}
 	}
 	return missed, nil
-}
-
-// rounds orders the indexes of rows by key. One statement changes a row only once, so a key's
-// second row goes into a second round.
-func (u *Update) rounds(rows [][]any) ([][]int, error) {
-	keys, order := make([]string, len(rows)), make([]int, len(rows))
-	for i, row := range rows {
-		key, err := u.value(row, 0)
-		if err != nil {
-			return nil, err
-		}
-		keys[i], _ = key.(string)
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(keys[a], keys[b]), a-b) })
-	var rounds [][]int
-	round := 0
-	for i, index := range order {
-		if round++; i == 0 || keys[index] != keys[order[i-1]] {
-			round = 0
-		}
-		if round == len(rounds) {
-			rounds = append(rounds, nil)
-		}
-		rounds[round] = append(rounds[round], index)
-	}
-	return rounds, nil
-}
-
-// arrays turns rows into one array for each column, and says about how many bytes they hold.
-func (b *bulk) arrays(rows [][]any) (arrays []any, size int, err error) {
-	arrays = make([]any, len(b.columns))
-	values := make([]any, len(rows)*len(b.columns))
-	for i := range b.columns {
-		array := values[i*len(rows) : (i+1)*len(rows)]
-		for n, row := range rows {
-			if array[n], err = b.value(row, i); err != nil {
-				return nil, 0, err
-			}
-			size += sizeOf(array[n])
-		}
-		arrays[i] = pgtype.FlatArray[any](array)
-	}
-	return arrays, size, nil
-}
-
-func sizeOf(value any) int {
-	switch v := value.(type) {
-	case string:
-		return len(v)
-	case []byte:
-		return len(v)
-	}
-	return 8
 }

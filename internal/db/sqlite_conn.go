@@ -111,14 +111,19 @@ func (c *sqliteConn) fail(err error) error {
 	return err
 }
 
-func (s *statement) bind(args []driver.NamedValue) error {
+// bind gives the statement with its arguments in place. Unbind it after use.
+func (c *sqliteConn) bind(query string, args []driver.NamedValue) (*statement, error) {
+	s, err := c.statement(query)
+	if err != nil {
+		return nil, err
+	}
 	for i, source := range s.sources {
 		if source < 0 || source >= len(args) {
-			return fmt.Errorf("the statement uses $%d but has %d arguments", source+1, len(args))
+			return nil, c.fail(fmt.Errorf("the statement uses $%d but has %d arguments", source+1, len(args)))
 		}
 		s.bound[i].Value = args[source].Value
 	}
-	return nil
+	return s, nil
 }
 
 // unbind lets go of the arguments, which may be large.
@@ -137,27 +142,21 @@ func (c *sqliteConn) interruptible(ctx context.Context) context.Context {
 }
 
 func (c *sqliteConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	s, err := c.statement(query)
+	s, err := c.bind(query, args)
 	if err != nil {
 		return nil, err
 	}
 	defer s.unbind()
-	if err := s.bind(args); err != nil {
-		return nil, c.fail(err)
-	}
 	result, err := s.prepared.ExecContext(c.interruptible(ctx), s.bound)
 	return result, c.fail(err)
 }
 
 func (c *sqliteConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	s, err := c.statement(query)
+	s, err := c.bind(query, args)
 	if err != nil {
 		return nil, err
 	}
 	defer s.unbind()
-	if err := s.bind(args); err != nil {
-		return nil, c.fail(err)
-	}
 	rows, err := s.prepared.QueryContext(c.interruptible(ctx), s.bound)
 	if err != nil {
 		return nil, c.fail(err)
@@ -224,6 +223,22 @@ func (c *sqliteConn) insert(_ context.Context, statement *Insert, rows [][]any) 
 func (c *sqliteConn) update(_ context.Context, statement *Update, rows [][]any) ([]int, error) {
 	missed, err := c.each(&statement.bulk, rows)
 	return missed, c.fail(err)
+}
+
+func (c *sqliteConn) expect(ctx context.Context, otherwise func() error, query string, args []any) error {
+	named := make([]driver.NamedValue, len(args))
+	for i, arg := range args {
+		named[i].Value = arg
+	}
+	rows, err := c.QueryContext(ctx, query, named)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	if err = rows.Next(make([]driver.Value, len(rows.Columns()))); errors.Is(err, io.EOF) {
+		return c.fail(otherwise())
+	}
+	return err
 }
 
 // each runs the statement for every row and returns the indexes of those that changed nothing.

@@ -22,6 +22,7 @@ const deadlockAttempts = 10
 type session interface {
 	insert(ctx context.Context, statement *Insert, rows [][]any) error
 	update(ctx context.Context, statement *Update, rows [][]any) (missed []int, err error)
+	expect(ctx context.Context, otherwise func() error, query string, args []any) error
 	// lost reports whether the connection has broken.
 	lost() bool
 }
@@ -133,6 +134,12 @@ func (t *Tx) Update(ctx context.Context, statement *Update, rows [][]any) (misse
 		return nil, nil
 	}
 	return t.session.update(ctx, statement, rows)
+}
+
+// Expect fails the transaction with otherwise's error unless the query finds a row.
+// On PostgreSQL it costs no round trip: the next statement that waits for an answer, or the commit, reports it.
+func (t *Tx) Expect(ctx context.Context, otherwise func() error, query string, args ...any) error {
+	return t.session.expect(ctx, otherwise, query, portableArgs(args))
 }
 
 // AfterCommit runs hook once the transaction is durable, before Write or Commit returns.

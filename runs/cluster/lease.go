@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rs/xid"
@@ -183,28 +184,13 @@ func (n *Node) giveUpLease() {
 // fence refuses the commits that were decided under a lease that is no longer good. The lock, which
 // renewals do not wait for, keeps the lease from ending before the transaction does.
 func (n *Node) fence(ctx context.Context, tx *db.Tx, batch []*runs.Commit) error {
-	held, checked := n.ID(), false
-	refused := db.Refused{}
-	for i, c := range batch {
-		if c.Node == "" {
-			continue
-		}
-		if held != "" && !checked {
-			found, err := tx.Exec(ctx, `SELECT FROM nodes WHERE id = $1 FOR KEY SHARE`, held)
-			if err != nil {
-				return err
-			}
-			if checked = true; found == 0 {
-				held = ""
-				n.renewSoon()
-			}
-		}
-		if c.Node != held {
-			refused[i] = runs.ErrConflict
-		}
+	held, leased := n.ID(), func(c *runs.Commit) bool { return c.Node != "" }
+	err := db.Refuse(batch, runs.ErrConflict, func(c *runs.Commit) bool { return leased(c) && c.Node != held })
+	if err != nil || !slices.ContainsFunc(batch, leased) {
+		return err
 	}
-	if len(refused) > 0 {
-		return refused
-	}
-	return nil
+	return tx.Expect(ctx, func() error {
+		n.renewSoon()
+		return db.Refuse(batch, runs.ErrConflict, leased)
+	}, `SELECT FROM nodes WHERE id = $1 FOR KEY SHARE`, held)
 }

@@ -70,6 +70,13 @@ func (s *scanner) word() word {
 	w := word{hash: hashStart}
 	capital := false
 	for s.at < len(s.text) && !w.ideograph {
+		// Past its stem, most of a word is lower case or digits, which only feed its hash.
+		if c := s.text[s.at]; w.letters >= stemLetters && ('a' <= c && c <= 'z' || isDigit(c)) {
+			w.hash, w.coded = (w.hash^uint64(c))*hashPrime, w.coded || c <= '9'
+			w.letters++
+			s.at++
+			continue
+		}
 		r, size := runeAt(s.text, s.at)
 		folded := fold(r)
 		switch {

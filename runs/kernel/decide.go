@@ -32,11 +32,15 @@ type decider struct {
 	opened   map[Risk]int
 }
 
+// usualEvents is what ends one step and begins the next. An Event is large, so the list should seldom grow.
+const usualEvents = 4
+
 // Decide applies one input to the task, in place, and records in the input what it asked of the world.
 // A new task is the zero Task and an input with Start. After an error, or a Decision that does not
 // commit, the task is spoilt and must be loaded again.
 func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 	d := &decider{task: t, in: in, workflow: env.Workflow, payloads: env.Payloads, world: env.World}
+	d.Events = make([]Event, 0, usualEvents)
 	if in.Start != nil {
 		d.start(in.Start)
 	}

@@ -1,0 +1,53 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+// activeVersions remembers each workflow's active version, which spares a start its read.
+// It is only a guess: the commit checks it, so an activation on any node holds at once.
+type activeVersions struct{ byName sync.Map }
+
+var errNotActive = errors.New("another version has been activated")
+
+// withVersion calls start with that version of a workflow, or with none given the active one. guessed says that its commit must check that.
+func (s *Service) withVersion(ctx context.Context, name, version string, start func(w *workflow.Workflow, guessed bool) (*Commit, error)) (*Commit, error) {
+	if guess, ok := s.active.byName.Load(name); ok && version == "" {
+		commit, err := start(guess.(*workflow.Workflow), true)
+		// Whatever this version refuses, a newer one may take.
+		if err == nil || errors.Is(err, db.ErrOutcomeUnknown) {
+			return commit, err
+		}
+	}
+	w, err := s.resolve(ctx, name, version)
+	if err != nil {
+		return nil, err
+	}
+	if version == "" {
+		s.active.byName.Store(name, w)
+	}
+	return start(w, false)
+}
+
+// expectActive refuses the starts that guessed wrong.
+func expectActive(ctx context.Context, tx *db.Tx, batch []*Commit) error {
+	checked := map[versionKey]bool{}
+	for _, c := range batch {
+		guess := versionKey{c.Workflow, c.Version}
+		if !c.change.guessed || checked[guess] {
+			continue
+		}
+		checked[guess] = true
+		if err := tx.Expect(ctx, func() error {
+			return db.Refuse(batch, errNotActive, func(c *Commit) bool { return c.change.guessed && guess == versionKey{c.Workflow, c.Version} })
+		}, `SELECT 1 FROM workflows WHERE name = $1 AND active_version = $2`, guess.name, guess.version); err != nil {
+			return err
+		}
+	}
+	return nil
+}

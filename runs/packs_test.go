@@ -1,0 +1,55 @@
+package runs_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/tests/apptest"
+)
+
+func TestPayloadsReadAlikeFromPacksAndRows(t *testing.T) {
+	for _, c := range []struct{ steps, resultBytes int }{{steps: 80, resultBytes: 10}, {steps: 6, resultBytes: 40 << 10}} {
+		var calls atomic.Int64
+		result := func(n int) string { return fmt.Sprintf(`"page %d %s"`, n, strings.Repeat("x", c.resultBytes)) }
+		options := apptest.Options{
+			Config: `tools: {page: {url: $TOOLS/page, effect: read}}`,
+			Tools:  map[string]http.HandlerFunc{"page": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, result(int(calls.Add(1)))) }},
+		}
+		apptest.Each(t, options, func(t *testing.T, app *apptest.App) {
+			calls.Store(0)
+			source := "name: w\nlimits: {steps: 100}\nsteps:"
+			for n := range c.steps {
+				source += fmt.Sprintf("\n  - {id: s%d, tool: page}", n)
+			}
+			id := app.Run(source, `{}`).ID
+			counts := rowsIn(t, app.DB, "payloads", "transitions WHERE pack IS NOT NULL")
+			require.NotContains(t, []int{counts["payloads"], counts["transitions WHERE pack IS NOT NULL"]}, 0, "the run outgrew its packs")
+
+			answers := app.Events(id, kernel.ToolAnswered)
+			require.Len(t, answers, c.steps)
+			refs := []kernel.Ref{"absent"}
+			for _, e := range answers {
+				refs = append(refs, e.Output)
+			}
+			heads, err := app.Runs.Heads(t.Context(), apptest.Admin, id, refs)
+			require.NoError(t, err)
+			require.Len(t, heads, c.steps)
+			for i, e := range answers {
+				want := result(i + 1)
+				body, err := app.Runs.Payload(t.Context(), apptest.Admin, id, e.Output)
+				require.NoError(t, err)
+				require.Equal(t, want, string(body))
+				require.Equal(t, runs.Head{Text: want[:min(len(want), runs.HeadBytes)], Size: len(want)}, heads[e.Output])
+			}
+			require.Equal(t, http.StatusNotFound, app.Do("GET", "/api/v1/runs/"+id+"/payloads/absent", nil).Status)
+			app.RequireReplay(id)
+		})
+	}
+}
