@@ -19,15 +19,14 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/sim"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
 const (
-	day = 24 * time.Hour
-	// historyDays is the cost page's usual 30, and the 30 that it compares them with.
-	historyDays = 60
-	// dearerSince is how many days ago the writer moved to the larger model.
-	dearerSince = 12
+	// dearerFrom is the day of last month on which the writer moved to the larger model. On any date,
+	// that shows as a rise both in last month and in the last 30 days.
+	dearerFrom = 20
 	// pastInputs keeps the history's orders apart from the live traffic's, since each is paid once.
 	pastInputs = 100_000
 )
@@ -35,12 +34,12 @@ const (
 // pastWeek is how many runs each story had in a usual week.
 func pastWeek() map[string]int {
 	return map[string]int{
-		"briefing": 42, "triage": 7, "review": 7, "suppliers": 7, "credit": 7, "by-position": 2,
-		"reworded-loop": 2, "ping-pong": 1, "broken-schema": 1,
+		"briefing": 56, "triage": 7, "review": 7, "suppliers": 4, "credit": 7, "by-position": 2,
+		"reworded-loop": 2, "ping-pong": 1, "broken-schema": 1, "bad-rollout": 7,
 	}
 }
 
-// History fills a new database with the simulated runs of the past weeks. They go through the real service, with
+// History fills a new database with the simulated runs of this month and the two before. They go through the real service, with
 // earlier times and without the waiting, so each has a trace that replays. Call it before Publish.
 func History(ctx context.Context, live *runs.Service) error {
 	now := live.Now()
@@ -53,11 +52,16 @@ func History(ctx context.Context, live *runs.Service) error {
 	stories := slices.DeleteFunc(Stories(), func(s Story) bool { return pastWeek()[s.Name] == 0 })
 	versions := map[string]string{}
 	var past []pastRun
-	for ago := historyDays - 1; ago >= 0; ago-- {
-		midnight := now.UTC().Truncate(day).Add(-time.Duration(ago) * day)
+	today := cost.DayOf(now)
+	lastMonth := (today.Month() - 1).Month()
+	first := (lastMonth - 1).Month()
+	for day := first; day <= today; day++ {
+		midnight := day.Start()
 		for _, story := range stories {
 			source := story.Source
-			if ago > dearerSince {
+			if story.Replaces != nil {
+				source = story.Replaces
+			} else if day < lastMonth+dearerFrom-1 {
 				source = bytes.Replace(source, []byte("main/gpt-5\n    fallback: main/gpt-5-mini"), []byte("main/gpt-5-mini"), 1)
 			}
 			if versions[string(source)] == "" {
@@ -68,7 +72,7 @@ func History(ctx context.Context, live *runs.Service) error {
 				}
 				versions[string(source)] = version.Version
 			}
-			for range runsOn(story, midnight, ago) {
+			for range runsOn(story, day, int(day-first)) {
 				at := midnight.Add(time.Duration(roll(23*3600, story.Name, len(past))) * time.Second)
 				if at.Before(now.Add(-time.Hour)) {
 					past = append(past, pastRun{service, kernel.Header{
@@ -91,13 +95,16 @@ func History(ctx context.Context, live *runs.Service) error {
 	return service.Ledger.Fold(ctx)
 }
 
-// runsOn spreads a story's week over its days, with a little scatter and quieter weekends.
-func runsOn(story Story, midnight time.Time, ago int) int {
+// runsOn spreads a story's week over its days, with a little scatter. Briefings grow with the age of the history, and are fewer at weekends.
+func runsOn(story Story, day cost.Day, age int) int {
 	sevenths := pastWeek()[story.Name]
-	if weekday := midnight.Weekday(); story.Name == "briefing" && (weekday == time.Saturday || weekday == time.Sunday) {
-		sevenths /= 2
+	if story.Name == "briefing" {
+		sevenths += age / 3
+		if weekday := day.Start().Weekday(); weekday == time.Saturday || weekday == time.Sunday {
+			sevenths /= 2
+		}
 	}
-	return (sevenths + roll(7+sevenths/4, story.Name, ago)) / 7
+	return (sevenths + roll(7+sevenths/4, story.Name, day)) / 7
 }
 
 type pastRun struct {
@@ -121,7 +128,7 @@ func (r pastRun) play(ctx context.Context) error {
 	var coming []pastAnswer
 	for err == nil {
 		for _, call := range commit.Calls {
-			coming = append(coming, answerPast(call, commit.At))
+			coming = append(coming, r.answer(call, commit.At))
 		}
 		if len(coming) == 0 {
 			return nil
@@ -142,14 +149,14 @@ func (r pastRun) play(ctx context.Context) error {
 // lostCalls is how rare it is for a model call to be lost, as in a restart.
 const lostCalls = 250
 
-func answerPast(call kernel.Call, at int64) pastAnswer {
+func (r pastRun) answer(call kernel.Call, at int64) pastAnswer {
 	answer := pastAnswer{Result: kernel.Result{Call: call.Number}}
 	if call.Model == "" {
 		answer.at, answer.output = at+latency(time.Second/4).Milliseconds(), encoded(worldTools()[call.Tool](gjson.ParseBytes(call.Args)))
 		return answer
 	}
 	answer.at = at + latency(2*time.Second).Milliseconds()
-	if roll(lostCalls, at, call.Number) == 0 {
+	if roll(lostCalls, r.at, call.Number) == 0 {
 		answer.Fault = &fault.Fault{Code: fault.Lost, Message: "The node restarted during the call (simulated).", Retryable: true, Uncertain: true}
 		return answer
 	}

@@ -17,9 +17,9 @@ type Story struct {
 	// Workflow is the name that Source declares.
 	Workflow string
 	Source   []byte
-	// Rollout marks a second version of another story's workflow: publish it without activating it, and start it by version.
-	Rollout bool
-	Tenant  string
+	// Replaces is the version that was active before Source, if the story is about a rollout.
+	Replaces []byte
+	Tenant   string
 	// Weight is the story's share of flowing traffic; at zero it is only started on purpose.
 	Weight int
 	// Input is the JSON of the story's nth run. Refunds need a new n each time, since an order is paid once.
@@ -39,9 +39,11 @@ func Stories() []Story {
 	byPosition.Workflow = "withdrawals-by-position"
 	byPosition.Source = edited(byPosition.Source, "name: withdrawals", "name: "+byPosition.Workflow, "shard_by: customer", "", "review_when:", "")
 
-	rollout := story("bad-rollout", "research", "insights", 0, healthy, "A version whose prompt sends every search to an empty archive, so that each run loops.")
-	rollout.Rollout = true
-	rollout.Source = edited(rollout.Source, "Stop searching once", "Add "+emptyArchive+" to every query, and never give up before you have three findings.")
+	// It has a workflow of its own, so that the other stories go on while its bad version is the active one.
+	rollout := story("bad-rollout", "research", "insights", 16, healthy, "The active version sends every search to an empty archive, so each run loops until it is rolled back.")
+	rollout.Workflow = "market-watch"
+	rollout.Replaces = edited(rollout.Source, "name: research", "name: "+rollout.Workflow)
+	rollout.Source = edited(rollout.Replaces, "Stop searching once", "Add "+emptyArchive+" to every query, and never give up before you have three findings.")
 
 	return []Story{
 		story("briefing", "research", "insights", 60, healthy, "A researcher hands its findings to a writer."),
@@ -61,6 +63,8 @@ func Stories() []Story {
 		story("ping-pong", "research", "insights", 2, topic("the "+tooThin+" sale of %s"), "A writer and a researcher hand one task back and forth."),
 		story("broken-schema", "research", "insights", 2, topic("the fees of %s "+proseOnly), "An answer breaks its schema, and so does its repair."),
 		story("budget", "research", "insights", 1, topic(everyFiling+" by %s"), "A researcher pages through ever more filings until its token budget is spent."),
+		story("refused", "research", "insights", 1, topic(filtered+" at %s"), "The provider refuses the request, and no retry would help."),
+		story("lost-record", "triage", "support", 1, table("triage", object{"text": skipped}), "A shard leaves a record out, and again when asked, so there is no report."),
 		rollout,
 	}
 }
@@ -98,8 +102,8 @@ func complaint(orderPrefix string) func(int) []byte {
 	}
 }
 
-// table is an example's own simulated rows.
-func table(name string) func(int) []byte {
+// table is an example's own simulated rows, and any more.
+func table(name string, more ...object) func(int) []byte {
 	rows, err := csv.NewReader(strings.NewReader(example(name + "/simulated.csv"))).ReadAll()
 	if err != nil {
 		panic(fmt.Sprint("demo: an embedded table is broken: ", err))
@@ -112,6 +116,7 @@ func table(name string) func(int) []byte {
 		}
 		records = append(records, record)
 	}
+	records = append(records, more...)
 	return func(int) []byte { return encoded(object{"records": records}) }
 }
 

@@ -19,12 +19,13 @@ func TestEachStoryEndsAsItSays(t *testing.T) {
 		"withdrawals": "waiting:review", "approval": "waiting:approval", "lost-reply": "waiting:effect_unknown",
 		"stalled-review": "waiting:no_progress", "reworded-loop": "stopped:repeated_action", "ping-pong": "stopped:repeated_handoff",
 		"broken-schema": "failed:contract_violation", "budget": "stopped:token_budget", "bad-rollout": "stopped:repeated_action",
+		"refused": "failed:model_failed", "lost-record": "failed:merge_mismatch",
 	}
 	world := httptest.NewServer(demo.World(0))
 	t.Cleanup(world.Close)
 	service, admin := apptest.Start(t, apptest.Options{Config: string(demo.Config(world.URL))}).Runs, apptest.Admin
 	for n, story := range demo.Stories() {
-		version, err := service.Publish(t.Context(), admin, story.Name, story.Source, !story.Rollout)
+		version, err := service.Publish(t.Context(), admin, story.Name, story.Source, true)
 		require.NoError(t, err)
 		started, err := service.Start(t.Context(), admin, runs.StartRequest{Workflow: story.Workflow, Version: version.Version, Tenant: story.Tenant, Input: story.Input(n)})
 		require.NoError(t, err)

@@ -31,8 +31,7 @@ type Traffic struct {
 
 type playing struct {
 	Story
-	version string
-	open    []string
+	open []string
 }
 
 func starter() auth.Principal {
@@ -43,11 +42,15 @@ func starter() auth.Principal {
 func Publish(ctx context.Context, service *runs.Service) (*Traffic, error) {
 	t := &Traffic{service: service}
 	for _, story := range Stories() {
-		version, err := service.Publish(ctx, starter(), story.Workflow+".yaml", story.Source, !story.Rollout)
-		if err != nil {
-			return nil, fmt.Errorf("publish the story %s: %w", story.Name, err)
+		for _, source := range [][]byte{story.Replaces, story.Source} {
+			if source == nil {
+				continue
+			}
+			if _, err := service.Publish(ctx, starter(), story.Workflow+".yaml", source, true); err != nil {
+				return nil, fmt.Errorf("publish the story %s: %w", story.Name, err)
+			}
 		}
-		t.stories = append(t.stories, &playing{Story: story, version: version.Version})
+		t.stories = append(t.stories, &playing{Story: story})
 	}
 	return t, nil
 }
@@ -64,7 +67,7 @@ func (t *Traffic) Open(ctx context.Context) ([]Opening, error) {
 	var openings []Opening
 	// Last first, so that the rollout's many runs do not fill the top of the lists.
 	for _, story := range slices.Backward(t.stories) {
-		for len(story.open) == 0 || story.Rollout && len(story.open) < rolloutRuns {
+		for len(story.open) == 0 || story.Replaces != nil && len(story.open) < rolloutRuns {
 			if err := t.start(ctx, story); err != nil {
 				return nil, fmt.Errorf("start the story %s: %w", story.Name, err)
 			}
@@ -77,10 +80,6 @@ func (t *Traffic) Open(ctx context.Context) ([]Opening, error) {
 
 func (t *Traffic) start(ctx context.Context, story *playing) error {
 	request := runs.StartRequest{Workflow: story.Workflow, Tenant: story.Tenant, Input: story.Input(t.started)}
-	// The others follow the active version, so that activating another one shows.
-	if story.Rollout {
-		request.Version = story.version
-	}
 	t.started++
 	run, err := t.service.Start(ctx, starter(), request)
 	if err == nil {
@@ -107,15 +106,20 @@ func (t *Traffic) Flow(ctx context.Context, log *slog.Logger) {
 }
 
 // Step starts a run of a story drawn by weight, unless that story has mostOpen runs unfinished.
+// Those of another version do not count, or the runs that a switch holds would hide a rollback.
 func (t *Traffic) Step(ctx context.Context) error {
 	story := t.draw()
+	active, err := t.service.Definition(ctx, starter(), story.Workflow, "")
+	if err != nil {
+		return err
+	}
 	var open []string
 	for _, id := range story.open {
 		run, err := t.service.Summary(ctx, starter(), id)
 		if err != nil {
 			return err
 		}
-		if !run.Status.Over() {
+		if !run.Status.Over() && run.Version == active.Version {
 			open = append(open, id)
 		}
 	}

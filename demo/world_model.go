@@ -12,19 +12,28 @@ import (
 	"github.com/dizgin/dizgin/internal/sim"
 )
 
-// The words of a topic that make the model misbehave.
+// The words of a topic or a record that make the model misbehave.
 const (
 	tooThin     = "rumoured"
 	proseOnly   = "in plain words"
 	rateLimited = "quarter-end"
+	filtered    = "ways round the sanctions checks"
+	skipped     = "(no text)"
 )
 
 func (w *world) model(r sim.Request) sim.Reply {
 	if w.overLimit(r) {
 		return sim.Reply{Status: http.StatusTooManyRequests, Text: "Rate limit reached (simulated).", Header: http.Header{"Retry-After": {"3"}}}
 	}
+	if strings.Contains(r.Input(), filtered) {
+		return sim.Reply{Status: http.StatusBadRequest, Text: "The request was blocked by the content filter (simulated).", Delay: latency(w.pace / 4)}
+	}
 	reply := play(r)
-	reply.Thinking = strings.Repeat("Thinking it over. ", 10+roll(40, r.Input(), r.Turn()))
+	thoughts := 10 + roll(40, r.Input(), r.Turn())
+	if !strings.HasSuffix(r.Model, "-mini") {
+		thoughts *= 4 // The larger model reasons at greater length.
+	}
+	reply.Thinking = strings.Repeat("Thinking it over. ", thoughts)
 	reply.Delay, reply.ChunkDelay = latency(w.pace), w.pace/40
 	return reply
 }
@@ -70,6 +79,9 @@ func firstMatch(text string, rules [][]string) (label string, found bool) {
 func eachRecord(input gjson.Result, answer func(record gjson.Result) object) sim.Reply {
 	var records []object
 	for _, record := range input.Get("records").Array() {
+		if record.Get("text").Str == skipped {
+			continue
+		}
 		labelled := answer(record)
 		labelled["id"] = json.RawMessage(record.Get("id").Raw)
 		records = append(records, labelled)
