@@ -22,12 +22,11 @@ type auditView struct {
 }
 
 func (s *site) showAudit(v *visit) (err error) {
-	text := func(name string) string { return strings.TrimSpace(v.query(name)) }
-	filter := audit.Filter{Tenant: text("tenant"), Actor: text("actor"), Action: text("action"), Subject: text("subject")}
-	if filter.From, err = runTime("from", text("from")); err != nil {
+	filter := audit.Filter{Tenant: v.query("tenant"), Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject")}
+	if filter.From, err = parseMoment("from", v.query("from")); err != nil {
 		return err
 	}
-	if filter.To, err = runTime("to", text("to")); err != nil {
+	if filter.To, err = parseMoment("to", v.query("to")); err != nil {
 		return err
 	}
 	a := auditView{url: v.r.URL, tenants: s.tenantsSeen(v.who)}
@@ -38,7 +37,9 @@ func (s *site) showAudit(v *visit) (err error) {
 }
 
 func (a auditView) field(label, name, kind string) ui.Field {
-	return ui.Field{Label: label, Name: name, Type: kind, Value: a.url.Query().Get(name)}
+	field := filterField(a.url, label, name)
+	field.Type = kind
+	return field
 }
 
 func (a auditView) actions() []ui.Option {

@@ -59,14 +59,7 @@ func (s *site) makeRunnerKey(v *visit) error {
 }
 
 func (s *site) drawConnect(v *visit, c connection) error {
-	c.who = v.who
-	tenants, err := s.Runs.Tenants(v.ctx, v.who)
-	if err != nil {
-		return err
-	}
-	for _, tenant := range tenants {
-		c.tenants = append(c.tenants, tenant.Name)
-	}
+	c.who, c.tenants = v.who, s.tenantsSeen(v.who)
 	found, err := s.Runs.List(v.ctx, v.who, runs.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
 	if err != nil {
 		return err

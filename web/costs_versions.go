@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/workflow"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -17,6 +19,9 @@ type costVersionsView struct {
 	// versions are the workflow's, in the order of their first day in the range.
 	versions []string
 	a, b     cost.Item
+	// models are what each version spent on each, and diff is how their texts differ, if the reader may see those.
+	models []cost.Item
+	diff   string
 }
 
 func (s *site) showCostVersions(v *visit) error {
@@ -36,7 +41,7 @@ func (s *site) showCostVersions(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := costVersionsView{costScope: scope, tenants: s.costTenants(v), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
+	view := costVersionsView{costScope: scope, tenants: s.tenantsSeen(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
 	items := map[string]cost.Item{}
 	for _, item := range all.Items {
 		if item.Name(cost.Workflow) == scope.Workflow {
@@ -57,8 +62,51 @@ func (s *site) showCostVersions(v *visit) error {
 			return items[usual]
 		}
 		view.a, view.b = chosen("a", view.versions[last-1]), chosen("b", view.versions[last])
+		if err := s.explainVersions(v, &view); err != nil {
+			return err
+		}
 	}
 	return v.page(ui.Frame{Title: "Versions", Section: ui.Costs}, costVersionsPage(view))
+}
+
+func (s *site) explainVersions(v *visit, view *costVersionsView) error {
+	models, err := s.Runs.Costs(v.ctx, v.who, view.By(cost.Version, cost.Model))
+	if err != nil {
+		return err
+	}
+	view.models = slices.DeleteFunc(models.Items, func(item cost.Item) bool { return *item.Version != *view.a.Version && *item.Version != *view.b.Version })
+	var texts []*workflow.Workflow
+	for _, version := range []string{*view.a.Version, *view.b.Version} {
+		text, err := s.Runs.Definition(v.ctx, v.who, view.Workflow, version)
+		// A guarded program's versions are only names.
+		if version == "" || problem.Is(err, problem.NotFound) || problem.Is(err, problem.Forbidden) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		texts = append(texts, text)
+	}
+	view.diff = workflow.Diff(texts[0], texts[1])
+	return nil
+}
+
+// modelNames lists the models of the two versions, the dearest first. The empty one is the tool calls.
+func (c costVersionsView) modelNames() (names []string) {
+	for _, item := range c.models {
+		if !slices.Contains(names, *item.Model) {
+			names = append(names, *item.Model)
+		}
+	}
+	return names
+}
+
+// perTaskOn is the part of a task's cost that went to one model.
+func (c costVersionsView) perTaskOn(model string, version cost.Item) money.Micros {
+	at := slices.IndexFunc(c.models, func(item cost.Item) bool { return *item.Model == model && *item.Version == *version.Version })
+	if at < 0 {
+		return 0
+	}
+	return c.models[at].Cost / money.Micros(max(version.Tasks, 1))
 }
 
 // dearestWithVersions picks the workflow to open with.
@@ -114,7 +162,7 @@ func costMeasures() []costMeasure {
 		amount("Cost per success", func(f cost.Figures) *cost.Amounts { return f.PerSuccess }, mean, "status", "succeeded"),
 		{label: "Tokens per task", text: count, value: func(f cost.Figures) float64 { return float64(f.InputTokens+f.OutputTokens) / float64(f.Tasks) }},
 		rate("Succeeded", cost.Figures.SuccessRate, "status", "succeeded"),
-		rate("Waste", cost.Figures.WasteShare, "waste", "unsuccessful"),
+		rate("Waste", cost.Figures.WasteShare),
 		rate("Duplicate calls", cost.Figures.DuplicateRate, "waste", "duplicate"),
 		rate("Asked a person", cost.Figures.ReviewRate),
 		took("Time, p50", func(t *cost.Times) int64 { return t.P50 }),
@@ -153,4 +201,8 @@ func (c costVersionsView) options() (options []ui.Option) {
 		options = append(options, ui.Option{Value: version, Label: cmp.Or(version, "(unnamed)")})
 	}
 	return options
+}
+
+func versionColumns(first string) []ui.Column {
+	return []ui.Column{{Label: first, Grow: true}, {Label: "Before", Numeric: true}, {Label: "After", Numeric: true}, {Label: "Change", Numeric: true, Optional: true}}
 }

@@ -4,6 +4,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,11 +14,13 @@ import (
 )
 
 // demoServer has the demo's models and tools, and no runs.
-func demoServer(t *testing.T) *apptest.App {
+func demoServer(t *testing.T) *apptest.App { return demoServerAt(t, nil) }
+
+func demoServerAt(t *testing.T, now func() time.Time) *apptest.App {
 	t.Helper()
 	world := httptest.NewServer(demo.World(0))
 	t.Cleanup(world.Close)
-	return apptest.Start(t, apptest.Options{Config: string(demo.Config(world.URL))})
+	return apptest.Start(t, apptest.Options{Config: string(demo.Config(world.URL)), Now: now})
 }
 
 func demoStory(name string) demo.Story {

@@ -75,12 +75,3 @@ func tidyFields(fields url.Values) error {
 func unreadableForm(err error) error {
 	return problem.New(problem.Invalid, "invalid_form", "The form could not be read: %v.", err)
 }
-
-// localPath is next if that is a path on this server, and otherwise the overview.
-func localPath(next string) string {
-	// Browsers read a backslash as a slash, and Parse refuses the control characters that they drop.
-	if _, err := url.Parse(next); err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
-		return "/"
-	}
-	return next
-}

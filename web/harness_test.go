@@ -1,10 +1,12 @@
 package web_test
 
 import (
+	"html"
 	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -45,6 +47,19 @@ type answer struct {
 	Header    http.Header
 }
 
+// link is the page's first link that begins like that.
+func (a answer) link(prefix string) string {
+	return html.UnescapeString(regexp.MustCompile(`href="(` + regexp.QuoteMeta(html.EscapeString(prefix)) + `[^"]*)"`).FindStringSubmatch(a.HTML)[1])
+}
+
+// fields are the values of the page's form fields of one name.
+func (a answer) fields(name string) (values []string) {
+	for _, match := range regexp.MustCompile(`name="`+name+`" value="([^"]*)"`).FindAllStringSubmatch(a.HTML, -1) {
+		values = append(values, html.UnescapeString(match[1]))
+	}
+	return values
+}
+
 func stranger(t *testing.T, app *apptest.App) visitor {
 	jar, err := cookiejar.New(nil)
 	require.NoError(t, err)
@@ -79,7 +94,7 @@ func (v visitor) send(method, path, body string, headers ...string) answer {
 	response, err := v.client.Do(request)
 	require.NoError(v.t, err)
 	defer response.Body.Close()
-	html, err := io.ReadAll(response.Body)
+	page, err := io.ReadAll(response.Body)
 	require.NoError(v.t, err)
-	return answer{Status: response.StatusCode, URL: response.Request.URL.RequestURI(), HTML: string(html), Header: response.Header}
+	return answer{Status: response.StatusCode, URL: response.Request.URL.RequestURI(), HTML: string(page), Header: response.Header}
 }

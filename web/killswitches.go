@@ -11,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -66,12 +67,8 @@ func (s *site) drawSwitches(v *visit, order killswitch.Order, failure string) (e
 		return err
 	}
 	if v.who.Can(auth.Kill) {
-		versions, err := s.Runs.Workflows(v.ctx, v.who)
-		if err != nil {
+		if view.workflows, err = s.workflowNames(v); err != nil {
 			return err
-		}
-		for _, version := range versions {
-			view.workflows = append(view.workflows, version.Name)
 		}
 		view.tenants, view.tools = s.tenantsSeen(v.who), s.toolsSeen(v.who)
 	}
@@ -105,7 +102,7 @@ func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rol
 func (s *site) previewSwitch(v *visit) error {
 	order := switchOrderOf(v.r.URL.Query())
 	if order.Scope == (killswitch.Scope{}) && v.who.Can(auth.Kill) {
-		return v.render(switchHint("Name a workflow, a model, a tool or a tenant to see what the switch would hit."))
+		return v.render(cardNote("Name a workflow, a model, a tool or a tenant to see what the switch would hit."))
 	}
 	preview, err := s.Runs.PreviewSwitch(v.ctx, v.who, order.Scope)
 	if err == nil {
@@ -115,7 +112,7 @@ func (s *site) previewSwitch(v *visit) error {
 	status := v.status
 	if message := v.refused(err); message != "" {
 		v.status = status
-		return v.render(switchHint(message))
+		return v.render(cardNote(message))
 	}
 	return err
 }
@@ -169,19 +166,12 @@ func (view switchesView) answer() string {
 	return ui.Plural(len(view.active), "switch") + " are on."
 }
 
+// hitBy is a page of runs, narrowed to those that switches have paused or stopped in a switch's workflow and tenant.
+func hitBy(s *killswitch.Switch, path string, pairs ...string) string {
+	return pathWith(path, append(pairs, "reason", kernel.ReasonKillSwitch, "workflow", s.Workflow, "version", s.Version, "tenant", s.Tenant)...)
+}
+
 func (view switchesView) expiries() []ui.Option {
 	options := []ui.Option{{Label: "Never"}, {Value: "15m", Label: "After 15 minutes"}, {Value: "1h", Label: "After an hour"}, {Value: "8h", Label: "After 8 hours"}, {Value: "24h", Label: "After a day"}, {Value: "7d", Label: "After a week"}}
 	return withOption(options, view.order.ExpiresIn)
-}
-
-// withOption adds a value that a link has set and the list lacks. Dropping it would widen the switch unseen.
-func withOption(options []ui.Option, value string) []ui.Option {
-	if slices.ContainsFunc(options, func(o ui.Option) bool { return o.Value == value }) {
-		return options
-	}
-	return append(options, ui.Option{Value: value})
-}
-
-func suggesting(list string) map[string]any {
-	return map[string]any{"list": list, "autocomplete": "off"}
 }

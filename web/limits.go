@@ -3,7 +3,6 @@ package web
 import (
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/limits"
@@ -27,7 +26,7 @@ type limitsView struct {
 // limitFields are those of a limits block that the form offers, each with its label.
 func limitFields() [][2]string {
 	return [][2]string{
-		{"steps", "Steps"}, {"tool_calls", "Tool calls"}, {"handoffs", "Handoffs"}, {"tokens", "Tokens"}, {"cost_usd", "Cost, USD"}, {"deadline", "Deadline"},
+		{"steps", "Steps"}, {"tool_calls", "Tool calls"}, {"handoffs", "Handoffs"}, {"tokens", "Tokens"}, {"cost_usd", "Cost, USD"}, {"deadline", "Deadline, as in 5m"},
 		{"no_progress", "Steps without progress"}, {"repeated_action", "Same action"}, {"repeated_handoff", "Same handoff"},
 	}
 }
@@ -41,7 +40,7 @@ func (s *site) showLimits(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := limitsView{costScope: scope, tenants: s.costTenants(v), workflows: costNames(workflows.Items, cost.Workflow, scope.Workflow)}
+	view := limitsView{costScope: scope, tenants: s.tenantsSeen(v.who), workflows: costNames(workflows.Items, cost.Workflow, scope.Workflow)}
 	var block strings.Builder
 	for _, field := range limitFields() {
 		if value := strings.Join(strings.Fields(v.query(field[0])), ""); value != "" {
@@ -64,6 +63,10 @@ func (l limitsView) answer() string {
 	subject := "These limits would have stopped"
 	if l.tried == (limits.Limits{}) {
 		subject = "Enforced as they stood, the runs' own limits stop"
+		if l.SavedCost == 0 {
+			return fmt.Sprintf("Their own limits stopped %s of the latest %s. Fill in others to see what those would have done; nothing is called or changed.",
+				ui.Count(l.Runs.Stopped), ui.Plural(l.Runs.Of, "run"))
+		}
 	}
 	return fmt.Sprintf("%s %s of the latest %s, %s of them wrongly, and %s less would have been spent.",
 		subject, ui.Count(l.Runs.Stopped), ui.Plural(l.Runs.Of, "run"), ui.Count(l.Successes.Stopped), l.SavedCost)
@@ -103,7 +106,7 @@ func limitsStop(o backtest.Outcome) (ui.Link, string) {
 	if last == 0 {
 		return ui.Link{Label: o.Workflow + ", before its first step", URL: runURL(o.StoppedIn)}, o.Message
 	}
-	return ui.Link{Label: fmt.Sprintf("%s, after step %d", o.Workflow, last), URL: pathWith(runURL(o.StoppedIn), "step", strconv.Itoa(last))}, o.Message
+	return ui.Link{Label: fmt.Sprintf("%s, after step %d", o.Workflow, last), URL: stepURL(o.StoppedIn, last)}, o.Message
 }
 
 // limitsEstimate writes a figure and its interval. Durations have no sign of their own.

@@ -42,7 +42,7 @@ func limitsPage(l limitsView) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = costTabs("/limits", l.Workflow).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = ui.Tabs("Cost pages", l.pages()...).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -238,7 +238,7 @@ func limitsForm(l limitsView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			for _, field := range limitFields() {
-				templ_7745c5c3_Err = ui.Input(ui.Field{Label: field[1], Name: field[0], Value: l.page.Query().Get(field[0])}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Input(filterField(l.page, field[1], field[0])).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -11,7 +11,6 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/pool"
-	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"
@@ -27,6 +26,7 @@ type overview struct {
 	who     auth.Principal
 	alerts  listing.Page[alerts.Alert]
 	unknown listing.Page[runs.Effect]
+	failed  listing.Page[runs.Run]
 	tenants []runs.Tenant
 	pools   []pool.Stat
 }
@@ -37,6 +37,10 @@ func (s *site) showOverview(v *visit) (err error) {
 		return err
 	}
 	if o.unknown, err = s.Runs.Effects(v.ctx, v.who, runs.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
+		return err
+	}
+	lately := runs.Filter{Status: kernel.Failed, From: s.Runs.Now().Add(-runs.TripWindow), Paging: listing.Paging{Limit: overviewRows}}
+	if o.failed, err = s.Runs.List(v.ctx, v.who, lately); err != nil {
 		return err
 	}
 	if o.alerts, err = s.Runs.Alerts(v.ctx, v.who, alerts.Filter{}); err != nil {
@@ -63,6 +67,10 @@ func usedPerMille(t runs.Tenant) (used int) {
 
 func firstRows[T any](all []T) []T { return all[:min(len(all), overviewRows)] }
 
+func tallyOfPage[T any](page listing.Page[T]) runs.Tally {
+	return runs.Tally{Count: len(page.Items), More: page.Next != nil}
+}
+
 func tallyText(t runs.Tally) string {
 	if t.More {
 		return ui.Count(t.Count) + "+"
@@ -74,9 +82,6 @@ func tallyOf(t runs.Tally, noun string) string {
 	return strings.Replace(ui.Plural(t.Count, noun), ui.Count(t.Count), tallyText(t), 1)
 }
 
-// versionName is a workflow version as people say it.
-func versionName(workflow, version string) string { return strings.TrimSpace(workflow + " " + version) }
-
 func (o overview) stalling() (n int) {
 	for _, run := range o.Burning {
 		if run.Stalling() {
@@ -84,10 +89,6 @@ func (o overview) stalling() (n int) {
 		}
 	}
 	return n
-}
-
-func (o overview) unknownEffects() runs.Tally {
-	return runs.Tally{Count: len(o.unknown.Items), More: o.unknown.Next != nil}
 }
 
 func (o overview) answer() string {
@@ -110,7 +111,10 @@ func (o overview) answer() string {
 		answer += fmt.Sprintf(" In the last hour the guard caught %s of %s for %s.",
 			tallyOf(worst.Tally, "run"), versionName(worst.Workflow, worst.Version), lowerWords(string(worst.Reason)))
 	}
-	if unknown := o.unknownEffects(); unknown.Count > 0 {
+	if failed := tallyOfPage(o.failed); failed.Count > 0 {
+		answer += " " + tallyOf(failed, "recent run") + " failed."
+	}
+	if unknown := tallyOfPage(o.unknown); unknown.Count > 0 {
 		answer += " Nobody knows yet whether " + tallyOf(unknown, "write") + " went through."
 	}
 	return answer
@@ -131,7 +135,7 @@ func (o overview) stats() []ui.Stat {
 	for _, tenant := range o.tenants {
 		today += tenant.Budgets[0].Spent
 	}
-	tripped := ui.Stat{Label: "Trips in the last hour", Value: tallyText(trips), Note: wasted.String() + " wasted", URL: "/runs?status=stopped"}
+	tripped := ui.Stat{Label: "Trips in the last hour", Value: tallyText(trips), Note: wasted.String() + " wasted", URL: "#trips"}
 	if trips.Count > 0 {
 		tripped.Tone = ui.Warn
 	}
@@ -152,26 +156,11 @@ func (o overview) withKill(columns ...ui.Column) []ui.Column {
 	return columns
 }
 
-func killSwitchURL(scope killswitch.Scope) string {
-	if scope.Everything {
-		return string(ui.KillSwitches) + "?everything=true"
-	}
-	return pathWith(string(ui.KillSwitches), "workflow", scope.Workflow, "version", scope.Version, "model", scope.Model, "tool", scope.Tool, "tenant", scope.Tenant)
-}
-
 // waitDetail adds to what a run waits on.
 func waitDetail(w runs.Wait) string {
 	return cmp.Or(map[kernel.Wait]string{
 		kernel.OnSwitch: "Paused until it is lifted", kernel.OnRetry: "A model or tool failed, or is busy", kernel.OnBudget: "Calls in flight hold what is left",
 	}[w.On], ui.Words(w.Reason))
-}
-
-// alertScope is what a kill switch for an alert would cover, if stopping runs would help at all.
-func alertScope(a alerts.Alert) (scope killswitch.Scope, helps bool) {
-	if a.Name == alerts.TenantBudget {
-		return killswitch.Scope{Tenant: a.Tenant}, true
-	}
-	return killswitch.Scope{Workflow: a.Workflow, Version: a.Version}, a.Name == alerts.NoProgress || a.Name == alerts.SlowRuns
 }
 
 func tenantBudget(b runs.Budget) ui.Budget {

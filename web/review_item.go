@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -13,6 +13,7 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/jsonform"
 	"github.com/dizgin/dizgin/web/ui"
 )
@@ -28,6 +29,8 @@ type reviewView struct {
 	left int
 	// input is the beginning of what the task was asked to do.
 	input runs.Head
+	// lookups are the last tool calls that were answered before it asked.
+	lookups []timelineRow
 	// form is nil if the value is too large to edit.
 	form   *jsonform.Field
 	asJSON bool
@@ -70,101 +73,48 @@ func (s *site) drawReview(v *visit, r reviewView) error {
 	}
 	r.left, _ = openItems(causes)
 	if r.Kind != kernel.RecordItem && r.Outcome == nil && v.who.Can(auth.ReadPayloads) {
-		if r.input, err = s.inputOf(v, r.Task); err != nil {
+		// An unknown effect can outlast its task.
+		if err := s.readBackground(v, &r); err != nil && !problem.Is(err, problem.NotFound) {
 			return err
 		}
 	}
 	return v.page(ui.Frame{Title: r.Title, Section: ui.Reviews, Scripts: []string{"js/pages/review.js"}}, reviewPage(r))
 }
 
-func (s *site) inputOf(v *visit, task string) (runs.Head, error) {
-	run, err := s.Runs.Summary(v.ctx, v.who, task)
-	if problem.Is(err, problem.NotFound) {
-		return runs.Head{}, nil // An unknown effect can outlast its task.
-	} else if err != nil {
-		return runs.Head{}, err
-	}
-	heads, err := s.Runs.Heads(v.ctx, v.who, task, []kernel.Ref{run.InputRef})
-	return heads[run.InputRef], err
-}
+const mostLookups = 3
 
-func (s *site) decideReview(v *visit) error {
-	if err := v.who.Require(auth.Review); err != nil {
-		return err
-	}
-	typed, err := v.form()
+// readBackground adds what the run knew when it asked, which is what its request is checked against.
+func (s *site) readBackground(v *visit, r *reviewView) error {
+	task, err := s.Runs.Summary(v.ctx, v.who, r.Task)
 	if err != nil {
 		return err
 	}
-	item, err := s.Runs.Review(v.ctx, v.who, v.param("id"))
-	if err != nil {
+	heads, err := s.Runs.Heads(v.ctx, v.who, r.Task, []kernel.Ref{task.InputRef})
+	if r.input = heads[task.InputRef]; err != nil {
 		return err
 	}
-	r := newReviewView(v, item, typed.Has("json"))
-	command, err := r.command(typed)
-	if err == nil {
-		item, err = s.Runs.DecideReview(v.ctx, v.who, r.ID, command)
-	}
-	if err == nil {
-		return s.advance(v, r.scope, item.Outcome.Label+".")
-	}
-	if r.failure, r.reason = v.refused(err), command.Reason; r.failure == "" {
-		return err
-	}
-	if problem.Is(err, problem.Conflict) {
-		r.failure = "Your decision was not applied. " + r.failure
-	}
-	if r.Item, err = s.Runs.Review(v.ctx, v.who, r.ID); err != nil {
-		return err
-	}
-	return s.drawReview(v, r)
-}
-
-// command reads a decision, and leaves what was typed in the view's form.
-func (r reviewView) command(typed url.Values) (c review.Command, err error) {
-	c = review.Command{Action: kernel.Action(typed.Get("action")), Reason: typed.Get("reason")}
-	if c.Version, err = strconv.ParseInt(typed.Get("version"), 10, 64); err != nil {
-		return c, unreadableForm(err)
-	}
-	if r.form == nil {
-		return c, nil
-	}
-	r.form.Fill(typed)
-	switch changed := r.form.Changed(); {
-	case changed && c.Action == kernel.Approve && r.Status == review.Open:
-		return c, problem.New(problem.Invalid, "changed_value", "You have changed the form, and “%s” would ignore that. Choose “%s”, or undo your changes.",
-			r.label(kernel.Approve), r.label(kernel.Edit))
-	case changed && c.Action == kernel.Edit:
-		var readable bool
-		if c.Value, readable = r.form.Value(); !readable {
-			return c, problem.New(problem.Invalid, "invalid_value", "A field cannot be read. Nothing has been decided.")
+	err = s.traces.read(v.ctx, v.who, r.Task, func(t *trace.Trace) error {
+		if run := t.Run(cmp.Or(r.Child, r.Task)); run != nil {
+			r.lookups = lookupsBefore(run, r.OpenedAt)
 		}
-	case c.Action == kernel.Edit && r.Kind != kernel.EffectItem:
-		c.Action = kernel.Approve // The record should not speak of an edit that changed nothing.
-	}
-	return c, nil
-}
-
-func (s *site) skipToReview(v *visit) error {
-	return s.advance(v, reviewScopeOf(v.r.URL.Query()), "")
-}
-
-// advance claims the next item and leads to it. Skipped items come round again after the rest.
-func (s *site) advance(v *visit, scope reviewScope, decided string) error {
-	next, err := s.Runs.NextReview(v.ctx, v.who, review.Next(scope))
-	if next == nil && err == nil && scope.After != "" {
-		scope.After = ""
-		next, err = s.Runs.NextReview(v.ctx, v.who, review.Next(scope))
-	}
-	switch {
-	case err != nil:
+		return nil
+	})
+	if err != nil {
 		return err
-	case next == nil:
-		return v.redirect(scope.list(), decided+" Nothing is left for you to decide.")
-	case v.background():
-		decided = "" // The page's script says it.
 	}
-	return v.redirect(scope.item(next.ID), decided)
+	return s.fillPreviews(v, r.Task, r.lookups)
+}
+
+func lookupsBefore(run *trace.Span, asked time.Time) (rows []timelineRow) {
+	for _, span := range slices.Backward(run.Children) {
+		if span.Kind == trace.Tool && span.Closed != nil && span.Closed.Output != "" && span.End <= asked.UnixMilli() {
+			if rows = append(rows, describeSpan(span)); len(rows) == mostLookups {
+				break
+			}
+		}
+	}
+	slices.Reverse(rows)
+	return rows
 }
 
 func (r reviewView) label(action kernel.Action) string {
@@ -221,63 +171,4 @@ func (r reviewView) evidence() (value []byte, members []jsonform.Member) {
 		members = slices.DeleteFunc(members, func(m jsonform.Member) bool { return slices.Contains(answer, m) })
 	}
 	return r.Evidence, members
-}
-
-// buttons are the item's options. At high risk each only opens a dialog, so that no single key decides.
-func (r reviewView) buttons() (buttons []ui.Action) {
-	keys := map[kernel.Action]string{kernel.Approve: "a", kernel.Edit: "Mod+Enter", kernel.Reject: "r", kernel.Retry: "t"}
-	for _, option := range r.Options {
-		if option.Action == kernel.Edit && r.form == nil {
-			continue
-		}
-		button := ui.Action{Label: option.Label, Key: keys[option.Action], Name: "action", Value: string(option.Action)}
-		if r.Risk == kernel.High {
-			button.Opens = "confirm-" + button.Value
-		}
-		button.Attrs = map[string]any{"id": "decide-" + button.Value}
-		buttons = append(buttons, button)
-	}
-	return buttons
-}
-
-// formControls gives the fields of a form their ids and keys, in the order in which they are drawn.
-type formControls struct {
-	drawn, digits int
-	textSeen      bool
-}
-
-const (
-	// mostChoices is where a drop-down list becomes easier than buttons.
-	mostChoices = 12
-	digitKeys   = "1234567890"
-	shortText   = 48
-)
-
-func (c *formControls) field(f *jsonform.Field, rootLabel string) ui.Field {
-	c.drawn++
-	field := ui.Field{
-		ID: "member-" + strconv.Itoa(c.drawn), Name: f.Name, Label: cmp.Or(f.Label, rootLabel), Value: f.Text,
-		Hint: f.Description, Error: f.Error, Mono: f.Kind == jsonform.JSON, Attrs: map[string]any{"autocomplete": "off"},
-	}
-	if f.Optional {
-		field.Placeholder = "Not set"
-	}
-	if f.Kind != jsonform.Choice && !c.textSeen {
-		field.Key, c.textSeen = "e", true
-	}
-	return field
-}
-
-// options numbers choices across the form. A group that the digits would not cover is left to the arrow keys, unless it is the first.
-func (c *formControls) options(f *jsonform.Field) []ui.Option {
-	numbered := len(f.Options) <= mostChoices && (c.digits == 0 || c.digits+len(f.Options) <= len(digitKeys))
-	options := make([]ui.Option, len(f.Options))
-	for i, option := range f.Options {
-		options[i] = ui.Option{Value: option.Value, Label: option.Label}
-		if numbered && c.digits < len(digitKeys) {
-			options[i].Key = digitKeys[c.digits : c.digits+1]
-			c.digits++
-		}
-	}
-	return options
 }

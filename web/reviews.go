@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -69,10 +68,6 @@ func (s *site) listReviews(v *visit) (err error) {
 	return v.page(ui.Frame{Title: "Reviews", Section: ui.Reviews}, reviewListPage(l))
 }
 
-func (s *site) tenantsSeen(who auth.Principal) []string {
-	return slices.DeleteFunc(s.Runs.Config.TenantNames(), func(name string) bool { return !who.Sees(name) })
-}
-
 func openItems(causes []review.Cause) (open, overdue int) {
 	for _, cause := range causes {
 		open, overdue = open+cause.Count, overdue+cause.Overdue
@@ -109,13 +104,6 @@ func (l reviewList) mayFinish() bool {
 	return l.scope.Run != "" && l.who.Can(auth.Review) && slices.ContainsFunc(l.causes, func(c review.Cause) bool { return c.Kind == kernel.RecordItem })
 }
 
-// linkedFilters are those that a link has set. They get a field only then, to keep the row short.
-func (l reviewList) linkedFilters() []ui.Field {
-	return slices.DeleteFunc([]ui.Field{
-		{Label: "Run", Name: "run", Value: l.scope.Run}, {Label: "Step", Name: "step", Value: l.scope.Step}, {Label: "Cause", Name: "cause", Value: l.scope.Cause},
-	}, func(f ui.Field) bool { return f.Value == "" })
-}
-
 func reviewKinds() []ui.Option {
 	return []ui.Option{
 		{Label: "Any"},
@@ -135,11 +123,6 @@ func causeTitle(c review.Cause) string {
 	return title + ": " + lowerWords(c.Cause)
 }
 
-// dotted joins the parts that are not empty.
-func dotted(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
-}
-
 // causeID follows a cause through live refreshes. Its parts may hold any text.
 func causeID(c review.Cause) string {
 	return "cause-" + strconv.FormatUint(xxh3.HashString(reviewScope{}.narrowedTo(c).list()), 36)
@@ -155,47 +138,16 @@ func reviewGist(item *review.Item) string {
 	if item.Kind == kernel.RecordItem {
 		parts = append(parts, item.Subject)
 	}
-	members := jsonform.Members(item.Value)
+	value := item.Value
+	if item.Status == review.Edited && item.Kind != kernel.EffectItem && item.Outcome.Value != nil {
+		value = item.Outcome.Value
+	}
+	members := jsonform.Members(value)
 	for _, member := range members {
 		parts = append(parts, member.Key+": "+clipText(member.Text, 40))
 	}
 	if members == nil {
-		parts = append(parts, jsonform.Plain(item.Value))
+		parts = append(parts, jsonform.Plain(value))
 	}
 	return clipText(dotted(parts...), longest)
-}
-
-func (s *site) decideReviews(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
-	bulk := review.Bulk{Filter: reviewScopeOf(v.r.URL.Query()).Filter, Action: kernel.Action(form.Get("action")), Reason: form.Get("reason")}
-	if bulk.OpenedUntil, err = time.Parse(time.RFC3339Nano, form.Get("opened_until")); err != nil {
-		return unreadableForm(err)
-	}
-	result, err := s.Runs.DecideReviews(v.ctx, v.who, bulk)
-	if err != nil {
-		return err
-	}
-	flash := "Decided " + ui.Plural(result.Decided, "item") + "."
-	if result.Stale > 0 {
-		flash += " Something else closed " + ui.Count(result.Stale) + " first."
-	}
-	if result.More {
-		flash += " There are more than one decision takes: repeat it for the rest."
-	}
-	return v.redirect(localPath(form.Get("next")), flash)
-}
-
-func (s *site) finishReviews(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
-	run, err := s.Runs.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
-	if err != nil {
-		return err
-	}
-	return v.redirect(runURL(run.ID)+"?tab=output", "The run no longer waits. Records that nobody decided are marked unreviewed.")
 }

@@ -56,6 +56,13 @@ func TestWithdrawalsAreClearedByKeyboardAlone(t *testing.T) {
 
 	b.Press("a")
 	awaitItem(b, items[1])
+	b.Press(browsertest.Left)
+	b.WaitText("Approved: “Keep this answer”")
+	b.Press(browsertest.Right)
+	awaitItem(b, items[1])
+	b.Press(browsertest.Down + browsertest.Down)
+	require.Equal(t, "value/reason", browsertest.Eval[string](b, `document.activeElement.name`))
+	b.Press(browsertest.Escape)
 	b.Press("2e")
 	b.PressCtrl("a")
 	b.Press("The card was reported stolen.")
@@ -89,6 +96,8 @@ func TestWithdrawalsAreClearedByKeyboardAlone(t *testing.T) {
 	}
 	require.Equal(t, "limit_exceeded", record(items[1]).Get("label").Str)
 	require.Equal(t, "The card was reported stolen.", record(items[1]).Get("reason").Str)
+
+	require.Regexp(t, `label: limit_exceeded.*?Edited`, visitorAs(t, app, auth.Reviewer, "").get("/reviews?status=closed").HTML)
 
 	b.Press("ga")
 	b.WaitText("“Not ours”")
@@ -165,6 +174,7 @@ func TestAHighRiskItemTakesTwoKeys(t *testing.T) {
 	}
 
 	require.Contains(t, b.Text("#review"), "It stopped working after a day.", "the run's input is part of the evidence")
+	require.Contains(t, b.Text("#lookups"), "total_usd: "+gjson.GetBytes(byKind[kernel.ApprovalItem].Value, "amount_usd").Raw, "and so is the order that it looked up")
 	b.Press("y" + "c" + browsertest.Enter + browsertest.Escape + "aa")
 	b.WaitText("cannot be taken back")
 	require.Empty(t, reviewItems(t, app, "closed"))

@@ -10,7 +10,6 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/ui"
@@ -71,7 +70,7 @@ func (s *site) showRun(v *visit, notice templ.Component) error {
 	}
 	switch view.tab {
 	case "":
-		view.content, err = timelineCard(rows), s.fillPreviews(v, rows.rows)
+		view.content, err = timelineCard(rows), s.fillPreviews(v, standing.ID, rows.rows)
 	case "effects":
 		view.content, err = s.effectsTab(v, view)
 	case "input":
@@ -114,15 +113,6 @@ func (s *site) readSpan(v *visit, look func(t *trace.Trace, run, span *trace.Spa
 	})
 }
 
-// wholeNumber reads a parameter that counts from zero. Anything else is zero.
-func wholeNumber(page *url.URL, name string) int {
-	n, err := strconv.ParseUint(page.Query().Get(name), 10, 31)
-	if err != nil {
-		return 0
-	}
-	return int(n)
-}
-
 func (r runView) isTask() bool { return r.ID == r.Task }
 
 func (r runView) crumbs() []ui.Link {
@@ -137,19 +127,11 @@ func (r runView) crumbs() []ui.Link {
 }
 
 func (r runView) mayCancel() bool {
-	return r.isTask() && r.who.Can(auth.ControlRuns) && !r.Status.Over()
+	return r.isTask() && r.who.Can(auth.ControlRuns) && cancelling().suits(r.Run)
 }
 
 func (r runView) mayResume() bool {
-	return r.isTask() && r.who.Can(auth.ControlRuns) && (r.Status == kernel.Stopped || r.Status == kernel.Failed)
-}
-
-// killURL opens the kill switch form for this run's workflow version. Traffic that names no workflow has only its tenant.
-func (r runView) killURL() string {
-	if r.Workflow == "" {
-		return pathWith(string(ui.KillSwitches), "tenant", r.Tenant)
-	}
-	return pathWith(string(ui.KillSwitches), "workflow", r.Workflow, "version", r.Version)
+	return r.isTask() && r.who.Can(auth.ControlRuns) && resuming().suits(r.Run) && r.Reason != kernel.ReasonExpression
 }
 
 // workflowLink leads to the version's page, or for a guarded run, whose workflow is only a name, to its other runs.
@@ -157,12 +139,12 @@ func (r runView) workflowLink() string {
 	if r.Kind == kernel.Guarded {
 		return pathWith(string(ui.Runs), "workflow", r.Workflow, "version", r.Version)
 	}
-	return pathWith(workflowURL(r.Workflow), "version", r.Version)
+	return versionURL(r.Workflow, r.Version)
 }
 
 func (r runView) tabs() []ui.Tab {
 	tab := func(label, name string, count int) ui.Tab {
-		return ui.Tab{Label: label, URL: pathWith(r.url.Path, "tab", name, "graph", r.url.Query().Get("graph")), Current: r.tab == name, Count: count}
+		return ui.Tab{Label: label, URL: pathWith(r.url.Path, "tab", name, "graph", r.url.Query().Get("graph")) + "#views", Current: r.tab == name, Count: count}
 	}
 	tabs := []ui.Tab{tab("Timeline", "", 0), tab("Handoffs", "handoffs", r.handoffs), tab("Effects", "effects", r.Usage.Effects)}
 	if r.InputRef != "" {
@@ -171,18 +153,14 @@ func (r runView) tabs() []ui.Tab {
 	return append(tabs, tab("Output", "output", 0))
 }
 
-// budgets leaves out the counts that are zero or have no limit, but always shows money and tokens.
-func (r runView) budgets() (bars []ui.Budget) {
-	for _, g := range r.Gauges {
-		bar := ui.Budget{Label: limitOf(g.Reason).label, Used: g.Used, Reserved: g.Reserved, Limit: g.Limit, Format: limitOf(g.Reason).format}
-		if g.PerShard {
-			bar.Label += ", largest shard"
-		} else if g.Reason == guard.StepLimit && g.Used < int64(r.Usage.Steps) {
-			bar.Label += ", without children"
-		}
-		if g.Reason == guard.CostBudget || g.Reason == guard.TokenBudget || g.Limit > 0 && g.Used > 0 {
-			bars = append(bars, bar)
-		}
+// rowsPerPage is the length of every list on a run's page.
+const rowsPerPage = 100
+
+// pageOf cuts a page from a list, and gives the offset of the next as a cursor.
+func pageOf[T any](all []T, offset int) (page []T, next string) {
+	offset = min(offset, len(all))
+	if end := offset + rowsPerPage; end < len(all) {
+		return all[offset:end], strconv.Itoa(end)
 	}
-	return bars
+	return all[offset:], ""
 }

@@ -41,7 +41,7 @@ func watchALoopTrip(t *testing.T, b *browsertest.Browser, gate chan struct{}) {
 	require.Equal(t, []string{"1", "2", "3"}, browsertest.Eval[[]string](b, `[...document.querySelectorAll("[data-named] .span-number b")].map(b => b.innerText)`))
 	require.Equal(t, 4, browsertest.Eval[int](b, `document.querySelectorAll("[data-wasted]").length`))
 
-	openFirstRow(b, "model")
+	b.Press("k" + browsertest.Enter) // from the first search up to the call that asked for it
 	b.WaitText("Search for " + traceMarkup)
 	requireNoInjection(t, b)
 	b.Inspect("trace")
@@ -86,7 +86,7 @@ func publishUploadAndDownload(t *testing.T, app *apptest.App, b *browsertest.Bro
 	browsertest.Eval[string](b, `document.querySelector("#start [name=encoding]").value = "windows-1254"`)
 	upload("start", "saved by Excel.csv", "id;text\r\n007;\xe7ay\r\n008;su\r\n")
 	b.WaitText("Finished in 2 steps")
-	b.Click(`.tabs a[href$="tab=output"]`)
+	b.Click(`.tabs a[href*="tab=output"]`)
 	require.Equal(t, "007\tçay\t=fine", b.Text(".record-table tbody tr"))
 	csv := browsertest.Eval[string](b, `fetch(document.querySelector("a[href$='.csv']").href).then(async r => r.headers.get("Content-Disposition") + "\n" + await r.text())`)
 	require.Regexp(t, `^attachment; filename=\w+\.csv\nid,text,label\r?\n007,çay,'=fine`, csv)
@@ -101,8 +101,8 @@ func cancelChosenRuns(t *testing.T, app *apptest.App, b *browsertest.Browser) {
 	b.Click("#choose-" + chosen)
 	b.WaitText("1 chosen")
 	b.Inspect("runs")
-	b.Click("[commandfor=cancel-chosen]")
-	b.Click("#cancel-runs .danger")
+	b.Click(`[formaction="/runs/cancel"]`)
+	b.Click("#bulk .danger")
 	b.WaitText("Cancelled 1 run.")
 	b.WaitURL("/runs?workflow=approval")
 	require.Equal(t, []kernel.Status{kernel.Cancelled, kernel.Waiting}, []kernel.Status{app.Get(chosen).Status, app.Get(spared).Status})

@@ -36,7 +36,7 @@ func newRunGraph(page *url.URL, run *trace.Span) runGraph {
 	ids := make(map[*trace.Node]string, len(graph.Nodes))
 	for i, n := range graph.Nodes {
 		ids[n] = strconv.Itoa(i)
-		node := ui.Node{ID: ids[n], Label: n.Name, Detail: nodeDetail(n, byCall), Round: n.Tool != "", Tone: graphTone(n.Failed > 0, n.Looping, n.Busy)}
+		node := ui.Node{ID: ids[n], Label: n.Name, Detail: nodeDetail(n, byCall), Round: n.Tool != "", Tone: graphTone(n.Failed+n.Rejected > 0, n.Looping && n.Rejected == 0, n.Busy)}
 		if n.First != nil {
 			node.URL = stepURL(n.First.Opened.Run, n.First.Turn.Number)
 		}
@@ -72,6 +72,8 @@ func nodeDetail(n *trace.Node, byCall bool) string {
 	}
 	if n.Failed > 0 {
 		parts = append(parts, ui.Plural(n.Failed, "error"))
+	} else if n.Rejected > 0 {
+		parts = append(parts, ui.Count(n.Rejected)+" rejected")
 	} else if n.Tokens > 0 {
 		parts = append(parts, ui.Tokens(n.Tokens)+" tokens")
 	}
@@ -86,67 +88,4 @@ func edgeLabel(e *kernel.Edge) string {
 		return e.Reason
 	}
 	return viaWords(e.Via)
-}
-
-func viaWords(via kernel.Via) string {
-	return map[kernel.Via]string{
-		kernel.ViaTransfer: "handoff", kernel.ViaDelegate: "delegates", kernel.ViaReturn: "returns",
-		kernel.ViaNext: "next step", kernel.ViaRound: "another round",
-	}[via]
-}
-
-// doneWords is the verdict of the source's done_when, or "" if it has none.
-func doneWords(e *kernel.Edge) string {
-	switch {
-	case e.Done == nil:
-		return ""
-	case *e.Done:
-		return "done"
-	}
-	return "not done"
-}
-
-func handoffsOf(t *trace.Trace, run *trace.Span) (within []*trace.Span) {
-	for _, s := range t.Handoffs {
-		if s.Within(run) {
-			within = append(within, s)
-		}
-	}
-	return within
-}
-
-type handoffPage struct {
-	rows []handoffRow
-	// largest is the most context that any handoff carried.
-	largest int64
-	next    string
-}
-
-type handoffRow struct {
-	kernel.Event
-	seq, afterMs int64
-}
-
-func newHandoffPage(page *url.URL, t *trace.Trace, handoffs []*trace.Span) (p handoffPage) {
-	for _, s := range handoffs {
-		p.largest = max(p.largest, s.Opened.Edge.ContextTokens)
-	}
-	var shown []*trace.Span
-	shown, p.next = pageOf(handoffs, wholeNumber(page, "after"))
-	for _, s := range shown {
-		p.rows = append(p.rows, handoffRow{Event: *s.Opened, seq: s.ID, afterMs: s.Start - t.Root.Start})
-	}
-	return p
-}
-
-// rowsPerPage is the length of every list on a run's page.
-const rowsPerPage = 100
-
-// pageOf cuts a page from a list, and gives the offset of the next as a cursor.
-func pageOf[T any](all []T, offset int) (page []T, next string) {
-	offset = min(offset, len(all))
-	if end := offset + rowsPerPage; end < len(all) {
-		return all[offset:end], strconv.Itoa(end)
-	}
-	return all[offset:], ""
 }

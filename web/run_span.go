@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -86,10 +87,10 @@ func newSpanPanel(s *trace.Span, who auth.Principal) (p spanPanel) {
 		p.links = append(p.links, ui.Link{Label: "Link to this step", URL: stepURL(e.Run, s.Turn.Number)})
 	}
 	if s.IsCall() && who.Can(auth.Kill) {
-		p.links = append(p.links, ui.Link{Label: "Kill switch for " + cmp.Or(e.Model, e.Tool), URL: pathWith(string(ui.KillSwitches), "model", e.Model, "tool", e.Tool)})
+		p.links = append(p.links, ui.Link{Label: "Kill switch for " + cmp.Or(e.Model, e.Tool), URL: killSwitchURL(killswitch.Scope{Model: e.Model, Tool: e.Tool})})
 	}
 	if s.Kind == trace.Review {
-		p.links = append(p.links, ui.Link{Label: "Open the review item", URL: string(ui.Reviews) + "/" + review.ID(runs.TaskOf(e.Run), e.Item)})
+		p.links = append(p.links, ui.Link{Label: "Open the review item", URL: reviewScope{}.item(review.ID(runs.TaskOf(e.Run), e.Item))})
 	}
 	p.listPayloads(s.Kind, e, end)
 	return p
@@ -120,11 +121,6 @@ func (p *spanPanel) listPayloads(kind trace.Kind, e, end *kernel.Event) {
 		add(&p.sent, "Value", cmp.Or(e.Input, end.Input), false)
 		add(&p.received, "Output", cmp.Or(e.Output, end.Output), false)
 	}
-}
-
-// withheld says why a reader gets no payloads.
-func withheld(who auth.Principal) string {
-	return "The " + string(who.Role) + " role sees figures, but no prompts, inputs or results."
 }
 
 func (s *site) readPayload(v *visit, p *payloadView) error {

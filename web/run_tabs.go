@@ -10,8 +10,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"
@@ -40,23 +38,23 @@ func (s *site) effectsTab(v *visit, view runView) (_ templ.Component, err error)
 func (s *site) inputTab(v *visit, view runView) (templ.Component, error) {
 	input := payloadView{title: "Input", ref: view.InputRef}
 	if err := s.readPayload(v, &input); err != nil || input.absence != "" {
-		return runNothing("No input to show", input.absence), err
+		return nothingCard("No input to show", input.absence), err
 	}
 	return runValue(view.url, newValueView(view.url, input.snippets[0])), nil
 }
 
 func (s *site) outputTab(v *visit, view runView) (templ.Component, error) {
 	if !v.who.Can(auth.ReadPayloads) {
-		return runNothing("No output to show", withheld(v.who)), nil
+		return nothingCard("No output to show", withheld(v.who)), nil
 	}
 	run, err := s.Runs.Get(v.ctx, v.who, view.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(run.Output) == 0 && run.Status.Over():
-		return runNothing("No output", "The run ended without one."), nil
+		return nothingCard("No output", "The run ended without one."), nil
 	case len(run.Output) == 0:
-		return runNothing("No output yet", "It appears here when the run ends or waits."), nil
+		return nothingCard("No output yet", "It appears here when the run ends or waits."), nil
 	}
 	value := newValueView(view.url, ui.Snippet{Title: "Output", Text: string(run.Output), FullURL: view.url.Path + "/output.json"})
 	value.downloads = view.url.Path + "/output"
@@ -136,40 +134,4 @@ func (view *valueView) fillTable(names []string, records []gjson.Result) {
 		}
 		view.rows = append(view.rows, cells)
 	}
-}
-
-func (s *site) downloadJSON(v *visit) error {
-	name, output, err := s.outputFile(v)
-	if err != nil {
-		return err
-	}
-	return v.download(name+".json", "application/json", output)
-}
-
-func (s *site) downloadCSV(v *visit) error {
-	name, output, err := s.outputFile(v)
-	if err == nil {
-		output, err = table.CSV(output)
-	}
-	if err != nil {
-		return err
-	}
-	return v.download(name+".csv", "text/csv; charset=utf-8", output)
-}
-
-// outputFile names the file so that one which is not final cannot pass for it.
-func (s *site) outputFile(v *visit) (name string, output []byte, err error) {
-	if err := v.who.Require(auth.ReadPayloads); err != nil {
-		return "", nil, err
-	}
-	run, err := s.Runs.Get(v.ctx, v.who, v.param("id"))
-	if err == nil && len(run.Output) == 0 {
-		err = problem.New(problem.NotFound, "no_output", "Run %s has no output.", run.ID)
-	}
-	if name = run.ID; run.Provisional {
-		name += "-provisional"
-	} else if run.Status != kernel.Succeeded {
-		name += "-partial"
-	}
-	return name, run.Output, err
 }

@@ -14,12 +14,14 @@ import (
 
 // runVerdict is what the trace adds to a run's own reason.
 type runVerdict struct {
-	// evidence leads to the steps that the last trip names, and to children that did not succeed.
+	// evidence leads to the steps that the last trip names or that failed, and to children that did not succeed.
 	evidence []ui.Link
 	// observed are the trips that observe mode let pass.
 	observed                  []string
 	openReviews, lostChildren int
 	models, tools             []string
+	// growth is set if the prompts grew enough to explain a spent budget.
+	growth string
 }
 
 // mostNamed bounds each list of links at the top of a run's page.
@@ -37,9 +39,13 @@ func newRunVerdict(t *trace.Trace, run *trace.Span) (v runVerdict) {
 	// An earlier trip that was forgiven says nothing of how the run ended.
 	if last != nil && (run.Closed == nil || last.Opened.Observed || run.Closed.Reason == last.Opened.Reason) {
 		for _, number := range last.Opened.Steps[max(0, len(last.Opened.Steps)-mostNamed):] {
-			v.evidence = append(v.evidence, ui.Link{Label: "step " + strconv.Itoa(number), URL: stepURL(last.Opened.Run, number)})
+			v.evidence = append(v.evidence, stepLink(last.Opened.Run, number))
 		}
 	}
+	if run.Closed != nil && run.Closed.Status == string(kernel.Failed) && len(v.evidence) == 0 {
+		v.evidence = faultySteps(run)
+	}
+	v.growth = promptGrowth(run)
 	for s := range run.Tree() {
 		switch {
 		case s.Kind == trace.Model:
@@ -57,6 +63,40 @@ func newRunVerdict(t *trace.Trace, run *trace.Span) (v runVerdict) {
 	return v
 }
 
+// faultySteps leads to a run's last steps with a call that failed or an answer that was rejected.
+func faultySteps(run *trace.Span) (links []ui.Link) {
+	for _, s := range run.Children {
+		if s.Failed() || s.Rejected {
+			links = append(links, stepLink(s.Opened.Run, s.Turn.Number))
+		}
+	}
+	links = slices.Compact(links)
+	return links[max(0, len(links)-mostNamed):]
+}
+
+func stepLink(run string, number int) ui.Link {
+	return ui.Link{Label: "step " + strconv.Itoa(number), URL: stepURL(run, number)}
+}
+
+// promptGrowth compares a run's first prompt with its largest. Each call pays for the whole history again.
+func promptGrowth(run *trace.Span) string {
+	const notable = 4
+	var first, largest *trace.Span
+	for _, s := range run.Children {
+		if s.Kind != trace.Model || s.TokenCount() == 0 {
+			continue
+		}
+		if first = cmp.Or(first, s); largest == nil || s.Closed.Tokens.Input > largest.Closed.Tokens.Input {
+			largest = s
+		}
+	}
+	if first == largest || largest.Closed.Tokens.Input < notable*first.Closed.Tokens.Input {
+		return ""
+	}
+	return fmt.Sprintf("The prompt grew from %s tokens at step %d to %s at step %d.",
+		ui.Count(first.Closed.Tokens.Input), first.Turn.Number, ui.Count(largest.Closed.Tokens.Input), largest.Turn.Number)
+}
+
 // hasOwnTrouble tells a child that went wrong from those that only ended with their parent.
 func hasOwnTrouble(child *trace.Span) bool {
 	return slices.ContainsFunc(child.Children, func(s *trace.Span) bool { return s.Trouble() && s.Opened.Type != kernel.RunEnded })
@@ -68,8 +108,6 @@ func appendNew(names []string, name string) []string {
 	}
 	return append(names, name)
 }
-
-func stepURL(run string, number int) string { return runURL(run) + "?step=" + strconv.Itoa(number) }
 
 // headline opens the reason of a run that has one.
 func (r runView) headline() string {
@@ -105,6 +143,7 @@ func (r runView) waste() string {
 
 // advice says what usually puts the reason right.
 func (r runView) advice() string {
+	const raise = "If the work was sound, resume it with a higher limit; finished steps are kept."
 	switch reason := guard.Reason(r.Reason); {
 	case r.Status == kernel.Waiting && r.WaitsOn == kernel.OnPerson:
 		return ""
@@ -116,12 +155,16 @@ func (r runView) advice() string {
 		return "If other runs of this version loop too, stop it with a kill switch and roll back."
 	case reason == guard.TenantBudget:
 		return "Resume it in the next period, or after raising the tenant's budget."
+	case (reason == guard.TokenBudget || reason == guard.CostBudget) && r.verdict.growth != "":
+		return r.verdict.growth + " " + raise
 	case limitOf(reason).key != "":
-		return "If the work was sound, resume it with a higher limit; finished steps are kept."
+		return raise
 	case r.Reason == kernel.ReasonContract || r.Reason == kernel.ReasonMergeMismatch:
 		return "Compare the rejected answers with the agent's prompt and schema. Resuming asks again with a clean context."
 	case r.Reason == kernel.ReasonModelFailed || r.Reason == kernel.ReasonToolFailed:
 		return "Resume it once the cause is put right; finished steps are kept."
+	case r.Reason == kernel.ReasonExpression:
+		return "It would fail there again, so publish a fix and start a new run."
 	case r.Reason == kernel.ReasonKillSwitch:
 		return "It can be resumed once the switch is lifted."
 	}

@@ -2,15 +2,15 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -19,20 +19,25 @@ import (
 
 func (s *site) runListRoutes() {
 	s.get("/runs", s.listRuns)
-	s.post("/runs/cancel", s.cancelRuns)
+	for _, command := range bulkCommands() {
+		s.get(command.path(), func(v *visit) error { return s.previewBulk(v, command) })
+		s.post(command.path(), func(v *visit) error { return s.runBulk(v, command) })
+	}
 }
 
 type runList struct {
 	listing.Page[runs.Run]
 	url                *url.URL
+	who                auth.Principal
 	tenants, workflows []string
-	mayCancel          bool
-	failure            string
+	// alerts are those firing for the workflow that the filter names, since their links lead here.
+	alerts  []alerts.Alert
+	failure string
 }
 
 func (s *site) listRuns(v *visit) error {
-	list := runList{url: v.r.URL, mayCancel: v.who.Can(auth.ControlRuns)}
-	if name := strings.TrimSpace(v.query("name")); name != "" && !v.background() {
+	list := runList{url: v.r.URL, who: v.who, tenants: s.tenantsSeen(v.who)}
+	if name := v.query("name"); name != "" && !v.background() {
 		if run, err := s.Runs.Summary(v.ctx, v.who, name); err == nil {
 			return v.redirect(runURL(run.ID), "")
 		}
@@ -44,30 +49,31 @@ func (s *site) listRuns(v *visit) error {
 	if list.failure = v.refused(err); err != nil && list.failure == "" {
 		return err
 	}
-	workflows, err := s.Runs.Workflows(v.ctx, v.who)
-	if err != nil {
+	if list.workflows, err = s.workflowNames(v); err != nil {
 		return err
 	}
-	for _, w := range workflows {
-		list.workflows = append(list.workflows, w.Name)
-	}
-	if v.who.Tenant == "" {
-		list.tenants = s.Runs.Config.TenantNames()
+	if filter.Workflow != "" {
+		firing, err := s.Runs.Alerts(v.ctx, v.who, alerts.Filter{})
+		if err != nil {
+			return err
+		}
+		list.alerts = slices.DeleteFunc(firing.Items, func(a alerts.Alert) bool {
+			return a.Workflow != filter.Workflow || a.Version != cmp.Or(filter.Version, a.Version)
+		})
 	}
 	return v.page(ui.Frame{Title: "Runs", Section: ui.Runs, Scripts: []string{"js/pages/runs.js"}}, runListPage(list))
 }
 
 func (s *site) runFilter(v *visit) (f runs.Filter, err error) {
-	text := func(name string) string { return strings.TrimSpace(v.query(name)) }
 	f = runs.Filter{
-		Tenant: text("tenant"), Workflow: text("workflow"), Version: text("version"), Reason: text("reason"), Name: text("name"),
-		StartedBy: text("started_by"), Status: kernel.Status(text("status")), Kind: kernel.Kind(text("kind")),
-		WaitsOn: kernel.Wait(text("waits_on")), Waste: runs.Waste(text("waste")), Paging: v.paging(),
+		Tenant: v.query("tenant"), Workflow: v.query("workflow"), Version: v.query("version"), Reason: v.query("reason"), Name: v.query("name"),
+		StartedBy: v.query("started_by"), Status: kernel.Status(v.query("status")), Kind: kernel.Kind(v.query("kind")),
+		WaitsOn: kernel.Wait(v.query("waits_on")), Waste: runs.Waste(v.query("waste")), Paging: v.paging(),
 	}
-	if f.From, err = runTime("from", text("from")); err != nil {
+	if f.From, err = parseMoment("from", v.query("from")); err != nil {
 		return f, err
 	}
-	if since := text("since"); since != "" {
+	if since := v.query("since"); since != "" {
 		i := slices.IndexFunc(runPeriods(), func(p runPeriod) bool { return p.Value == since })
 		if i < 0 {
 			return f, problem.New(problem.Invalid, "invalid_filter", "since is %q. Choose a period from the list, or use from and to.", since)
@@ -76,20 +82,8 @@ func (s *site) runFilter(v *visit) (f runs.Filter, err error) {
 			f.From = from
 		}
 	}
-	f.To, err = runTime("to", text("to"))
+	f.To, err = parseMoment("to", v.query("to"))
 	return f, err
-}
-
-func runTime(name, text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, text); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, problem.New(problem.Invalid, "invalid_filter", "%s is %q. Write a day like 2027-01-31, or a time like 2027-01-31T09:00:00Z.", name, text)
 }
 
 type runPeriod struct {
@@ -116,44 +110,33 @@ func (l runList) periods() []ui.Option {
 	return options
 }
 
-func (l runList) field(label, name string) ui.Field {
-	return ui.Field{Label: label, Name: name, Value: l.url.Query().Get(name)}
+// choices lists a filter's usual values in words, and the one in the address if that is another.
+func choices[T ~string](field ui.Field, words func(T) string, values ...T) []ui.Option {
+	options := ui.Options("Any")
+	for _, value := range values {
+		options = append(options, ui.Option{Value: string(value), Label: ui.Words(words(value))})
+	}
+	return withOption(options, field.Value)
 }
 
-// choices lists a filter's usual values, and the one in the address if that is another.
-func (l runList) choices(name string, label func(string) string, values ...string) []ui.Option {
-	if current := l.url.Query().Get(name); current != "" && !slices.Contains(values, current) {
-		values = append(slices.Clip(values), current)
-	}
-	options := ui.Options("Any", values...)
-	for i := 1; i < len(options) && label != nil; i++ {
-		options[i].Label = label(options[i].Value)
-	}
-	return options
-}
+func asWritten[T ~string](value T) string { return string(value) }
 
-func (l runList) reasons() []ui.Option {
-	var reasons []string
-	for _, reason := range guard.Reasons() {
-		reasons = append(reasons, string(reason))
-	}
-	return l.choices("reason", ui.Words, append(reasons,
+func runReasons() []guard.Reason {
+	return append(guard.Reasons(),
 		kernel.ReasonKillSwitch, kernel.ReasonApproval, kernel.ReasonReview, kernel.ReasonEffectUnknown, kernel.ReasonRejected,
 		kernel.ReasonReviewExpired, kernel.ReasonQueueFull, kernel.ReasonUnreviewed, kernel.ReasonContract, kernel.ReasonMergeMismatch,
-		kernel.ReasonExpression, kernel.ReasonModelFailed, kernel.ReasonToolFailed)...)
+		kernel.ReasonExpression, kernel.ReasonModelFailed, kernel.ReasonToolFailed)
 }
 
-func (l runList) waits() []ui.Option {
-	return l.choices("waits_on", func(on string) string { return ui.Words(waitPhrase(kernel.Wait(on))) },
-		string(kernel.OnPerson), string(kernel.OnSwitch), string(kernel.OnRetry), string(kernel.OnBudget), string(kernel.OnEffect))
-}
+func (l runList) mayControl() bool { return l.who.Can(auth.ControlRuns) }
 
-// waitPhrase completes "Waiting on".
-func waitPhrase(on kernel.Wait) string {
-	return cmp.Or(map[kernel.Wait]string{
-		kernel.OnPerson: "a person", kernel.OnSwitch: "a kill switch", kernel.OnRetry: "a retry",
-		kernel.OnBudget: "reserved budget", kernel.OnEffect: "another run's effect",
-	}[on], string(on))
+func (l runList) filtered() bool { return ui.With(l.url, "after", "") != l.url.Path }
+
+// killScope is what the filter names, if a switch could cover that.
+func (l runList) killScope() (scope killswitch.Scope, offered bool) {
+	query := l.url.Query()
+	scope = killswitch.Scope{Workflow: query.Get("workflow"), Version: query.Get("version")}
+	return scope, scope.Workflow != "" && l.who.Can(auth.Kill)
 }
 
 func (l runList) statusTabs() []ui.Tab {
@@ -167,65 +150,14 @@ func (l runList) statusTabs() []ui.Tab {
 	return tabs
 }
 
-// linkedFilters are those that other pages' links set, and that have no field here.
-func (l runList) linkedFilters() (set []ui.Field) {
-	for _, f := range []ui.Field{l.field("From", "from"), l.field("Before", "to"), l.field("Started by", "started_by"), l.field("Waste", "waste")} {
-		if f.Value != "" {
-			set = append(set, f)
-		}
-	}
-	return set
-}
-
-func (l runList) columns() []ui.Column {
+func runColumns(choosing bool) []ui.Column {
 	columns := []ui.Column{
 		{Label: "Run"}, {Label: "Status"}, {Label: "Why", Grow: true}, {Label: "Tenant", Optional: true},
 		{Label: "Steps", Numeric: true, Optional: true}, {Label: "Tokens", Numeric: true, Optional: true}, {Label: "Cost", Numeric: true},
 		{Label: "Took", Numeric: true, Optional: true}, {Label: "Started", Numeric: true},
 	}
-	if l.mayCancel {
+	if choosing {
 		return slices.Insert(columns, 0, ui.Column{Label: "Choose", Unnamed: true})
 	}
 	return columns
-}
-
-// runTitle is a run's workflow. Gateway traffic need not name one.
-func runTitle(run runs.Run) string { return cmp.Or(run.Label, run.Workflow, run.Name, "Guarded run") }
-
-// runCause is the reason of a run in a few words, or "".
-func runCause(run runs.Run) string {
-	switch {
-	case run.Status == kernel.Waiting && run.WaitsOn == kernel.OnPerson:
-		return "Waiting on a person: " + strings.ToLower(ui.Words(run.Reason))
-	case run.Status == kernel.Waiting:
-		return "Waiting on " + waitPhrase(run.WaitsOn)
-	case run.Reason == "" && run.Streak > 0 && !run.Status.Over():
-		return ui.Plural(run.Streak, "step") + " without progress"
-	}
-	return ui.Words(run.Reason)
-}
-
-// cancelRuns goes on past a run that has ended since it was chosen.
-func (s *site) cancelRuns(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
-	ids := form["run"]
-	if len(ids) > listing.MaxLimit {
-		return problem.New(problem.TooLarge, "too_many_runs", "At most %d runs can be cancelled at once. A kill switch stops any number.", listing.MaxLimit)
-	}
-	over := 0
-	for _, id := range ids {
-		if _, err := s.Runs.Cancel(v.ctx, v.who, id, form.Get("reason")); problem.Is(err, problem.Conflict) {
-			over++
-		} else if err != nil {
-			return err
-		}
-	}
-	flash := fmt.Sprintf("Cancelled %s.", ui.Plural(len(ids)-over, "run"))
-	if over > 0 {
-		flash += fmt.Sprintf(" %s had already ended.", ui.Count(over))
-	}
-	return v.redirect(localPath(cmp.Or(form.Get("next"), "/runs")), flash)
 }

@@ -23,7 +23,7 @@ func (s *site) settingsRoutes() {
 }
 
 type settingsView struct {
-	site    *site
+	Options
 	url     *url.URL
 	who     auth.Principal
 	keys    listing.Page[access.Key]
@@ -39,7 +39,7 @@ type keyForm struct {
 }
 
 func (s *site) drawSettings(v *visit, form keyForm) (err error) {
-	view := settingsView{site: s, url: v.r.URL, who: v.who, form: form}
+	view := settingsView{Options: s.Options, url: v.r.URL, who: v.who, form: form}
 	if view.tenants, err = s.Runs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
@@ -91,10 +91,10 @@ func (view settingsView) tenantOptions() []ui.Option {
 	if view.who.Tenant != "" {
 		return ui.Options("", view.who.Tenant)
 	}
-	return ui.Options("All tenants", view.site.tenantsSeen(view.who)...)
+	return ui.Options("All tenants", view.config().TenantNames()...)
 }
 
-func (view settingsView) config() *config.Config { return view.site.Runs.Config }
+func (view settingsView) config() *config.Config { return view.Runs.Config }
 
 func (view settingsView) tenant(name string) config.Tenant {
 	tenant, _ := view.config().Tenant(name)
@@ -122,7 +122,7 @@ func providerText(p provider.Config) string {
 }
 
 func (view settingsView) database() string {
-	if view.site.Runs.DB.Shared() {
+	if view.Runs.DB.Shared() {
 		return "PostgreSQL"
 	}
 	return "SQLite"

@@ -1,13 +1,16 @@
 package web_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"testing"
 
+	"github.com/oauth2-proxy/mockoidc"
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/browsertest"
 	"github.com/dizgin/dizgin/internal/door"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
@@ -63,4 +66,27 @@ func TestALinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 	require.Equal(t, "/runs", v.post(link, nil).URL)
 	require.Equal(t, "/runs", v.get(link, "Sec-Fetch-User", "?1").URL, "whoever used it is still signed in")
 	require.Equal(t, http.StatusUnauthorized, stranger(t, app).post(link, nil).Status)
+}
+
+func TestSingleSignOnLeadsBackOrSaysWhyNot(t *testing.T) {
+	provider, err := mockoidc.Run()
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = provider.Shutdown() })
+	app := apptest.Start(t, apptest.Options{Env: map[string]string{"SSO_SECRET": provider.ClientSecret}, Config: fmt.Sprintf(
+		"oidc: {issuer: %q, client_id: %q, client_secret_env: SSO_SECRET, scopes: [openid, email, groups], groups: [{group: sre, role: operator}]}", provider.Issuer(), provider.ClientID)})
+	require.Contains(t, stranger(t, app).get("/signin/callback?error=access_denied").HTML, "did not sign you in")
+	require.Equal(t, http.StatusUnauthorized, stranger(t, app).get("/signin/callback?state=s&code=c").Status)
+
+	b := browsertest.New(t)
+	b.AllowErrors("status of 403")
+	b.Go(app.URL + "/runs?status=failed")
+	provider.QueueUser(&mockoidc.MockUser{Subject: "u1", Email: "u1@example.com", Groups: []string{"sales"}})
+	b.Click(`a[href^="/signin/sso"]`)
+	require.Contains(t, b.Text("[role=alert]"), "group")
+	b.Inspect("signin-sso")
+
+	provider.QueueUser(&mockoidc.MockUser{Subject: "u2", Email: "u2@example.com", Groups: []string{"sre"}})
+	b.Click(`a[href^="/signin/sso"]`)
+	b.WaitURL("/runs?status=failed")
+	require.Regexp(t, `u2@example.com\s+operator`, b.Text(".who"))
 }

@@ -230,7 +230,7 @@ func (s *site) showRows(v *visit) error {
 	err := s.readSpan(v, func(t *trace.Trace, run, of *trace.Span) {
 		nested = s.newTimeline(page, t, run).inside(of, v.query("folded"), wholeNumber(page, "skip"))
 	})
-	if err = cmp.Or(err, s.fillPreviews(v, nested.rows)); err != nil {
+	if err = cmp.Or(err, s.fillPreviews(v, v.param("id"), nested.rows)); err != nil {
 		return err
 	}
 	return v.render(timelineInside(nested))

@@ -55,8 +55,6 @@ func (r *timelineRow) badge(holds bool, tone ui.Tone, text string) {
 	}
 }
 
-func lowerWords(code string) string { return strings.ReplaceAll(code, "_", " ") }
-
 // describeSpan words a span. Where it lies and what opens under it are left to the caller.
 func describeSpan(s *trace.Span) timelineRow {
 	e := s.Opened
@@ -172,14 +170,14 @@ func (r *timelineRow) describeMark(s *trace.Span) {
 }
 
 // fillPreviews shows the beginning of each row's payloads, to those who may read them.
-func (s *site) fillPreviews(v *visit, rows []timelineRow) error {
+func (s *site) fillPreviews(v *visit, run string, rows []timelineRow) error {
 	if !v.who.Can(auth.ReadPayloads) || len(rows) == 0 {
 		return nil
 	}
 	var refs []kernel.Ref
 	eachRow(rows, func(r *timelineRow) { refs = append(refs, r.input, r.output) })
 	slices.Sort(refs)
-	heads, err := s.Runs.Heads(v.ctx, v.who, v.param("id"), slices.Compact(refs))
+	heads, err := s.Runs.Heads(v.ctx, v.who, run, slices.Compact(refs))
 	eachRow(rows, func(r *timelineRow) {
 		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
 			r.result = brieflySaid(heads[r.output])
@@ -193,21 +191,6 @@ func eachRow(rows []timelineRow, do func(*timelineRow)) {
 		do(&rows[i])
 		eachRow(rows[i].inside.rows, do)
 	}
-}
-
-// briefly is the start of a payload, on one line. A small JSON object or string loses its outer punctuation.
-func briefly(text string) string {
-	const most = 160
-	if value := gjson.Parse(text); value.IsObject() && gjson.Valid(text) {
-		var fields []string
-		for name, field := range value.ForEach {
-			fields = append(fields, name.Str+": "+cmp.Or(field.Str, field.Raw))
-		}
-		text = cmp.Or(strings.Join(fields, ", "), text)
-	} else if value.Type == gjson.String && gjson.Valid(text) {
-		text = value.Str
-	}
-	return clipText(strings.Join(strings.Fields(strings.ToValidUTF8(clipText(text, 4*most), "")), " "), most)
 }
 
 // brieflySaid is the start of a model's answer, or the tools that it asks for.

@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
@@ -39,7 +40,8 @@ func (v *visit) param(name string) string {
 	return value
 }
 
-func (v *visit) query(name string) string { return v.r.URL.Query().Get(name) }
+// query is a parameter of the address, without the spaces that come along when a name is pasted.
+func (v *visit) query(name string) string { return strings.TrimSpace(v.r.URL.Query().Get(name)) }
 
 // paging is the page of a list that ui.Pager asked for.
 func (v *visit) paging() listing.Paging { return listing.Paging{After: v.query("after")} }
@@ -70,10 +72,7 @@ func (v *visit) page(frame ui.Frame, body templ.Component) (err error) {
 		frame.Hidden = append(frame.Hidden, ui.Connect)
 	}
 	frame.Viewer = ui.Viewer{Name: v.who.Name, Role: string(v.who.Role), Tenant: v.who.Tenant}
-	frame.Simulated = v.site.Simulated
-	if frame.Flash == "" {
-		frame.Flash = v.takeFlash()
-	}
+	frame.Simulated, frame.Flash = v.site.Simulated, v.takeFlash()
 	return v.render(framed(frame, body))
 }
 
@@ -116,9 +115,22 @@ func (v *visit) fail(err error) {
 	for name, values := range p.GetHeaders() {
 		v.w.Header()[name] = values
 	}
-	if v.who.ID == "" || v.page(ui.Frame{Title: p.Title}, failurePage(p.Title, p.Detail)) != nil {
-		_ = v.render(ui.ErrorPage(p.Title, p.Detail)) // It fails only if the browser has gone.
+	title := failureTitle(p.Status)
+	if v.who.ID == "" || v.page(ui.Frame{Title: title}, failurePage(title, p.Detail)) != nil {
+		_ = v.render(ui.ErrorPage(title, p.Detail)) // It fails only if the browser has gone.
 	}
+}
+
+func failureTitle(status int) string {
+	switch {
+	case status == http.StatusNotFound:
+		return "Not found"
+	case status == http.StatusForbidden || status == http.StatusUnauthorized:
+		return "Not allowed"
+	case status >= http.StatusInternalServerError:
+		return "The server could not do that"
+	}
+	return "That did not work"
 }
 
 const (
@@ -146,30 +158,3 @@ func (v *visit) takeFlash() string {
 	text, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // A damaged message is not worth an error.
 	return string(text)
 }
-
-// clipText keeps the first most characters.
-func clipText(text string, most int) string {
-	for at := range text {
-		if most--; most < 0 {
-			return text[:at] + "…"
-		}
-	}
-	return text
-}
-
-// pathWith is a path with a query of name and value pairs. Those with no value are left out.
-func pathWith(path string, pairs ...string) string {
-	query := url.Values{}
-	for i := 0; i+1 < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			query.Add(pairs[i], pairs[i+1])
-		}
-	}
-	if len(query) == 0 {
-		return path
-	}
-	return path + "?" + query.Encode()
-}
-
-func runURL(id string) string        { return "/runs/" + url.PathEscape(id) }
-func workflowURL(name string) string { return "/workflows/" + url.PathEscape(name) }

@@ -43,21 +43,17 @@ func New(o Options) http.Handler {
 	root.NotFound(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 	root.MethodNotAllowed(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 
-	s.connectRoutes()
-
 	s.signInRoutes()
+	s.overviewRoutes()
 	s.runListRoutes()
 	s.runRoutes()
-	s.workflowRoutes()
-
-	s.overviewRoutes()
 	s.reviewRoutes()
 	s.killSwitchRoutes()
-	s.auditRoutes()
-	s.settingsRoutes()
-
 	s.costRoutes()
-
+	s.workflowRoutes()
+	s.auditRoutes()
+	s.connectRoutes()
+	s.settingsRoutes()
 	return root
 }
 

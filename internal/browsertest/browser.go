@@ -162,6 +162,9 @@ const (
 	Enter  = kb.Enter
 	Escape = kb.Escape
 	Tab    = kb.Tab
+	Left   = kb.ArrowLeft
+	Right  = kb.ArrowRight
+	Down   = kb.ArrowDown
 )
 
 // Press sends each character of keys to whatever has the focus.

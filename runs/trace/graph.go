@@ -19,7 +19,8 @@ type Node struct {
 	Tool string
 	// First is its first call, if it has made or taken any.
 	First         *Span
-	Calls, Failed int
+	// Rejected counts its answers that broke their contract.
+	Calls, Failed, Rejected int
 	Tokens        int64
 	// Looping is set if one of its calls was wasted or is named by a trip, and Busy while one is under way.
 	Looping, Busy bool
@@ -40,6 +41,9 @@ func (n *Node) count(call *Span) {
 	n.Looping, n.Busy = n.Looping || call.looping(), n.Busy || call.End == 0
 	if call.Failed() {
 		n.Failed++
+	}
+	if call.Rejected {
+		n.Rejected++
 	}
 }
 

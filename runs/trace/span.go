@@ -21,7 +21,7 @@ func (s *Span) Trouble() bool {
 	case s.Kind == Run:
 		return s.Troubled
 	case s.IsCall():
-		return s.Failed() || s.Turn.Wasted || s.Turn.Named
+		return s.Failed() || s.Rejected || s.Turn.Wasted || s.Turn.Named
 	case e.Type == kernel.RunEnded:
 		return e.Status == string(kernel.Stopped) || e.Status == string(kernel.Failed)
 	default:

@@ -40,6 +40,8 @@ type Span struct {
 	Turn *Turn
 	// Effect is how a call that writes was last settled.
 	Effect string
+	// Rejected is set on a model call whose answer broke its contract.
+	Rejected bool
 	// RunState is set on a run.
 	*RunState
 }
@@ -53,7 +55,8 @@ type RunState struct {
 	// Troubled is set once a call in it failed, an answer was rejected, a rule tripped or a run did not succeed.
 	Troubled bool
 
-	step, wait *Span
+	// answered is its latest model call.
+	step, wait, answered *Span
 	turns      map[int]*Turn
 	// pending holds the reviews and retries that end with the run.
 	pending []*Span
@@ -134,6 +137,11 @@ func (t *Trace) Add(seq, at int64, e kernel.Event) {
 			run.turn(number).Named = true
 		}
 		t.Trips = append(t.Trips, t.mark(run, &e))
+	case kernel.AnswerRejected:
+		if run.answered != nil {
+			run.answered.Rejected = true
+		}
+		t.mark(run, &e)
 	case kernel.Handoff:
 		t.Handoffs = append(t.Handoffs, t.mark(run, &e))
 	default:
@@ -222,6 +230,9 @@ func (t *Trace) startCall(run *Span, e *kernel.Event) *Span {
 		kind = Model
 	}
 	call := t.open(run, kind, e)
+	if kind == Model {
+		run.answered = call
+	}
 	call.Turn = run.turn(e.Number)
 	call.Turn.First = cmp.Or(call.Turn.First, call)
 	if e.Type != kernel.ToolAnswered {

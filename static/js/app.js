@@ -15,7 +15,8 @@ onContent(() => {
   if (document.querySelector("[data-chart]")) import("./chart.js");
 });
 
-// On a phone the sections scroll sideways; show the current one.
-const nav = document.querySelector(".nav");
-const current = nav?.querySelector("[aria-current]");
-if (current) nav.scrollLeft = current.offsetLeft - (nav.clientWidth - current.offsetWidth) / 2;
+// On a phone the sections and tabs scroll sideways; show the current ones.
+for (const current of document.querySelectorAll("nav > [aria-current]")) {
+  const nav = current.parentElement;
+  nav.scrollLeft = current.offsetLeft - nav.offsetLeft - (nav.clientWidth - current.offsetWidth) / 2;
+}

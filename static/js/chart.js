@@ -1,18 +1,11 @@
-// Draws the time series in data-chart, as lines or stacked bars. Times are UTC, like budget days.
+// Draws the dollars by day in data-chart, as lines or stacked bars. Days are UTC, as for budgets.
 import uPlot from "../lib/uplot/uPlot.esm.js";
 import { html, keepDrawn } from "./dom.js";
 
 const font = '11px "Inter Variable", system-ui, sans-serif';
-const compact = (options) => new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3, ...options }).format;
-const tickFormats = {
-  count: compact(),
-  usd: compact({ style: "currency", currency: "USD" }),
-  ratio: compact({ style: "percent" }),
-  seconds: compact({ style: "unit", unit: "second", unitDisplay: "narrow" }),
-};
-const utc = (options) => new Intl.DateTimeFormat("en-US", { timeZone: "UTC", ...options }).format;
-const day = utc({ month: "short", day: "numeric" });
-const minute = utc({ hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const dollars = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3, style: "currency", currency: "USD" }).format;
+const day = new Intl.DateTimeFormat("en-US", { timeZone: "UTC", month: "short", day: "numeric" }).format;
+const halfDay = 43_200;
 
 /** A canvas cannot read CSS variables, so an element resolves them for it. */
 function colour(element, variable, tone = "neutral") {
@@ -49,7 +42,6 @@ await document.fonts.load(font);
 keepDrawn("data-chart", (element, chart) => {
   const { times, bars, links } = chart;
   const series = bars ? stacked(chart.series) : chart.series;
-  const step = times.length > 1 ? times[1] - times[0] : 86_400;
   const axis = { font, stroke: colour(element, "--muted"), ticks: { show: false } };
   const tooltip = html("div", { class: "tooltip", hidden: "" });
 
@@ -60,7 +52,7 @@ keepDrawn("data-chart", (element, chart) => {
     legend: { show: false },
     cursor: { y: false, drag: { x: false, click() {} }, points: bars ? { show: false } : { size: 7 } },
     scales: {
-      x: { time: false, range: () => [times[0] - step / 2, times.at(-1) + step / 2] },
+      x: { time: false, range: () => [times[0] - halfDay, times.at(-1) + halfDay] },
       y: { range: (_, min, max) => [Math.min(0, min), max > 0 ? max * 1.08 : 1] },
     },
     axes: [
@@ -69,14 +61,14 @@ keepDrawn("data-chart", (element, chart) => {
         size: 26,
         grid: { show: false },
         splits: () => times.filter((_, i) => i % Math.ceil((times.length * 80) / element.offsetWidth) === 0),
-        values: (_, ticks) => ticks.map((t) => (t % 86_400 === 0 ? day : minute)(t * 1000)),
+        values: (_, ticks) => ticks.map((t) => day(t * 1000)),
       },
       {
         ...axis,
         size: 54,
         space: 40,
         grid: { stroke: colour(element, "--line"), width: 1 },
-        values: (_, ticks) => ticks.map(tickFormats[chart.unit || "count"]),
+        values: (_, ticks) => ticks.map((tick) => dollars(tick)),
       },
     ],
     series: [

@@ -12,8 +12,19 @@ function span(seconds, parts) {
     .join(" ");
 }
 
+const twoDays = 2 * 86_400;
+
+/** Nobody can tell which day "31d ago" was. */
+function date(moment) {
+  const year = moment.getUTCFullYear() === new Date().getUTCFullYear() ? undefined : "numeric";
+  return moment.toLocaleDateString("en-US", { timeZone: "UTC", month: "short", day: "numeric", year });
+}
+
 const wording = {
-  ago: (past) => (Math.abs(past) < 5 ? "just now" : past > 0 ? `${span(past, 1)} ago` : `in ${span(-past, 1)}`),
+  ago(past, moment) {
+    if (past > twoDays) return date(moment);
+    return Math.abs(past) < 5 ? "just now" : past > 0 ? `${span(past, 1)} ago` : `in ${span(-past, 1)}`;
+  },
   countdown: (past) => (past > 0 ? `${span(past, 2)} overdue` : `${span(-past, 2)} left`),
   elapsed: (past) => span(Math.max(0, past), 2),
 };
@@ -21,8 +32,9 @@ const wording = {
 function tick() {
   if (document.hidden) return;
   for (const time of document.querySelectorAll("time[data-clock]")) {
-    const past = (Date.now() - Date.parse(time.dateTime)) / 1000;
-    const text = wording[time.dataset.clock](past);
+    const moment = new Date(time.dateTime);
+    const past = (Date.now() - moment) / 1000;
+    const text = wording[time.dataset.clock](past, moment);
     if (time.textContent !== text) time.textContent = text;
     if (time.dataset.clock === "countdown" && past > 0) time.dataset.tone = "bad";
   }

@@ -8,6 +8,11 @@ import { moveRow, rows } from "./rows.js";
 const sequenceTimeout = 1500;
 const typed = "textarea, select, input:not([type=checkbox], [type=radio], [type=submit], [type=file])";
 
+const added = [];
+
+/** Adds keys that no element stands for, as {key, help, run}. With when(target), that alone says where one works. */
+export const addKeys = (...keys) => added.push(...keys);
+
 function bindings() {
   const declared = reachable("[data-key]").map((element) => ({
     key: element.dataset.key,
@@ -18,6 +23,7 @@ function bindings() {
       if (!element.matches(typed)) element.click();
     },
   }));
+  if (!document.querySelector("dialog:modal")) declared.push(...added);
   if (rows().length === 0) return declared;
   return [
     ...declared,
@@ -32,7 +38,9 @@ let prefix = { key: "", at: 0 };
 document.addEventListener("keydown", (event) => {
   const mod = event.ctrlKey || event.metaKey;
   if (event.isComposing || event.altKey || ["Shift", "Control", "Meta"].includes(event.key)) return;
-  if (!mod && event.target.matches(typed)) {
+  const special = added.find(({ key }) => key === event.key);
+  if (special?.when && !special.when(event.target)) return;
+  if (!mod && event.target.matches(typed) && !special?.when) {
     if (event.key === "Escape" && !event.target.closest("dialog")) event.target.blur();
     return;
   }
@@ -52,10 +60,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+const capNames = { Mod: "Ctrl/⌘", ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓" };
+
 function helpSection(title, entries) {
   if (entries.length === 0) return [];
   const lines = entries.map(({ key, help }) => {
-    const caps = key.split(/[ +]/).map((cap) => html("kbd", {}, cap === "Mod" ? "Ctrl/⌘" : cap));
+    const caps = key.split(/[ +]/).map((cap) => html("kbd", {}, capNames[cap] ?? cap));
     return html("div", {}, html("dt", {}, help), html("dd", { class: "keys" }, ...caps));
   });
   return [html("h3", { class: "muted" }, title), html("dl", { class: "key-list" }, ...lines)];

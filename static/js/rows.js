@@ -1,14 +1,13 @@
 // Rows (data-row) that lead somewhere (data-row-link). The cursor is real focus on the row's link,
-// so Enter, screen readers and live refreshes need nothing more.
+// so Enter, screen readers and live refreshes need nothing more. A timeline's row is its own link.
 import { reachable } from "./dom.js";
 
-export const rows = () => reachable("[data-row]:has([data-row-link])");
+export const rows = () => reachable("[data-row-link]");
 
 export function moveRow(step) {
   const all = rows();
-  const at = all.indexOf(document.activeElement.closest("[data-row]"));
-  const next = all[at < 0 ? 0 : at + step];
-  next?.querySelector("[data-row-link]").focus({ focusVisible: true });
+  const at = all.findIndex((link) => (link.closest("[data-row]") ?? link).contains(document.activeElement));
+  all[at < 0 ? 0 : at + step]?.focus({ focusVisible: true });
 }
 
 document.addEventListener("click", (event) => {

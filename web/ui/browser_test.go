@@ -138,7 +138,7 @@ func TestLiveRegionsKeepTheReadersPlace(t *testing.T) {
 	b.WaitText("Live")
 	socket := <-s.sockets
 	require.Equal(t, "run=r1&after=7", s.streamQuery.Load())
-	b.Click("summary")
+	b.Click(".disclosure > summary")
 	b.WaitText("Asked for part=payload")
 	b.Type("#field-q", "half a thou")
 	b.Press(browsertest.Tab)

@@ -9,27 +9,15 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 )
 
-// Unit says what a chart's values are.
-type Unit string
-
-// The units.
-const (
-	InCount   Unit = "count"
-	InUSD     Unit = "usd"
-	InRatio   Unit = "ratio" // 0 to 1, shown as a percentage
-	InSeconds Unit = "seconds"
-)
-
-// TimeSeries is one or more series over the same times.
+// TimeSeries is one or more series of dollars over the same days.
 type TimeSeries struct {
 	ID, Label string
-	Unit      Unit // InCount by default
 	Bars      bool // stacked bars instead of lines
 	Points    []Point
 	Series    []Series
 }
 
-// Point is a time on the axis. Points ascend in even steps.
+// Point is a UTC day on the axis. Points ascend, and leave no day out.
 type Point struct {
 	At  time.Time
 	URL string // the runs behind it
@@ -59,30 +47,17 @@ func (s Series) value(point int) (value float64, known bool) {
 	return s.Values[point], true
 }
 
-func (c TimeSeries) text(s Series, point int) string {
-	value, known := s.value(point)
-	switch {
-	case !known:
-		return None
-	case c.Unit == InUSD:
+func (s Series) text(point int) string {
+	if value, known := s.value(point); known {
 		return money.FromUSD(value).String()
-	case c.Unit == InRatio:
-		return Percent(value)
-	case c.Unit == InSeconds:
-		return Duration(time.Duration(value * float64(time.Second)))
 	}
-	return Count(int64(math.Round(value)))
+	return None
 }
 
-func (c TimeSeries) pointLabel(p Point) string {
-	if len(c.Points) > 1 && c.Points[1].At.Sub(c.Points[0].At) < 24*time.Hour {
-		return p.At.UTC().Format("Jan 2, 15:04 UTC")
-	}
-	return p.At.UTC().Format("Mon, Jan 2")
-}
+func (p Point) label() string { return p.At.UTC().Format("Mon, Jan 2") }
 
 func (c TimeSeries) columns() []Column {
-	columns := []Column{{Label: "When", Grow: true}}
+	columns := []Column{{Label: "Day", Grow: true}}
 	for _, s := range c.Series {
 		columns = append(columns, Column{Label: s.Name, Numeric: true})
 	}
@@ -94,18 +69,18 @@ func (c TimeSeries) forScript() map[string]any {
 	count := len(c.Points)
 	times, labels, links := make([]int64, count), make([]string, count), make([]templ.SafeURL, count)
 	for i, p := range c.Points {
-		times[i], labels[i], links[i] = p.At.Unix(), c.pointLabel(p), templ.URL(p.URL)
+		times[i], labels[i], links[i] = p.At.Unix(), p.label(), templ.URL(p.URL)
 	}
 	series := make([]map[string]any, len(c.Series))
 	for i, s := range c.Series {
 		values, texts := make([]any, count), make([]string, count)
 		for point := range count {
-			texts[point] = c.text(s, point)
+			texts[point] = s.text(point)
 			if value, known := s.value(point); known {
 				values[point] = value
 			}
 		}
 		series[i] = map[string]any{"name": s.Name, "tone": c.tone(i).String(), "values": values, "texts": texts}
 	}
-	return map[string]any{"unit": c.Unit, "bars": c.Bars, "times": times, "labels": labels, "links": links, "series": series}
+	return map[string]any{"bars": c.Bars, "times": times, "labels": labels, "links": links, "series": series}
 }

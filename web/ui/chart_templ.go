@@ -189,19 +189,12 @@ func Chart(c TimeSeries) templ.Component {
 								}()
 							}
 							ctx = templ.InitializeContext(ctx)
-							if p.URL != "" {
-								templ_7745c5c3_Err = LinkCell(Link{Label: c.pointLabel(p), URL: p.URL}, "").Render(ctx, templ_7745c5c3_Buffer)
-								if templ_7745c5c3_Err != nil {
-									return templ_7745c5c3_Err
-								}
-							} else {
-								templ_7745c5c3_Err = TextCell(c.pointLabel(p)).Render(ctx, templ_7745c5c3_Buffer)
-								if templ_7745c5c3_Err != nil {
-									return templ_7745c5c3_Err
-								}
+							templ_7745c5c3_Err = LinkCell(Link{Label: p.label(), URL: p.URL}, "").Render(ctx, templ_7745c5c3_Buffer)
+							if templ_7745c5c3_Err != nil {
+								return templ_7745c5c3_Err
 							}
 							for _, s := range c.Series {
-								templ_7745c5c3_Err = TextCell(c.text(s, i)).Render(ctx, templ_7745c5c3_Buffer)
+								templ_7745c5c3_Err = TextCell(s.text(i)).Render(ctx, templ_7745c5c3_Buffer)
 								if templ_7745c5c3_Err != nil {
 									return templ_7745c5c3_Err
 								}

@@ -15,7 +15,7 @@ import "cmp"
 type Field struct {
 	Label, Name, Value string
 	ID                 string // "field-" and the Name by default; set it when two forms on a page share a name
-	Type               string // of an Input: text by default, or search, number, date, password, file
+	Type               string // of an Input: text by default, or date, password, file
 	Placeholder        string
 	Hint, Error        string
 	Required           bool

@@ -1,12 +1,15 @@
 // Sends a decision and shows the next item in place of this one, without loading a new page.
 import { contentChanged } from "../dom.js";
-import { morph } from "../server.js";
+import { addKeys } from "../keys.js";
+import { fetchDocument, morph } from "../server.js";
 import { toast } from "../toast.js";
 
 // Nobody reads an item this quickly. A press that comes sooner is a slip, and starts the wait again.
 const readingTime = 400;
 let arming;
 let sending = false;
+// The addresses of the items shown before this one.
+const earlier = [];
 
 const review = () => document.getElementById("review");
 
@@ -44,9 +47,10 @@ async function send(form, submitter) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (page.getElementById("review")) {
     const skipped = form.id === "skip";
-    const before = review().dataset.item;
+    const [before, address] = [review().dataset.item, location.href];
     show(page, response.url);
-    if (response.ok && !skipped) say(`${submitter.dataset.keyHelp}.`);
+    if (review().dataset.item !== before) earlier.push(address);
+    if (response.ok && !skipped) say(`Decided: “${submitter.dataset.keyHelp}”.`);
     if (skipped && review().dataset.item === before) say("No other item is free.");
   } else if (response.ok) {
     review().inert = true;
@@ -88,5 +92,37 @@ document.addEventListener("input", ({ target }) => {
   const fields = target.closest("#decision-value");
   if (fields) target.form.classList.toggle("changed", [...fields.querySelectorAll("input, textarea, select")].some(isChanged));
 });
+
+async function goBack() {
+  if (sending || earlier.length === 0) return;
+  sending = true;
+  const address = earlier.at(-1);
+  await fetchDocument(address).then(
+    (page) => show(page, earlier.pop()),
+    (error) => say(`Could not load the previous item: ${error.message}.`),
+  );
+  sending = false;
+}
+
+function moveField(step) {
+  const fields = [...document.querySelectorAll("#decision .field")];
+  const at = fields.indexOf(document.activeElement.closest(".field"));
+  const field = fields[at < 0 && step > 0 ? 0 : at + step];
+  (field?.querySelector("input:checked") ?? field?.querySelector("input, textarea, select"))?.focus();
+}
+
+// The arrows keep their own meaning wherever they have one: in a control, in a block that scrolls, or inside a text.
+const outsideControls = (target) => !target.closest("input, textarea, select, pre");
+const leaves = (end) => (target) =>
+  target.matches("textarea") ? target.selectionStart === end(target) : !target.closest("select, pre") && Boolean(document.getElementById("decision"));
+// Leaving would lose what was typed.
+const unchanged = (go) => () => (document.querySelector("#decision:is(.changed, [data-changed])") ? say("Send your changes or undo them first.") : go());
+
+addKeys(
+  { key: "ArrowRight", help: "Next item", when: outsideControls, run: unchanged(() => document.getElementById("skip")?.requestSubmit()) },
+  { key: "ArrowLeft", help: "Previous item", when: outsideControls, run: unchanged(goBack) },
+  { key: "ArrowDown", help: "Next field", when: leaves((area) => area.value.length), run: () => moveField(1) },
+  { key: "ArrowUp", help: "Previous field", when: leaves(() => 0), run: () => moveField(-1) },
+);
 
 arm();

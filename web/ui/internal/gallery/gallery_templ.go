@@ -51,7 +51,7 @@ func frame(title string, section ui.Section) ui.Frame {
 }
 
 func spend(id string, bars bool) ui.TimeSeries {
-	c := ui.TimeSeries{ID: id, Label: id, Unit: ui.InUSD, Bars: bars, Series: []ui.Series{{Name: "Useful"}, {Name: "Wasted", Tone: ui.Warn}}}
+	c := ui.TimeSeries{ID: id, Label: id, Bars: bars, Series: []ui.Series{{Name: "Useful"}, {Name: "Wasted", Tone: ui.Warn}}}
 	for day := range 30 {
 		c.Points = append(c.Points, ui.Point{At: time.Date(2026, 11, 1+day, 0, 0, 0, 0, time.UTC), URL: "/runs?from=chart"})
 		c.Series[0].Values = append(c.Series[0].Values, 40+float64(day)+12*math.Sin(float64(day)))
@@ -656,7 +656,7 @@ func List(page *url.URL, runs []Run, live ui.Live) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				templ_7745c5c3_Err = ui.Input(ui.Field{Label: "Search", Name: "q", Type: "search", Placeholder: "Run id or name", Key: "/"}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Input(ui.Field{Label: "Search", Name: "q", Placeholder: "Run id or name", Key: "/"}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -700,11 +700,37 @@ func List(page *url.URL, runs []Run, live ui.Live) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = ui.Lazy("payload", "Payload", "/echo?part=payload").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Var25 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
+				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
+				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
+				if !templ_7745c5c3_IsBuffer {
+					defer func() {
+						templ_7745c5c3_BufErr := templruntime.ReleaseBuffer(templ_7745c5c3_Buffer)
+						if templ_7745c5c3_Err == nil {
+							templ_7745c5c3_Err = templ_7745c5c3_BufErr
+						}
+					}()
+				}
+				ctx = templ.InitializeContext(ctx)
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 11, "<div id=\"payload\" data-keep data-load=\"/echo?part=payload\">")
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
+				templ_7745c5c3_Err = ui.Loading().Render(ctx, templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "</div>")
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
+				return nil
+			})
+			templ_7745c5c3_Err = ui.Disclosure("Payload").Render(templ.WithChildren(ctx, templ_7745c5c3_Var25), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 11, "</div>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, "</div>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

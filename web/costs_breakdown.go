@@ -1,0 +1,125 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/web/ui"
+)
+
+// costCut is one tab of the breakdown.
+type costCut struct {
+	name string
+	by   []cost.Dimension
+}
+
+func costCuts() []costCut {
+	return []costCut{
+		{"workflow", []cost.Dimension{cost.Workflow}}, {"version", []cost.Dimension{cost.Workflow, cost.Version}}, {"tenant", []cost.Dimension{cost.Tenant}},
+		{"model", []cost.Dimension{cost.Model}}, {"step", []cost.Dimension{cost.Workflow, cost.Step}}, {"tool", []cost.Dimension{cost.Tool}},
+	}
+}
+
+func costCutNamed(name string) costCut {
+	return costCuts()[max(0, slices.IndexFunc(costCuts(), func(c costCut) bool { return c.name == name }))]
+}
+
+// ofCalls reports whether the rows are parts of tasks, which no list of runs can be narrowed to.
+func (c costCut) ofCalls() bool { return c.name == "model" || c.name == "step" || c.name == "tool" }
+
+// key names the row of the cut that an item adds to.
+func (c costCut) key(item cost.Item) (key [2]string) {
+	for i, d := range c.by {
+		key[i] = item.Name(d)
+	}
+	return key
+}
+
+func (c costCut) spend(items []cost.Item) map[[2]string]money.Micros {
+	spent := map[[2]string]money.Micros{}
+	for _, item := range items {
+		spent[c.key(item)] += item.Cost
+	}
+	return spent
+}
+
+func (c costsView) cutTabs() (tabs []ui.Tab) {
+	for _, cut := range costCuts() {
+		tabs = append(tabs, ui.Tab{Label: ui.Words(cut.name), URL: ui.With(c.page, "by", cut.name) + "#breakdown", Current: cut.name == c.cut.name})
+	}
+	return tabs
+}
+
+func (c costsView) columns() []ui.Column {
+	number := func(label string, optional bool) ui.Column {
+		return ui.Column{Label: label, Numeric: true, Optional: optional}
+	}
+	columns := []ui.Column{
+		{Label: ui.Words(c.cut.name), Grow: true}, {Label: "Cost", Numeric: true, Sorted: true}, number("Change", false),
+		number("Tasks", false), number("Per task", false), number("Waste", false),
+	}
+	if c.cut.ofCalls() {
+		return append(columns, number("Calls", true), number("Duplicates", true), number("Call p50", true), number("p95", true), number("p99", true))
+	}
+	return append(columns, number("Per success", true), number("Succeeded", true), number("Duplicates", true), number("Reviewed", true), number("Time p99", true))
+}
+
+// rowLink leads to the runs, or for a part of tasks, to the versions that have it, whose rows do.
+func (c costsView) rowLink(item cost.Item) (link ui.Link, detail string) {
+	link = ui.Link{Label: cmp.Or(item.Name(c.cut.by[len(c.cut.by)-1]), "(unnamed)"), URL: c.within(item).runs()}
+	if c.cut.ofCalls() {
+		link.URL = c.within(item).narrowed("/costs", "by", "version")
+	}
+	if len(c.cut.by) > 1 {
+		detail = item.Name(cost.Workflow)
+	}
+	return link, detail
+}
+
+func (c costsView) cells(item cost.Item) []string {
+	f := item.Figures
+	cells := []string{f.Cost.String(), costChange(float64(c.rowsBefore[c.cut.key(item)]), float64(f.Cost)), ui.Count(f.Tasks), costMean(f.PerTask), ui.Percent(f.WasteShare())}
+	if c.cut.ofCalls() {
+		return slices.Concat(cells, []string{ui.Count(f.ModelCalls + f.ToolCalls), ui.Percent(f.DuplicateRate())}, costTimes(f))
+	}
+	took := costTimes(cost.Figures{RunTime: f.RunTime})[2]
+	return append(cells, costMean(f.PerSuccess), ui.Percent(f.SuccessRate()), ui.Percent(f.DuplicateRate()), ui.Percent(f.ReviewRate()), took)
+}
+
+func costMean(a *cost.Amounts) string {
+	if a == nil {
+		return ui.None
+	}
+	return a.Mean.String()
+}
+
+func costTimes(f cost.Figures) []string {
+	times := cmp.Or(f.RunTime, f.CallTime)
+	if times == nil {
+		return []string{ui.None, ui.None, ui.None}
+	}
+	return []string{ui.Millis(times.P50), ui.Millis(times.P95), ui.Millis(times.P99)}
+}
+
+func (s *site) exportCosts(v *visit) error {
+	scope, err := s.costScope(v)
+	if err != nil {
+		return err
+	}
+	by := costCutNamed(v.query("by")).by
+	if v.query("daily") != "" {
+		by = append(by, cost.Date)
+	}
+	breakdown, err := s.Runs.Costs(v.ctx, v.who, scope.By(by...))
+	if err != nil {
+		return err
+	}
+	rows, err := breakdown.CSV(by)
+	if err != nil {
+		return err
+	}
+	return v.download(fmt.Sprintf("costs-%s-%s.csv", scope.From, scope.To), "text/csv; charset=utf-8", rows)
+}
