@@ -69,6 +69,6 @@ dist-%: TARGET = GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*))
 dist-%:
 	rm -rf dist/$(NAME)*
 	$(TARGET) $(BUILD) -o dist/$(NAME)/ ./cmd/dizgin
-	git ls-files LICENSE '*.md' docs deploy examples sdk/python ':!*.go' ':!bench' | tar -cf - -T - | tar -xf - -C dist/$(NAME)
+	git ls-files LICENSE ':(glob)*.md' docs deploy examples sdk/python ':!*.go' | tar -cf - -T - | tar -xf - -C dist/$(NAME)
 	$(TARGET) go list -deps -f '{{with .Module}}{{if not .Main}}{{.Dir}}{{end}}{{end}}' ./cmd/dizgin | sort -u | $(NOTICES) > dist/$(NAME)/NOTICES
 	cd dist && $(if $(findstring windows,$*),zip -qr $(NAME).zip,tar -czf $(NAME).tar.gz) $(NAME) && rm -r $(NAME)

@@ -112,7 +112,7 @@ type Price struct {
 	CachedInput     *float64 `yaml:"cached_input" doc:"USD per million input tokens read from the cache. Default: the input price."`
 	CacheWrite      *float64 `yaml:"cache_write" doc:"USD per million input tokens written to the cache. Default: the input price."`
 	CacheWrite1h    *float64 `yaml:"cache_write_1h" doc:"USD per million input tokens written to the one-hour cache. Default: the cache_write price."`
-	MaxOutputTokens int64    `yaml:"max_output_tokens" doc:"The model's largest answer, which is reserved for a call that sets no cap."`
+	MaxOutputTokens int64    `yaml:"max_output_tokens" doc:"The model's largest answer, which is reserved for a call that sets no cap. Default: the built-in table's, else 16384."`
 }
 
 // Check returns the first fault and the YAML key that has it. An entry with max_output_tokens alone keeps the built-in price.

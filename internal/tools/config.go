@@ -70,7 +70,7 @@ type MCPConfig struct {
 	TrustAnnotations bool              `yaml:"trust_annotations" doc:"Take each tool's effect from the server's own hints."`
 	Timeout          time.Duration     `yaml:"timeout" doc:"Of one call; 30s by default."`
 	Untrusted        bool              `yaml:"untrusted" doc:"Every tool of this server returns outside content."`
-	Pool             string            `yaml:"pool" doc:"A name under pools."`
+	Pool             string            `yaml:"pool" doc:"A name under pools; by default the server's reads share one pool and its writes another."`
 	Tenants          []string          `yaml:"tenants" doc:"The tenants that may call its tools; all by default."`
 	Tools            map[string]Policy `yaml:"tools" doc:"Settings of single tools, by the server's name for them."`
 }
