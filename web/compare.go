@@ -21,7 +21,9 @@ func (s *site) showComparison(v *visit) error {
 	return v.page(ui.Frame{Title: comparisonTitle(report), Section: ui.Costs}, comparisonPage(report))
 }
 
-func comparisonTitle(r compare.Report) string { return r.B.Workflow + " against " + r.A.Workflow }
+func comparisonTitle(r compare.Report) string {
+	return r.B.Workflow + " (B) against " + r.A.Workflow + " (A)"
+}
 
 func comparisonSize(r compare.Report) string {
 	return ui.Plural(r.Tasks, "task") + ", " + ui.Plural(r.Repeats, "repeat")

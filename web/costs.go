@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -96,7 +95,7 @@ func (c costsView) answer() string {
 		sentence += fmt.Sprintf(". Of %s spent, %s (%s) was wasted.", t.Cost, t.Waste(), ui.Percent(t.WasteShare()))
 	}
 	if _, earlier := c.earlier(); len(c.drivers) > 0 && c.drivers[0].Change > 0 && t.Cost > c.before.Cost {
-		sentence += fmt.Sprintf(" Spend rose by %s on %s, with %s adding the most.", t.Cost-c.before.Cost, earlier, cmp.Or(c.drivers[0].Workflow, "unnamed traffic"))
+		sentence += fmt.Sprintf(" Spend was %s higher than in %s, with %s adding the most.", t.Cost-c.before.Cost, earlier, c.drivers[0].Workflow)
 	}
 	return sentence
 }
@@ -192,6 +191,13 @@ func (c costsView) causes() []costCause {
 		cause("Tasks that did not succeed", runs.UnsuccessfulWaste, t.UnsuccessfulCost, "the rest of what "+ui.Plural(t.Unsuccessful, "task")+" spent"),
 	}
 }
+
+// dearerVersions are the main causes of a rise that a rollback would undo.
+func (c costsView) dearerVersions() []cost.Driver {
+	return slices.DeleteFunc(slices.Clone(c.mainDrivers()), func(d cost.Driver) bool { return d.Version == "" || d.Against == "" || d.Change <= 0 })
+}
+
+func (c costsView) mainDrivers() []cost.Driver { return c.drivers[:min(len(c.drivers), mostDrivers)] }
 
 func totalChange(drivers []cost.Driver) (change money.Micros) {
 	for _, d := range drivers {

@@ -24,7 +24,7 @@ type costScope struct {
 	cost.Query
 	page  *url.URL
 	today cost.Day
-	// unnamed is set within guarded runs that gave no workflow or version, which no filter can ask for.
+	// unnamed is set within guarded runs that gave no version, which no filter can ask for.
 	unnamed bool
 }
 
@@ -58,7 +58,7 @@ func (c costScope) wasteful(w runs.Waste) string { return c.runs("waste", string
 func (c costScope) within(item cost.Item) costScope {
 	c.Tenant, c.Workflow, c.Version = cmp.Or(item.Name(cost.Tenant), c.Tenant), cmp.Or(item.Name(cost.Workflow), c.Workflow), cmp.Or(item.Name(cost.Version), c.Version)
 	c.Step, c.Model, c.Tool = cmp.Or(item.Name(cost.Step), c.Step), cmp.Or(item.Name(cost.Model), c.Model), cmp.Or(item.Name(cost.Tool), c.Tool)
-	c.unnamed = item.Workflow != nil && c.Workflow == "" || item.Version != nil && c.Version == ""
+	c.unnamed = item.Version != nil && c.Version == ""
 	return c
 }
 

@@ -23,7 +23,8 @@ import (
 )
 
 func TestManagerExplainsLastMonthAndExportsIt(t *testing.T) {
-	shift := time.Until(time.Date(2027, time.March, 2, 12, 0, 0, 0, time.UTC))
+	// A fixed date makes the history the same each time. It lies far ahead because a browser drops a session from the past.
+	shift := time.Until(time.Date(2083, time.March, 2, 12, 0, 0, 0, time.UTC))
 	app := demoServerAt(t, func() time.Time { return time.Now().Add(shift) })
 	viewer := visitorAs(t, app, auth.Viewer, "")
 	for path, empty := range map[string]string{"/costs": "Nothing was spent", "/costs/versions": "No second version", "/compare": "Make one", "/limits": "No run to try"} {
@@ -33,16 +34,16 @@ func TestManagerExplainsLastMonthAndExportsIt(t *testing.T) {
 
 	b := browserAs(t, app, auth.Principal{ID: "manager", Name: "manager", Role: auth.Viewer}, "/costs")
 	b.Click(`[aria-label=Range] a:last-child`)
-	b.WaitText("in February 2027")
+	b.WaitText("in February 2083")
 	b.Click(`#breakdown a[href*="by=tenant"]`)
 	b.WaitFor(`[aria-label="Costs by tenant"]`)
-	require.Regexp(t, `Spend rose by \$[\d.]+ on January, with research adding the most`, b.Text(".answer"))
-	require.Contains(t, b.Text("#findings"), "shard_by: customer")
+	require.Regexp(t, `Spend was \$[\d.]+ higher than in January, with research adding the most`, b.Text(".answer"))
+	require.Regexp(t, `(?s)A new version of research costs more.*roll back to.*shard_by: customer`, b.Text("#findings"))
 	requireChartsDraw(t, b)
 	b.Inspect("costs")
 
 	export := viewer.get(browsertest.Eval[string](b, `document.querySelector("#breakdown a[href^='/costs/export']").href`))
-	require.Contains(t, export.Header.Get("Content-Disposition"), "costs-2027-02-01-2027-02-28.csv")
+	require.Contains(t, export.Header.Get("Content-Disposition"), "costs-2083-02-01-2083-02-28.csv")
 	rows, err := csv.NewReader(strings.NewReader(export.HTML)).ReadAll()
 	require.NoError(t, err)
 	require.Len(t, rows, 4)
@@ -92,7 +93,7 @@ func runsBehind(t *testing.T, app *apptest.App, v visitor, address string) (task
 }
 
 func tryLimits(t *testing.T, app *apptest.App, b *browsertest.Browser, viewer visitor) {
-	b.Click(`a[href="/limits?from=2027-02-01&to=2027-02-28&workflow=research"]`)
+	b.Click(`a[href="/limits?from=2083-02-01&to=2083-02-28&workflow=research"]`)
 	b.WaitText("Suggested limits")
 	b.Type("#field-steps", "2")
 	b.Click(`#main form .button.primary`)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/dizgin/dizgin/killswitch"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -50,12 +49,4 @@ func localPath(next string) string {
 		return "/"
 	}
 	return next
-}
-
-// killScopeOf is a run's workflow version. Traffic that names no workflow has only its tenant.
-func killScopeOf(run runs.Run) killswitch.Scope {
-	if run.Workflow == "" {
-		return killswitch.Scope{Tenant: run.Tenant}
-	}
-	return killswitch.Scope{Workflow: run.Workflow, Version: run.Version}
 }

@@ -28,7 +28,7 @@ func TestOnCallReadsFailuresFromTheirTracesStopsTheDamageAndUndoesThat(t *testin
 	b.Go(app.URL)
 	b.WaitText("the guard caught 5 runs of market-watch " + bad.Version)
 	b.WaitText("3 recent runs failed")
-	b.WaitFor("#alerts")
+	b.WaitText("5 of 5 runs")
 	b.Inspect("overview")
 	b.Go(browsertest.Eval[string](b, `document.querySelector("#alerts a").href`))
 	require.Contains(t, b.Text("#alerts"), "5 of 5 runs")

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"net/url"
 	"strconv"
 
@@ -118,7 +117,7 @@ func (r runView) isTask() bool { return r.ID == r.Task }
 func (r runView) crumbs() []ui.Link {
 	crumbs := []ui.Link{{Label: "Runs", URL: string(ui.Runs)}}
 	if !r.isTask() {
-		crumbs = append(crumbs, ui.Link{Label: cmp.Or(r.Workflow, r.Task), URL: runURL(r.Task)})
+		crumbs = append(crumbs, ui.Link{Label: r.Workflow, URL: runURL(r.Task)})
 	}
 	if r.Parent != "" && r.Parent != r.Task {
 		crumbs = append(crumbs, ui.Link{Label: r.Parent, URL: runURL(r.Parent)})

@@ -210,7 +210,7 @@ func runActions(r runView) templ.Component {
 			}
 		}
 		if r.who.Can(auth.Kill) {
-			templ_7745c5c3_Err = killAction(killScopeOf(r.Run)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = killAction(killswitch.Scope{Workflow: r.Workflow, Version: r.Version}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -48,11 +48,11 @@ func bulkBar(l runList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Choose all", Look: ui.Quiet, Attrs: templ.Attributes{"type": "button", "data-choose": "all"}}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = ui.Button(ui.Action{Label: "All", Look: ui.Quiet, Attrs: templ.Attributes{"type": "button", "data-choose": "all"}}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Clear", Look: ui.Quiet, Attrs: templ.Attributes{"type": "button", "data-choose": "none"}}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = ui.Button(ui.Action{Label: "None", Look: ui.Quiet, Attrs: templ.Attributes{"type": "button", "data-choose": "none"}}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -48,8 +48,8 @@ func briefly(text string) string {
 // versionName is a workflow version as people say it.
 func versionName(workflow, version string) string { return strings.TrimSpace(workflow + " " + version) }
 
-// runTitle is a run's workflow. Gateway traffic need not name one.
-func runTitle(run runs.Run) string { return cmp.Or(run.Label, run.Workflow, run.Name, "Guarded run") }
+// runTitle is a task's workflow, or a child's agent, branch or records.
+func runTitle(run runs.Run) string { return cmp.Or(run.Label, run.Workflow) }
 
 // runCause is the reason of a run in a few words, or "".
 func runCause(run runs.Run) string {

@@ -9,7 +9,7 @@ export async function fetchDocument(url) {
     headers: { Accept: "text/html", "X-Dizgin-Background": "1" },
     cache: "no-store",
     signal: AbortSignal.timeout(20_000),
-  });
+  }).catch(() => Promise.reject(new Error("the server did not answer")));
   if (response.status === 401 || new URL(response.url).pathname === signIn) {
     location.assign(`${signIn}?${new URLSearchParams({ next: location.pathname + location.search })}`);
     throw new Error("you are signed out");

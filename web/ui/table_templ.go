@@ -16,7 +16,7 @@ type Column struct {
 	Label    string
 	Numeric  bool // right-aligned, with digits of equal width
 	Grow     bool // takes the spare width and wraps; the others stay on one line
-	Optional bool // dropped on a phone
+	Optional bool // dropped where there is little room
 	Unnamed  bool // Label is for screen readers only, as over a column of buttons
 	Sorted   bool // the rows descend by this column
 }

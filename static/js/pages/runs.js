@@ -1,13 +1,18 @@
-// Counts the runs chosen for cancelling, and chooses all or none.
+// Counts the runs chosen for a command, and chooses all or none.
 import { refresh } from "../live.js";
 
 const boxes = () => [...document.querySelectorAll("[data-holds]")];
 
+const chosen = () => boxes().filter((box) => box.checked).length;
+const showCount = () => document.querySelector("[data-chosen]")?.replaceChildren(`${chosen()} chosen`);
+
 function count() {
-  const chosen = boxes().filter((box) => box.checked).length;
-  document.querySelector("[data-chosen]").textContent = `${chosen} chosen`;
-  if (chosen === 0) refresh();
+  showCount();
+  if (chosen() === 0) refresh();
 }
+
+// Going back restores the boxes, with no event.
+addEventListener("pageshow", showCount);
 
 document.addEventListener("change", ({ target }) => target.matches("[data-holds]") && count());
 
