@@ -125,7 +125,7 @@ func TestTransactionSeesItsOwnInserts(t *testing.T) {
 		require.NoError(t, d.Write(t.Context(), func(tx *db.Tx) error {
 			require.NoError(t, tx.Insert(t.Context(), insertThing, [][]any{{"a", 1, true, make([]byte, 1<<20)}}))
 			var size int
-			require.NoError(t, tx.SQL().QueryRow(`SELECT length(body) FROM things WHERE id = 'a'`+tx.ForUpdate()).Scan(&size))
+			require.NoError(t, tx.QueryRow(t.Context(), `SELECT length(body) FROM things WHERE id = 'a'`+tx.ForUpdate()).Scan(&size))
 			require.Equal(t, 1<<20, size)
 			require.Empty(t, things(t, d))
 			return nil

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -20,6 +21,7 @@ const deadlockAttempts = 10
 
 // session is the driver's connection beneath a Tx, for what database/sql would make slow.
 type session interface {
+	driver.ConnBeginTx
 	insert(ctx context.Context, statement *Insert, rows [][]any) error
 	update(ctx context.Context, statement *Update, rows [][]any) (missed []int, err error)
 	expect(ctx context.Context, otherwise func() error, query string, args []any) error
@@ -27,11 +29,18 @@ type session interface {
 	lost() bool
 }
 
+// statements is a *sql.Tx, or a *sql.Conn whose driver has begun a transaction.
+type statements interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
 // Tx is a write transaction, for one goroutine. Once a statement has failed, so does all that
 // follows it, on both databases.
 type Tx struct {
 	db      *DB
-	sql     *sql.Tx
+	sql     statements
 	session session
 	after   []func()
 }
@@ -88,15 +97,32 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 }
 
 func (t *Tx) run(conn *sql.Conn, f func(*Tx) error) (err error) {
-	// A caller that goes away must not cut a COMMIT short.
-	if t.sql, err = conn.BeginTx(context.Background(), nil); err != nil {
+	open, err := t.begin(conn)
+	if err != nil {
 		return err
 	}
-	defer func() { _ = t.sql.Rollback() }()
+	defer func() {
+		if open != nil {
+			_ = open.Rollback()
+		}
+	}()
 	if err := f(t); err != nil {
 		return err
 	}
-	return t.sql.Commit()
+	err, open = open.Commit(), nil
+	return err
+}
+
+// begin takes no context, since a caller that goes away must not cut a COMMIT short.
+func (t *Tx) begin(conn *sql.Conn) (driver.Tx, error) {
+	if t.db.Shared() {
+		tx, err := conn.BeginTx(context.Background(), nil)
+		t.sql = tx
+		return tx, err
+	}
+	// A sql.Tx starts a goroutine, and another for each query. Waking threads for them takes longer than a small commit's SQL.
+	t.sql = conn
+	return t.session.BeginTx(context.Background(), driver.TxOptions{})
 }
 
 // Exec runs a statement and returns the number of rows that it changed.
@@ -149,8 +175,8 @@ func (t *Tx) AfterCommit(hook func()) { t.after = append(t.after, hook) }
 // ForUpdate is the suffix that makes a SELECT lock its rows.
 func (t *Tx) ForUpdate() string { return t.db.dialect.forUpdate }
 
-// SQL is the transaction for libraries that bring their own SQL, such as River.
-func (t *Tx) SQL() *sql.Tx { return t.sql }
+// SQL is a PostgreSQL transaction, for libraries that bring their own SQL, such as River.
+func (t *Tx) SQL() *sql.Tx { return t.sql.(*sql.Tx) }
 
 // errOutage marks a write that failed through no fault of its own and changed nothing.
 var errOutage = problem.New(problem.Unavailable, "database_unavailable",
