@@ -102,7 +102,10 @@ func (s *site) readBackground(v *visit, r *reviewView) error {
 	if err != nil {
 		return err
 	}
-	return s.fillPreviews(v, r.Task, r.lookups)
+	err = s.fillPreviews(v, r.Task, r.lookups)
+	// A tenant that keeps only digests has no results to show.
+	r.lookups = slices.DeleteFunc(r.lookups, func(call timelineRow) bool { return call.result == "" })
+	return err
 }
 
 func lookupsBefore(run *trace.Span, asked time.Time) (rows []timelineRow) {

@@ -70,11 +70,12 @@ func nodeDetail(n *trace.Node, byCall bool) string {
 	} else if n.Calls > 0 {
 		parts = append(parts, ui.Plural(n.Calls, "call"))
 	}
-	if n.Failed > 0 {
+	switch {
+	case n.Failed > 0:
 		parts = append(parts, ui.Plural(n.Failed, "error"))
-	} else if n.Rejected > 0 {
+	case n.Rejected > 0:
 		parts = append(parts, ui.Count(n.Rejected)+" rejected")
-	} else if n.Tokens > 0 {
+	case n.Tokens > 0:
 		parts = append(parts, ui.Tokens(n.Tokens)+" tokens")
 	}
 	return strings.Join(parts, " · ")

@@ -18,10 +18,10 @@ type Node struct {
 	// Tool is set on a tool that agents call, and on a tool step.
 	Tool string
 	// First is its first call, if it has made or taken any.
-	First         *Span
+	First *Span
 	// Rejected counts its answers that broke their contract.
 	Calls, Failed, Rejected int
-	Tokens        int64
+	Tokens                  int64
 	// Looping is set if one of its calls was wasted or is named by a trip, and Busy while one is under way.
 	Looping, Busy bool
 }

@@ -57,7 +57,7 @@ type RunState struct {
 
 	// answered is its latest model call.
 	step, wait, answered *Span
-	turns      map[int]*Turn
+	turns                map[int]*Turn
 	// pending holds the reviews and retries that end with the run.
 	pending []*Span
 }
