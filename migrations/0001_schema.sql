@@ -71,6 +71,7 @@ CREATE TABLE workflow_versions (
 );
 
 -- The kernel's state of each task. Every transition rewrites the row, so it is narrow and its indexes are partial.
+-- PostgreSQL is told to compress no row that fits a page, and to leave room there for each row's next version.
 CREATE TABLE tasks (
     id            TEXT PRIMARY KEY,
     state_version BIGINT NOT NULL,
@@ -82,7 +83,7 @@ CREATE TABLE tasks (
     -- What it has spent, and how much of that the cost totals know.
     tally         BLOB NOT NULL,
     state         BLOB NOT NULL
-) WIDE ROWS;
+) WITH (toast_tuple_target = 8160, fillfactor = 40);
 CREATE INDEX tasks_by_owner ON tasks (owner) WHERE owner <> '';
 CREATE INDEX tasks_due ON tasks (available_at) WHERE available_at > 0;
 
@@ -151,7 +152,7 @@ CREATE TABLE transitions (
     -- The payloads of a task's first transitions, which cost less here than as rows of their own.
     pack          BLOB,
     PRIMARY KEY (task_id, last_seq, state_version)
-) WIDE ROWS;
+) WITH (toast_tuple_target = 8160);
 
 CREATE TABLE payloads (
     task_id TEXT NOT NULL,

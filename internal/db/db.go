@@ -20,7 +20,9 @@ import (
 // DB is an open database. Its queries use a pool of their own and never wait for a write.
 type DB struct {
 	reader, writer *sql.DB
-	dialect        *dialect
+	// checkpointer is keepLog's connection, on SQLite.
+	checkpointer *sql.DB
+	dialect      *dialect
 	// Open sets exactly one of these.
 	file   *sqliteFile
 	server *postgresServer
@@ -68,7 +70,7 @@ func (d *DB) Close() (err error) {
 		d.end()
 		d.background.Wait()
 		// The writer goes last, so that SQLite folds its log into the file.
-		for _, pool := range []*sql.DB{d.reader, d.writer} {
+		for _, pool := range []*sql.DB{d.reader, d.checkpointer, d.writer} {
 			if pool != nil {
 				err = errors.Join(err, pool.Close())
 			}

@@ -26,18 +26,18 @@ type dialect struct {
 
 type rewrite struct{ pattern, with string }
 
-// What a migration may say besides SQL.
+// What a migration may say that one of the two lacks.
 const (
 	appendOnly = `APPEND ONLY (\w+);`
-	// wideRows follows a table that every step writes. PostgreSQL then leaves a row of up to a page as it is, where from 2 KB it would compress it.
-	wideRows = `\bWIDE ROWS\b`
+	// storage is PostgreSQL's clause for how a table's rows are laid out.
+	storage = `WITH \(toast_tuple_target[^)]*\)`
 )
 
 var sqliteDialect = &dialect{
 	goose:    goose.DialectSQLite3,
 	hasTable: `SELECT count(*) FROM sqlite_schema WHERE name = $1`,
 	probe:    `PRAGMA user_version = 0`,
-	rewrites: []rewrite{{wideRows, ``}, {appendOnly, `-- +goose StatementBegin
+	rewrites: []rewrite{{storage, ``}, {appendOnly, `-- +goose StatementBegin
 CREATE TRIGGER ${1}_no_update BEFORE UPDATE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
 CREATE TRIGGER ${1}_no_delete BEFORE DELETE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
 -- +goose StatementEnd`}},
@@ -52,7 +52,6 @@ var postgresDialect = &dialect{
 		{`\bTEXT\b`, `TEXT COLLATE "C"`},
 		{`\bBLOB\b`, `BYTEA`},
 		{`\bWITHOUT ROWID\b`, ``},
-		{wideRows, `WITH (toast_tuple_target = 8160)`},
 		{appendOnly, `-- +goose StatementBegin
 CREATE FUNCTION ${1}_refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''$1 is append-only''; END';
 CREATE TRIGGER ${1}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON $1 EXECUTE FUNCTION ${1}_refuse();

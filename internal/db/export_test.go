@@ -8,7 +8,7 @@ func (d *DB) Translate(migration string) string {
 }
 
 // LogLimit is the size at which SQLite's write-ahead log is emptied.
-const LogLimit = logLimit
+const LogLimit = logLimit * 4096
 
 // KeptStatements bounds the statements that one connection keeps.
 const KeptStatements = keptStatements

@@ -14,8 +14,13 @@ func (d *DB) markDown(cause error) {
 		return
 	}
 	slog.Error("the database cannot be written to; retrying", "cause", cause)
+	signal(d.outages)
+}
+
+// signal wakes the loop that waits on a channel, or leaves that to a signal which is already there.
+func signal(to chan<- struct{}) {
 	select {
-	case d.outages <- struct{}{}:
+	case to <- struct{}{}:
 	default:
 	}
 }

@@ -142,7 +142,7 @@ func TestNothingIsLostOrRepeatedWhenTheServerCrashes(t *testing.T) {
 	stop()
 	workers.Wait()
 	eventually(t, d.Healthy)
-	require.Len(t, things(t, d), int(done.Load()))
+	require.Len(t, things(t, dbtest.Open(t, server.URL)), int(done.Load())) // a reader of d may not have met the crash yet
 }
 
 func TestADeadlockIsRetried(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
 	"modernc.org/sqlite"
@@ -19,24 +18,18 @@ import (
 const (
 	sqliteReaders  = 16
 	readerSettings = "mode=ro&_pragma=busy_timeout(5000)&_pragma=cache_size(-512)" // any commit empties a reader's cache
-	// fullfsync makes a sync reach the disk on macOS. A checkpoint every 4,000 pages, not 1,000,
-	// copies a page that keeps changing less often.
+	// fullfsync makes a sync reach the disk on macOS. Checkpoints are keepLog's.
 	writerSettings = "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)" +
 		"&_pragma=foreign_keys(1)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)" +
-		"&_pragma=wal_autocheckpoint(4000)&_pragma=journal_size_limit(33554432)"
-
-	// logLimit is the size of the write-ahead log at which writes pause, for at most logPatience,
-	// until its readers have moved on.
-	logLimit    = 48 << 20
-	logPatience = 500 * time.Millisecond
+		"&_pragma=wal_autocheckpoint(0)&_pragma=journal_size_limit(33554432)"
 )
 
 // sqliteFile is a SQLite database that this process holds.
 type sqliteFile struct {
 	path string
 	lock *flock.Flock
-	// nextLogTrim belongs to whoever has the writer's connection.
-	nextLogTrim int64
+	// written tells keepLog of a commit.
+	written chan struct{}
 }
 
 func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
@@ -81,6 +74,10 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 			return err
 		}
 	}
+	if d.checkpointer, err = sqlitePool(sqliteURI(d.file.path, writerSettings), 1); err != nil {
+		return err
+	}
+	d.background.Go(d.keepLog)
 	return d.writer.PingContext(ctx)
 }
 
@@ -112,7 +109,7 @@ func holdFile(path string) (*sqliteFile, error) {
 	if !held {
 		return nil, ErrInUse
 	}
-	return &sqliteFile{path: path, lock: lock, nextLogTrim: logLimit}, nil
+	return &sqliteFile{path: path, lock: lock, written: make(chan struct{}, 1)}, nil
 }
 
 // ErrInUse is returned by Open for a SQLite database that another process holds.
@@ -137,29 +134,4 @@ func sized(pool *sql.DB, size int) *sql.DB {
 	pool.SetMaxOpenConns(size)
 	pool.SetMaxIdleConns(size)
 	return pool
-}
-
-// boundLog empties the write-ahead log if it has grown large. SQLite reuses the log only at a
-// moment when nobody reads from it, and under steady load no such moment comes by itself.
-func (f *sqliteFile) boundLog(writer *sql.Conn) {
-	log, err := os.Stat(f.path + "-wal")
-	if err != nil || log.Size() < logLimit {
-		f.nextLogTrim = logLimit
-		return
-	}
-	if log.Size() < f.nextLogTrim {
-		return
-	}
-	// If a long reader such as a backup outlasts this attempt, it should not stall every commit.
-	f.nextLogTrim = 2 * log.Size()
-	ctx := context.Background()
-	// Many short attempts, since one long one waits for a read slot that new readers keep taking.
-	_, _ = writer.ExecContext(ctx, `PRAGMA busy_timeout = 5`)
-	defer func() { _, _ = writer.ExecContext(ctx, `PRAGMA busy_timeout = 5000`) }()
-	for end := time.Now().Add(logPatience); time.Now().Before(end); {
-		var busy, frames, copied int
-		if writer.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &copied) != nil || busy == 0 {
-			return
-		}
-	}
 }

@@ -91,7 +91,7 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 		(*observe)(time.Since(began))
 	}
 	if d.file != nil {
-		d.file.boundLog(conn)
+		signal(d.file.written)
 	}
 	return t.after, nil
 }

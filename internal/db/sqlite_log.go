@@ -1,0 +1,80 @@
+package db
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// Sizes of SQLite's write-ahead log, in pages of 4 KiB.
+const (
+	// foldAt is where the log is folded into the file. SQLite's own 1,000 would copy a page that keeps changing more often.
+	foldAt = 4000
+	// logLimit is where writes pause, for at most logPatience, until the log's readers have moved on.
+	logLimit    = 12_000
+	logPatience = 500 * time.Millisecond
+
+	logCheckEvery = 20 * time.Millisecond
+	// catchUps is how often a fold runs beside the writer before it takes the writer's turn.
+	catchUps = 3
+)
+
+// keepLog folds the write-ahead log into the file. Left to SQLite, the commit that fills
+// the log would do that, and hold up all others for a sixth of a busy node's time.
+// A fold that fails loses nothing, and the writer meets the same fault and reports it.
+func (d *DB) keepLog() {
+	for trimAt := logLimit; ; {
+		select {
+		case <-d.life.Done():
+			return
+		case <-d.file.written:
+		}
+		switch pages, folded := checkpoint(d.checkpointer, "NOOP"); {
+		case pages < foldAt:
+			trimAt = logLimit
+		case pages >= trimAt:
+			// If a long reader such as a backup outlasts this attempt, it should not stall every commit.
+			trimAt = 2 * pages
+			d.withWriter(emptyLog)
+		case folded < pages:
+			d.foldLog()
+		}
+		time.Sleep(logCheckEvery)
+	}
+}
+
+// foldLog leaves only the last few pages for the writer's turn. The log is reused only if all of it is folded when a write begins.
+func (d *DB) foldLog() {
+	for range catchUps {
+		checkpoint(d.checkpointer, "PASSIVE")
+	}
+	d.withWriter(func(writer *sql.Conn) { checkpoint(writer, "PASSIVE") })
+}
+
+// emptyLog waits for the log's readers. SQLite reuses the log only at a moment
+// when nobody reads from it, and under steady load no such moment comes by itself.
+func emptyLog(writer *sql.Conn) {
+	ctx := context.Background()
+	// Many short attempts, since one long one waits for a read slot that new readers keep taking.
+	_, _ = writer.ExecContext(ctx, `PRAGMA busy_timeout = 5`)
+	defer func() { _, _ = writer.ExecContext(ctx, `PRAGMA busy_timeout = 5000`) }()
+	for end := time.Now().Add(logPatience); time.Now().Before(end); {
+		if pages, _ := checkpoint(writer, "TRUNCATE"); pages == 0 {
+			return
+		}
+	}
+}
+
+func (d *DB) withWriter(work func(*sql.Conn)) {
+	if writer, err := d.writer.Conn(d.life); err == nil {
+		defer writer.Close()
+		work(writer)
+	}
+}
+
+// checkpoint gives the pages in the log and how many of them are in the file too, or zeros if it fails.
+func checkpoint(conn statements, mode string) (pages, folded int) {
+	var busy int
+	_ = conn.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(`+mode+`)`).Scan(&busy, &pages, &folded)
+	return pages, folded
+}
