@@ -3,7 +3,6 @@ package runs
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/chat"
@@ -40,8 +39,6 @@ type Pass struct {
 	CapField string
 
 	task kernel.Header
-	// assumed is set when Cap stands in for a largest answer that is not known.
-	assumed bool
 }
 
 // leastCap is below the largest answer of any model in use.
@@ -53,18 +50,8 @@ func (p *Pass) LowerCap(call *ModelCall) bool {
 	if call.Request.Cap != 0 || p.Cap <= leastCap {
 		return false
 	}
-	p.Cap, p.assumed = p.Cap/2, false
+	p.Cap /= 2
 	return true
-}
-
-// Overflow is the fault of an answer that ran into an assumed cap. Its caller set none, and would take a part for the whole.
-func (p *Pass) Overflow(reply chat.Reply) *fault.Fault {
-	if !p.assumed || !reply.Truncated || reply.Usage != nil && reply.Usage.Output < p.Cap {
-		return nil
-	}
-	return &fault.Fault{Code: fault.TooLarge, Uncertain: true, Message: fmt.Sprintf(
-		"the largest answer of %s is not known, so %d tokens were reserved, and the answer was longer; "+
-			"set a cap in the request, or the model's max_output_tokens under prices: in dizgin.yaml", p.Call.Model, p.Cap)}
 }
 
 // Identify checks a call and finds its run. Run stays empty if the call is to start one.
@@ -135,13 +122,9 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 	if pass.task, pass.Why = commit.Header, commit.Reply.Why; pass.Why != nil {
 		return pass, nil
 	}
-	grant := commit.Reply.Grant
-	// Without a cap, only the model's largest answer keeps a call within its reservation, and that may not be known.
-	if call.Request.Cap == 0 && call.Request.Format != wire.Embeddings {
+	if grant := commit.Reply.Grant; grant.ShrunkBy != "" {
 		model, _ := s.Providers.Model(call.model, s.Now()) // it was just priced
-		if pass.assumed = model.MaxOutputAssumed && grant.ShrunkBy == ""; pass.assumed || grant.ShrunkBy != "" {
-			pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
-		}
+		pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
 	} else if field := s.Config.Providers[call.Provider].CapField; field != "" {
 		// A caller's own cap is respelt only where the config says which name the server obeys.
 		pass.Cap, pass.CapField = call.Request.Cap, field
@@ -153,7 +136,7 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 func (s *Service) servicePrice(call *ModelCall) (facts kernel.Facts) {
 	if service := call.Request.Service; service != "" {
 		if model, err := s.Providers.ModelInService(call.model, service, s.Now()); err == nil {
-			facts.Models = []kernel.Fact[kernel.ModelFacts]{{Of: call.model, Is: kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput}}}
+			facts.Models = []kernel.Fact[kernel.ModelFacts]{{Of: call.model, Is: factsOf(model)}}
 		}
 	}
 	return facts

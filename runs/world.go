@@ -9,6 +9,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/expr"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/provider"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -39,7 +40,13 @@ func (w *world) Model(name string) kernel.ModelFacts {
 	if err != nil {
 		return kernel.ModelFacts{Refusal: refusalOf(err)}
 	}
-	return kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput, UsualMs: w.usual(callee{model: name})}
+	facts := factsOf(model)
+	facts.UsualMs = w.usual(callee{model: name})
+	return facts
+}
+
+func factsOf(model provider.Model) kernel.ModelFacts {
+	return kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput, Assumed: model.MaxOutputAssumed}
 }
 
 func (w *world) Tool(name string) kernel.ToolFacts {

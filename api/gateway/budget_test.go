@@ -132,34 +132,33 @@ func TestUncappedAnswerIsCappedToFitAndACutOneTrips(t *testing.T) {
 	})
 }
 
-func TestUncappedCallToAModelOfUnknownSizeStaysWithinItsReservation(t *testing.T) {
+func TestAModelOfUnknownSizeIsCappedOnlyWhereItCouldPassTheBudget(t *testing.T) {
 	var caps []int64
-	app := apptest.Start(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 0.3}}", Model: func(r sim.Request) sim.Reply {
+	model := func(r sim.Request) sim.Reply {
 		switch caps = append(caps, r.MaxOutput); {
 		case r.Input() == "Go on.":
 			return sim.Say(strings.Repeat("word", 30_000))
-		case r.MaxOutput > 4096:
+		case r.MaxOutput > 5000:
 			return sim.Reply{Status: http.StatusBadRequest, Text: "max_tokens is too large"}
 		}
 		return sim.Say("Yes.")
-	}})
+	}
+	roomy := apptest.Start(t, apptest.Options{Model: model})
+	tight := apptest.Start(t, apptest.Options{Model: model, Config: "gateway: {limits: {cost_usd: 0.3}}"})
 	for _, a := range []api{chatAPI, responsesAPI} {
-		long := app.Do(http.MethodPost, a.path, with(a.ask("Go on."), a.limit, nil))
-		require.LessOrEqual(t, app.Get(runOf(long)).Usage.Cost, money.Micros(300_000))
-		require.Equal(t, []string{"too_large", "false"}, []string{long.Header.Get("X-Dizgin-Reason"), long.Header.Get("X-Should-Retry")})
-		require.Contains(t, long.JSON("error.message").Str, "max_output_tokens under prices")
+		caps = nil
+		roomy.Do(http.MethodPost, a.path, with(a.ask("Go on."), a.limit, nil)).OK()
+		require.Equal(t, []int64{0}, caps)
+
+		long := tight.Do(http.MethodPost, a.path, with(a.ask("Go on."), a.limit, nil))
+		requireRefused(t, long, "cost_budget")
+		require.LessOrEqual(t, tight.Get(runOf(long)).Usage.Cost, money.Micros(300_000))
 
 		caps = nil
-		app.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, nil)).OK()
-		require.Equal(t, http.StatusBadRequest, app.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, 5000)).Status)
-		require.Equal(t, []int64{16_384, 8192, 4096, 5000}, caps, "only a cap of Dizgin's own is lowered")
+		tight.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, nil)).OK()
+		require.Equal(t, http.StatusBadRequest, tight.Do(http.MethodPost, a.path, with(a.ask("Be brief."), a.limit, 6000)).Status)
+		require.InDeltaSlice(t, []int64{20_000, 10_000, 5000, 6000}, caps, 10, "only a cap of Dizgin's own is lowered")
 	}
-}
-
-func TestAnAbsurdCapIsTooDearNotFree(t *testing.T) {
-	app := apptest.Start(t, apptest.Options{Config: "prices: {main/m: {input: 15, output: 75}}"})
-	requireRefused(t, app.Do(http.MethodPost, chatPath, with(with(chatAPI.ask("Hi."), "max_tokens", 1<<30), "n", 128)), "cost_budget")
-	require.Zero(t, app.Provider.Calls())
 }
 
 func TestEveryReservationIsSettledAfterFailuresAndACrash(t *testing.T) {

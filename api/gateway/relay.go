@@ -94,11 +94,7 @@ func (r *relay) run() error {
 		failure = r.flight.Explain(failure)
 	}
 	r.flight.Close()
-	reply := r.answer.Reply()
-	if failure == nil {
-		failure = r.pass.Overflow(reply)
-	}
-	outcome := runs.ModelOutcome{Reply: reply, ID: r.answer.ID, Withheld: r.withheld, Fault: failure}
+	outcome := runs.ModelOutcome{Reply: r.answer.Reply(), ID: r.answer.ID, Withheld: r.withheld, Fault: failure}
 	commit := r.engine.Record(r.call.Run, r.pass.Call.Number, func(ctx context.Context) (*runs.Commit, error) {
 		return r.runs.SettleModel(ctx, r.call, r.pass, outcome)
 	})

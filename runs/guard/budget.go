@@ -75,7 +75,9 @@ type Ask struct {
 	Output int64 // the longest answer that the call allows
 	// MayShrink is set when the caller chose no cap, so Output may be lowered to fit a budget.
 	MayShrink bool
-	Fee       money.Micros
+	// AtWorst is set where Output is only a guess. A budget that could not pay for it caps the answer.
+	AtWorst int64
+	Fee     money.Micros
 }
 
 // Grant is the reservation for an admitted call.
@@ -93,9 +95,11 @@ const shortestAnswer = 16
 // a call that is kept out by open reservations alone gets wait, since they may settle for less.
 func Reserve(ask Ask, budgets []Budget) (grant Grant, wait bool, trip *Trip) {
 	grant.Tokens = money.Tokens{Input: ask.Input, Output: ask.Output}
+	longest := max(ask.Output, ask.AtWorst)
 	for _, b := range budgets {
-		if room := b.answerRoom(ask); ask.MayShrink && room < grant.Tokens.Output {
-			grant.Tokens.Output, grant.ShrunkBy = max(room, min(shortestAnswer, ask.Output)), b.Reason
+		if room := b.answerRoom(ask); ask.MayShrink && room < longest {
+			longest = max(room, min(shortestAnswer, ask.Output))
+			grant.Tokens.Output, grant.ShrunkBy = longest, b.Reason
 		}
 	}
 	grant.Cost = ask.Rates.Cost(grant.Tokens) + ask.Fee

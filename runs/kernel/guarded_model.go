@@ -58,7 +58,11 @@ type Exchange struct {
 	Asked []chat.ToolCall `json:"asked,omitempty"`
 }
 
-const maxExchanges = 12
+const (
+	maxExchanges = 12
+	// longestAnswer is what a model of unknown size is feared to write. Reserving that much would leave room for few calls at once.
+	longestAnswer = 128 << 10
+)
 
 // Knows reports whether a request with that History was passed on lately. With "", whether any was.
 func (s *Session) Knows(history string) bool {
@@ -107,6 +111,9 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 		op.Counted, op.Attempts = true, max(1, x.Attempts)
 	}
 	ask := guard.Ask{Rates: model.Rates, Input: q.InputTokens, Output: q.Answers * cmp.Or(q.MaxOutput, model.MaxOutput), MayShrink: q.MaxOutput == 0}
+	if model.Assumed {
+		ask.AtWorst = q.Answers * longestAnswer
+	}
 	if !d.admit(r, op, true, model.UsualMs) || !d.reserve(r, op, ask) {
 		d.turnAway(r, op)
 		return nil

@@ -33,6 +33,8 @@ type ModelFacts struct {
 	Refusal   *Refusal    `json:"refusal,omitempty"`
 	Rates     money.Rates `json:"rates"`
 	MaxOutput int64       `json:"max_output,omitempty"`
+	// Assumed is set when MaxOutput stands in for a largest answer that is not known.
+	Assumed bool `json:"assumed,omitempty"`
 	// UsualMs is a fresh p95 of its calls, or zero.
 	UsualMs int64 `json:"usual_ms,omitempty"`
 }
