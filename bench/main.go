@@ -47,6 +47,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	b.peers.prepare()
 	for _, c := range contests {
 		result, err := c.hold(rounds, !b.quick)
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/dizgin/dizgin/bench/lab"
 )
 
-// peers installs each peer from its registry the first time that it is needed, and gives its path.
+// peers installs each peer from its registry, once, and gives its path.
 type peers struct {
 	golang, node, litellm func() (string, error)
 }
@@ -23,6 +23,15 @@ func newPeers(l *lab.Lab) peers {
 		node:    sync.OnceValues(func() (string, error) { return install(l, "node", "package.json") }),
 		litellm: sync.OnceValues(func() (string, error) { return install(l, "litellm", "requirements.txt") }),
 	}
+}
+
+// prepare installs them all side by side, so that no turn is measured beside an install. A failure is reported when its peer is needed.
+func (p peers) prepare() {
+	var installs sync.WaitGroup
+	for _, install := range []func() (string, error){p.golang, p.node, p.litellm} {
+		installs.Go(func() { _, _ = install() })
+	}
+	installs.Wait()
 }
 
 // install copies a folder of peers/ into the cache and runs its install.sh there, unless those pins are installed already.

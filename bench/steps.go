@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/dizgin/dizgin/bench/lab"
 )
@@ -49,7 +50,7 @@ func (b *bench) runJob(database string, load lab.Load, command ...string) (resul
 		return result, err
 	}
 	var stderr bytes.Buffer
-	cmd := b.Command(b.Scratch, []string{"LANGSMITH_TRACING=false"}, append(command, string(job))...)
+	cmd := b.Command(b.Scratch, []string{"LANGSMITH_TRACING=false"}, slices.Concat(b.SlowDisk(database), command, []string{string(job)})...)
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if len(output) == 0 {

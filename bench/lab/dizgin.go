@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -52,7 +53,7 @@ func (l *Lab) StartConfigured(database, config string, wrapper ...string) (*Dizg
 	if err := os.WriteFile(filepath.Join(folder, "dizgin.yaml"), []byte(config), 0o600); err != nil {
 		return nil, err
 	}
-	server, err := Serve(l.Command(folder, []string{"DIZGIN_ADMIN_KEY=" + AdminKey}, append(wrapper, l.Binary, "serve")...), address, "/readyz")
+	server, err := Serve(l.Command(folder, []string{"DIZGIN_ADMIN_KEY=" + AdminKey}, slices.Concat(l.SlowDisk(database), wrapper, []string{l.Binary, "serve"})...), address, "/readyz")
 	if err != nil {
 		return nil, err
 	}

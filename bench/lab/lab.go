@@ -8,11 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/dizgin/dizgin/internal/db"
 )
 
 // Lab is one benchmark session.
@@ -23,7 +24,7 @@ type Lab struct {
 	Scratch string
 	Binary  string
 	Mock    *Mock
-	// SyncDelay is added to every fsync of the processes that start from now on.
+	// SyncDelay is added to every sync of a database that starts from now on.
 	SyncDelay time.Duration
 }
 
@@ -67,9 +68,10 @@ func Run(dir string, command ...string) error {
 	return nil
 }
 
-// SlowDisk is the command prefix that adds SyncDelay. strace stops a process at those two calls alone.
-func (l *Lab) SlowDisk() []string {
-	if l.SyncDelay == 0 {
+// SlowDisk is the command prefix that adds SyncDelay, for a process that has that database. Being traced
+// has a cost of its own, so a client of PostgreSQL, which syncs nothing itself, gets none.
+func (l *Lab) SlowDisk(database string) []string {
+	if l.SyncDelay == 0 || db.IsPostgres(database) {
 		return nil
 	}
 	return []string{
@@ -80,7 +82,6 @@ func (l *Lab) SlowDisk() []string {
 
 // Command prepares a contender's process, in a group of its own so that its workers end with it.
 func (l *Lab) Command(dir string, env []string, command ...string) *exec.Cmd {
-	command = slices.Concat(l.SlowDisk(), command)
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, append(os.Environ(), env...), &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second

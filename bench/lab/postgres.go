@@ -15,7 +15,7 @@ func (l *Lab) StartPostgres() (*dbtest.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server.Durable, server.Wrapper = true, l.SlowDisk()
+	server.Durable, server.Wrapper = true, l.SlowDisk("")
 	if err := server.Restart(); err != nil {
 		server.Remove()
 		return nil, err
