@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
@@ -52,7 +54,8 @@ func (d *decider) beginFan(r *Run, step *workflow.Step) {
 	d.emit(r, Event{Type: StepStarted, Step: step.ID})
 	d.visit(r, step.ID)
 	d.arrive(r, step.FanOut.Agent.Name, 0, "")
-	d.emit(r, Event{Type: FannedOut, Step: step.ID, Count: plan.Shards(), Message: fmt.Sprintf("%d records in %d shards.", plan.Records(), plan.Shards())})
+	size := english.Plural(plan.Records(), "record", "") + " in " + english.Plural(plan.Shards(), "shard", "") + "."
+	d.emit(r, Event{Type: FannedOut, Step: step.ID, Count: plan.Shards(), Message: size})
 }
 
 // Estimate is the least that a fan-out will take: one call a shard, and a short answer for each record.
