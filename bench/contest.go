@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/dizgin/dizgin/bench/lab"
 )
@@ -55,6 +56,7 @@ func (c contest) hold(rounds int, withLimit bool) (outcome, error) {
 	samples := map[string][]float64{}
 	for range rounds {
 		for _, e := range entrants {
+			syscall.Sync() // or this turn would pay for writing what the last one left
 			value, err := e.measure()
 			if _, skip := errors.AsType[notInstalled](err); skip {
 				progress("%s is left out: %v", e.name, err)
