@@ -157,8 +157,11 @@ CREATE TABLE transitions (
 CREATE TABLE payloads (
     task_id TEXT NOT NULL,
     ref     TEXT NOT NULL,
+    -- A large payload takes several rows. Each has the bytes from start on, and the size of the whole.
+    start   BIGINT NOT NULL,
+    size    BIGINT NOT NULL,
     body    BLOB NOT NULL,
-    PRIMARY KEY (task_id, ref)
+    PRIMARY KEY (task_id, ref, start)
 );
 
 CREATE TABLE effects (

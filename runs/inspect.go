@@ -122,7 +122,7 @@ func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, ref
 		values[i] = string(ref)
 	}
 	var q listing.Query
-	q.Where("task_id = ? AND ref IN (?"+strings.Repeat(", ?", len(refs)-1)+")", append([]any{summary.Task}, values...)...)
+	q.Where("task_id = ? AND start = 0 AND ref IN (?"+strings.Repeat(", ?", len(refs)-1)+")", append([]any{summary.Task}, values...)...)
 	heads := make(map[kernel.Ref]Head, len(refs))
 	_, err = db.All(ctx, s.DB, func(row db.Scanner) (ref kernel.Ref, err error) {
 		var text []byte
@@ -130,7 +130,7 @@ func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, ref
 		err = row.Scan(&ref, &text, &size)
 		heads[ref] = Head{Text: string(text), Size: size}
 		return ref, err
-	}, fmt.Sprintf("SELECT ref, substr(body, 1, %d), length(body) FROM payloads", HeadBytes)+q.SQL(), q.Args()...)
+	}, fmt.Sprintf("SELECT ref, substr(body, 1, %d), size FROM payloads", HeadBytes)+q.SQL(), q.Args()...)
 	if err == nil && slices.ContainsFunc(refs, func(ref kernel.Ref) bool { _, found := heads[ref]; return !found }) {
 		err = readPacks(ctx, s.DB, summary.Task, func(ref kernel.Ref, body []byte) {
 			if slices.Contains(refs, ref) {

@@ -134,7 +134,10 @@ func (l *liveTask) forget() {
 func (l *liveTask) committed(c *Commit) {
 	l.state, l.version, l.lastSeq, l.owner, l.wakeAt = c.state, c.StateVersion, c.LastSeq, c.owner, c.WakeAt
 	l.tally, l.tenant = c.tally, c.Tenant
-	l.payloads.stored()
+	// A guarded program sends its history again, so its messages would only weigh on every open call.
+	if l.payloads.stored(); c.Root.Kind == kernel.Guarded {
+		l.payloads.empty()
+	}
 	if l.busy = c.calling; !l.busy || c.Root.Settled() {
 		l.working.Store(nil)
 	} else if origin := c.change.Origin; origin != nil {

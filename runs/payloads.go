@@ -50,8 +50,8 @@ func (p *payloads) Get(ref kernel.Ref) []byte {
 	return body
 }
 
-func (p *payloads) read(ref kernel.Ref) (body []byte, err error) {
-	err = p.db.QueryRow(p.ctx, `SELECT body FROM payloads WHERE task_id = $1 AND ref = $2`, p.task, string(ref)).Scan(&body)
+func (p *payloads) read(ref kernel.Ref) ([]byte, error) {
+	body, err := readRows(p.ctx, p.db, p.task, ref)
 	if err == nil {
 		p.keep(ref, body)
 	} else if errors.Is(err, sql.ErrNoRows) {
@@ -81,15 +81,13 @@ func (p *payloads) keep(ref kernel.Ref, body []byte) {
 	p.known[ref], p.bytes = body, p.bytes+len(body)
 }
 
-var insertPayloads = db.NewInsert("payloads", []string{"task_id TEXT", "ref TEXT", "body BLOB"}, "ON CONFLICT DO NOTHING")
-
 // unstored gives what the current decision added, as its transition's pack or else as rows.
 func (p *payloads) unstored(lastSeq int64) (pack []byte, rows [][]any) {
 	if p.packing = p.packing && lastSeq <= packedEvents && p.bytes <= packedBytes; p.packing {
 		return packOf(p.fresh, p.known), nil
 	}
 	for _, ref := range p.fresh {
-		rows = append(rows, []any{p.task, string(ref), p.known[ref]})
+		rows = appendRows(rows, p.task, ref, p.known[ref])
 	}
 	return nil, rows
 }
@@ -115,28 +113,14 @@ func (p *payloads) erase(refs []kernel.Ref) {
 	p.fresh = slices.DeleteFunc(p.fresh, func(ref kernel.Ref) bool { return slices.Contains(refs, ref) })
 }
 
-func erasePayloads(ctx context.Context, tx *db.Tx, batch []*Commit) error {
-	for _, c := range batch {
-		for _, ref := range c.Erase {
-			if _, err := tx.Exec(ctx, `DELETE FROM payloads WHERE task_id = $1 AND ref = $2`, c.ID, string(ref)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func (p *payloads) stored() {
-	p.fresh = p.fresh[:0]
-	p.trim()
-}
-
-// trim empties an oversized cache. Whatever it held must be in the database.
-func (p *payloads) trim() {
-	if p.bytes > cachedPayloadBytes {
-		p.known, p.bytes = map[kernel.Ref][]byte{}, 0
+	if p.fresh = p.fresh[:0]; p.bytes > cachedPayloadBytes {
+		p.empty()
 	}
 }
+
+// empty drops the cache. Whatever it held must be in the database.
+func (p *payloads) empty() { p.known, p.bytes, p.packing = map[kernel.Ref][]byte{}, 0, false }
 
 // Payload returns a message, argument or result that an event of the run refers to.
 func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, ref kernel.Ref) ([]byte, error) {

@@ -15,11 +15,11 @@ import (
 )
 
 func TestPayloadsReadAlikeFromPacksAndRows(t *testing.T) {
-	for _, c := range []struct{ steps, resultBytes int }{{steps: 80, resultBytes: 10}, {steps: 6, resultBytes: 40 << 10}} {
+	for _, c := range []struct{ steps, resultBytes int }{{steps: 80, resultBytes: 10}, {steps: 6, resultBytes: 40 << 10}, {steps: 2, resultBytes: 2500 << 10}} {
 		var calls atomic.Int64
 		result := func(n int) string { return fmt.Sprintf(`"page %d %s"`, n, strings.Repeat("x", c.resultBytes)) }
 		options := apptest.Options{
-			Config: `tools: {page: {url: $TOOLS/page, effect: read}}`,
+			Config: `tools: {page: {url: $TOOLS/page, effect: read, max_result_bytes: 4000000}}`,
 			Tools:  map[string]http.HandlerFunc{"page": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, result(int(calls.Add(1)))) }},
 		}
 		apptest.Each(t, options, func(t *testing.T, app *apptest.App) {

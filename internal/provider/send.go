@@ -67,11 +67,16 @@ func (s *Set) Send(ctx context.Context, providerName string, call Call) (*http.R
 		transport = s.singleUse
 	}
 	x := newExchange(ctx, p, call.Stream)
-	response, err := transport.RoundTrip(p.request(x.ctx, call))
+	request := p.request(x.ctx, call)
+	letGo := attach(request, call.Body)
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		failed := x.classify(err)
 		x.end()
 		return nil, failed
+	}
+	if x.written.Load() {
+		letGo()
 	}
 	x.body, response.Body = response.Body, x
 	x.timer.Reset(time.Until(x.deadline))
@@ -108,14 +113,23 @@ func (p *provider) request(ctx context.Context, call Call) *http.Request {
 	} else if p.key != "" {
 		header["Authorization"] = []string{"Bearer " + p.key}
 	}
-	request := http.Request{Method: call.Method, URL: &address, Header: header, ContentLength: int64(len(call.Body))}
-	if len(call.Body) > 0 {
-		header["Content-Type"] = []string{"application/json"}
-		// With no Idempotency-Key, the transport resends a POST only if the server cannot have taken it.
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(call.Body)), nil }
-		request.Body = io.NopCloser(bytes.NewReader(call.Body))
-	}
+	request := http.Request{Method: call.Method, URL: &address, Header: header}
 	return request.WithContext(ctx)
+}
+
+// attach gives a request its body. The transport keeps the request until the answer ends, so call letGo once the body has left.
+func attach(request *http.Request, body []byte) (letGo func()) {
+	first := bytes.NewReader(body)
+	if len(body) > 0 {
+		request.Header["Content-Type"] = []string{"application/json"}
+		request.Body, request.ContentLength = io.NopCloser(first), int64(len(body))
+		// With no Idempotency-Key, the transport resends a POST only if the server cannot have taken it.
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	return func() {
+		body = nil
+		first.Reset(nil)
+	}
 }
 
 // refused replaces the body of an error with a scrubbed copy in memory.
@@ -142,6 +156,7 @@ type exchange struct {
 	timer     *time.Timer
 	deadline  time.Time
 	connected atomic.Bool
+	written   atomic.Bool
 	body      io.ReadCloser
 	over      bool
 }
@@ -149,8 +164,9 @@ type exchange struct {
 func newExchange(ctx context.Context, p *provider, stream bool) *exchange {
 	x := &exchange{provider: p, deadline: time.Now().Add(p.Timeout)}
 	x.ctx, x.cancel = context.WithCancelCause(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { x.connected.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) },
+		GetConn:      func(string) { x.connected.Store(false) },
+		GotConn:      func(httptrace.GotConnInfo) { x.connected.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { x.written.Store(true) },
 	}))
 	wait := p.Timeout
 	if stream {

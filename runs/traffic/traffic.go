@@ -99,6 +99,7 @@ func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads
 		}
 		q.Messages = append(q.Messages, said)
 	}
+	c.decoded = nil // The call may stay open for minutes.
 	return q
 }
 
