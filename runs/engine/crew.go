@@ -7,8 +7,10 @@ import "sync"
 type crew struct {
 	mu     sync.Mutex
 	closed bool
-	idle   []chan func()
-	all    sync.WaitGroup
+	// idle is a stack, so its first spare entries have had no job since the last trim.
+	idle  []chan func()
+	spare int
+	all   sync.WaitGroup
 }
 
 const maxIdle = 256
@@ -22,7 +24,7 @@ func (c *crew) start(job func()) bool {
 		return false
 	case last >= 0:
 		c.idle[last] <- job
-		c.idle = c.idle[:last]
+		c.idle, c.spare = c.idle[:last], min(c.spare, last)
 	default:
 		c.all.Go(func() {
 			for next := make(chan func(), 1); job != nil; job = c.rest(next) {
@@ -45,14 +47,26 @@ func (c *crew) rest(next chan func()) func() {
 	return <-next
 }
 
+// trim ends the goroutines that a burst left behind.
+func (c *crew) trim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dismiss(c.spare)
+}
+
+func (c *crew) dismiss(count int) {
+	for _, next := range c.idle[:count] {
+		close(next)
+	}
+	c.idle = c.idle[count:]
+	c.spare = len(c.idle)
+}
+
 // close waits for the jobs that have started.
 func (c *crew) close() {
 	c.mu.Lock()
 	c.closed = true
-	for _, next := range c.idle {
-		close(next)
-	}
-	c.idle = nil
+	c.dismiss(len(c.idle))
 	c.mu.Unlock()
 	c.all.Wait()
 }

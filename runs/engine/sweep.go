@@ -29,6 +29,7 @@ func (e *Engine) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			e.crew.trim()
 		}
 	}
 }
