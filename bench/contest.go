@@ -21,6 +21,8 @@ type contest struct {
 	peers         []entrant
 	// limit does the least that the work allows.
 	limit entrant
+	// references are measured with the limit, and only shown.
+	references []entrant
 }
 
 type entrant struct {
@@ -50,7 +52,7 @@ func (c contest) hold(rounds int, withLimit bool) (outcome, error) {
 	const us = "Dizgin"
 	entrants := append([]entrant{{us, c.ours}}, c.peers...)
 	if withLimit {
-		entrants = append(entrants, c.limit)
+		entrants = append(append(entrants, c.limit), c.references...)
 	}
 	o := outcome{Name: c.name, Unit: c.unit, Target: c.target, All: map[string]float64{}}
 	samples := map[string][]float64{}

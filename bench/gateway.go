@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,12 +69,26 @@ func (b *bench) serve(dir string, env []string, ready string, command func(addre
 	return gateway{client: lab.NewClient(address), path: chatPath, stop: server.Stop}, nil
 }
 
-func (b *bench) bareProxy() (gateway, error) {
+func (b *bench) bareProxy() (gateway, error) { return b.proxy(nil) }
+
+// durableProxy commits each request and each answer as one row, and does nothing else.
+func (b *bench) durableProxy() (gateway, error) {
+	folder, err := b.Folder()
+	if err != nil {
+		return gateway{}, err
+	}
+	database := filepath.Join(folder, "proxy.db")
+	return b.proxy(b.SlowDisk(database), database)
+}
+
+func (b *bench) proxy(wrapper []string, database ...string) (gateway, error) {
 	binary, err := b.peers.golang()
 	if err != nil {
 		return gateway{}, err
 	}
-	return b.serve(b.Scratch, nil, "/step", func(address, _ string) []string { return []string{binary, "proxy", address, b.Mock.URL} })
+	return b.serve(b.Scratch, nil, "/step", func(address, _ string) []string {
+		return slices.Concat(wrapper, []string{binary, "proxy", address, b.Mock.URL}, database)
+	})
 }
 
 // portkey runs as its docs deploy it on Node.js. It meters and stores nothing.
@@ -157,6 +172,7 @@ func (b *bench) gatewayContest(c contest, config string, measure func(start func
 	}
 	c.ours, c.limit = of(func() (gateway, error) { return b.dizginGateway(config) }), entrant{"bare proxy", of(b.bareProxy)}
 	c.peers = []entrant{{"Portkey", of(b.portkey)}, {"LiteLLM", of(b.liteLLM)}}
+	c.references = []entrant{{"proxy with two bare commits", of(b.durableProxy)}}
 	return c
 }
 

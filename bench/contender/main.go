@@ -12,10 +12,7 @@ import (
 	"io"
 	"log"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"sync"
 
 	"github.com/dizgin/dizgin/bench/lab"
 )
@@ -24,7 +21,7 @@ var transport = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: t
 
 func main() {
 	if os.Args[1] == "proxy" {
-		log.Fatal(proxy(os.Args[2], os.Args[3]))
+		log.Fatal(proxy(os.Args[2], os.Args[3], os.Args[4:]))
 	}
 	var job lab.Job
 	if err := json.Unmarshal([]byte(os.Args[2]), &job); err != nil {
@@ -71,25 +68,3 @@ func step(ctx context.Context, job lab.Job, n int) (string, error) {
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
 }
-
-// proxy is the limit for a gateway on net/http: it reads nothing and stores nothing.
-func proxy(address, upstream string) error {
-	target, err := url.Parse(upstream)
-	if err != nil {
-		return err
-	}
-	bare := httputil.NewSingleHostReverseProxy(target)
-	bare.Transport, bare.BufferPool = transport, &buffers{}
-	return http.ListenAndServe(address, bare)
-}
-
-type buffers struct{ pool sync.Pool }
-
-func (b *buffers) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[]byte); ok {
-		return *buffer
-	}
-	return make([]byte, 32<<10)
-}
-
-func (b *buffers) Put(buffer []byte) { b.pool.Put(&buffer) }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,6 +31,7 @@ type Lab struct {
 
 // Open builds Dizgin and starts the mock. The working directory must be bench/.
 func Open() (*Lab, error) {
+	debug.SetGCPercent(800) // The load and the mock should leave the cores to the contenders.
 	root, err := filepath.Abs("..")
 	if err != nil {
 		return nil, err

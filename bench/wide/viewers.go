@@ -37,14 +37,14 @@ func (b *bench) viewers() error {
 			if err := n.PublishSteps(); err != nil {
 				return err
 			}
-			period := b.period(4 * time.Second)
+			period := b.period(3 * time.Second)
 			quiet, err := watch(n, count, func() error { time.Sleep(period); return nil })
 			if err != nil {
 				return err
 			}
 			var losses []float64
 			var busy []time.Duration
-			for range 3 {
+			for range 7 {
 				alone, err := n.stepRate(period)
 				if err != nil {
 					return err
