@@ -64,8 +64,7 @@ func (d *DB) backUpInto(ctx context.Context, path string) error {
 		return err
 	}
 	// Close would fold the log into the file too, but would not say if the disk were full.
-	_, err = file.writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
-	return err
+	return file.foldForGood(ctx)
 }
 
 // openToRead neither locks, creates nor migrates the database.

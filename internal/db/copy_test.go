@@ -105,3 +105,15 @@ func TestBackupUnderLoadRestoresToOneMoment(t *testing.T) {
 		require.Equal(t, sessions, entries)
 	})
 }
+
+func TestABackupThatOutgrowsTheLogIsFoldedWhole(t *testing.T) {
+	location, path := dbtest.Postgres(t), filepath.Join(t.TempDir(), "backup.db")
+	const size = 20 << 20
+	require.NoError(t, dbtest.Open(t, location).Write(t.Context(), func(tx *db.Tx) error {
+		return tx.Insert(t.Context(), insertEntry, [][]any{{"large", 0, "", "", "", "", "", "", "", nil, nil, make([]byte, size)}})
+	}))
+	require.NoError(t, db.BackUp(t.Context(), location, path))
+	file, err := os.Stat(path)
+	require.NoError(t, err)
+	require.Greater(t, file.Size(), int64(size))
+}

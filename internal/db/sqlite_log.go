@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 )
 
@@ -63,6 +64,19 @@ func emptyLog(writer *sql.Conn) {
 			return
 		}
 	}
+}
+
+// foldForGood leaves everything in the file, or says why not. Only Close may follow it.
+// It ends keepLog first, since SQLite skips a fold that meets another.
+func (d *DB) foldForGood(ctx context.Context) error {
+	d.end()
+	d.background.Wait()
+	var busy, pages, folded int
+	err := d.writer.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &folded)
+	if err == nil && busy != 0 {
+		return errors.New("the log is in use, so it could not be folded into the file")
+	}
+	return err
 }
 
 func (d *DB) withWriter(work func(*sql.Conn)) {
