@@ -17,16 +17,22 @@ var errNotActive = errors.New("another version has been activated")
 
 // withVersion calls start with that version of a workflow, or with none given the active one. guessed says that its commit must check that.
 func (s *Service) withVersion(ctx context.Context, name, version string, start func(w *workflow.Workflow, guessed bool) (*Commit, error)) (*Commit, error) {
+	var tried *workflow.Workflow
+	var failure error
 	if guess, ok := s.active.byName.Load(name); ok && version == "" {
-		commit, err := start(guess.(*workflow.Workflow), true)
-		// Whatever this version refuses, a newer one may take.
-		if err == nil || errors.Is(err, db.ErrOutcomeUnknown) {
-			return commit, err
+		tried = guess.(*workflow.Workflow)
+		var commit *Commit
+		if commit, failure = start(tried, true); failure == nil || errors.Is(failure, db.ErrOutcomeUnknown) {
+			return commit, failure
 		}
 	}
 	w, err := s.resolve(ctx, name, version)
 	if err != nil {
 		return nil, err
+	}
+	// Only a wrong guess earns a second try. With the right one, the failure may even have come after the commit.
+	if tried != nil && tried.Version == w.Version && !errors.Is(failure, errNotActive) {
+		return nil, failure
 	}
 	if version == "" {
 		s.active.byName.Store(name, w)

@@ -1,10 +1,12 @@
 package runs_test
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -28,4 +30,19 @@ func TestAStartFollowsTheActiveVersionAtOnce(t *testing.T) {
 		}
 		require.Equal(t, 8, rowsIn(t, app.DB, "tasks")["tasks"])
 	})
+}
+
+func TestAStartThatFailsAfterItsCommitIsNotMadeAgain(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{})
+	var broken atomic.Bool
+	app.Runs.OnCommit(func(c *runs.Commit) {
+		if c.Started() && broken.Swap(false) {
+			panic("a broken observer")
+		}
+	})
+	app.Run("name: w\nagents: {a: {model: main/m, prompt: Go.}}\nsteps: [{id: s, agent: a}]", `{}`)
+	broken.Store(true)
+	_, err := app.Runs.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: "w"})
+	require.Equal(t, 2, rowsIn(t, app.DB, "tasks")["tasks"])
+	require.ErrorIs(t, err, runs.ErrUndecidable)
 }
