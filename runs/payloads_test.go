@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -52,4 +53,26 @@ func TestPayloadsReadAlikeFromPacksAndRows(t *testing.T) {
 			app.RequireReplay(id)
 		})
 	}
+}
+
+func TestARefusedProjectionOfADigestsTenantIsNotStored(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Config: "tenants: {default: {payloads: digests}}"})
+	ctx, secret := t.Context(), []byte(`"a patient's name"`)
+	run, err := app.Runs.OpenGuarded(ctx, runs.Caller{Who: apptest.Admin, Name: "n"})
+	require.NoError(t, err)
+	_, err = app.Runs.AdmitTool(ctx, apptest.Admin, run.ID, runs.ToolCall{ID: "1", Claim: "1", Tool: "pay"}, 0)
+	require.NoError(t, err)
+	_, err = app.Runs.Finish(ctx, apptest.Admin, run.ID, runs.RunOutcome{Status: kernel.Cancelled})
+	require.NoError(t, err)
+
+	// The write times out in the same decision, which is therefore stored.
+	commit, err := app.Runs.Apply(ctx, runs.Change{Task: run.ID, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+		return kernel.Input{At: time.Now().Add(time.Hour).UnixMilli(), Traffic: &kernel.Traffic{Projection: p.Put(secret)}}
+	}})
+	require.NoError(t, err)
+	require.False(t, commit.Idle)
+	_, err = app.Runs.Payload(ctx, apptest.Admin, run.ID, kernel.Digest(secret))
+	require.ErrorContains(t, err, "no such payload")
+	_, err = app.Runs.Payload(ctx, apptest.Admin, run.ID, kernel.Digest([]byte("{}")))
+	require.NoError(t, err, "a person must see the arguments of the unknown write")
 }

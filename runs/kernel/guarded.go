@@ -97,10 +97,11 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 		return d.requestTool(r, traffic.Tool)
 	case traffic.ToolResult != nil:
 		d.reportTool(r, traffic.ToolResult)
-	case traffic.Projection != "" && r.refusal() == nil:
-		d.reopen(r)
-		d.project(r, d.payloads.Get(traffic.Projection))
-		d.forget()
+	case traffic.Projection != "":
+		if d.forget(); r.refusal() == nil {
+			d.reopen(r)
+			d.project(r, d.payloads.Get(traffic.Projection))
+		}
 	case traffic.Finish != nil:
 		d.finishGuarded(r, traffic.Finish)
 	}
