@@ -110,19 +110,22 @@ func TestEveryCommandShownExistsWithItsFlags(t *testing.T) {
 	}
 }
 
-func TestTheReadmeLabelsACSV(t *testing.T) {
-	w := apptest.NewWorld(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
-		var records []map[string]any
-		for _, id := range gjson.Get(r.Input(), "records.#.id").Array() {
-			record := map[string]any{}
-			for name, field := range gjson.GetBytes(r.Schema, "properties.records.items.properties").Map() {
-				record[name] = field.Get("enum.0").Str
-			}
-			record["id"] = id.Value()
-			records = append(records, record)
+// labelEachRecord gives every field the first value that its schema allows.
+func labelEachRecord(r sim.Request) sim.Reply {
+	var records []map[string]any
+	for _, id := range gjson.Get(r.Input(), "records.#.id").Array() {
+		record := map[string]any{}
+		for name, field := range gjson.GetBytes(r.Schema, "properties.records.items.properties").Map() {
+			record[name] = field.Get("enum.0").Str
 		}
-		return sim.Say(map[string]any{"records": records})
-	}})
+		record["id"] = id.Value()
+		records = append(records, record)
+	}
+	return sim.Say(map[string]any{"records": records})
+}
+
+func TestTheReadmeLabelsACSV(t *testing.T) {
+	w := apptest.NewWorld(t, apptest.Options{Model: labelEachRecord})
 	folder := t.TempDir()
 	var output []byte
 	for _, args := range commands(pages(t)["../../README.md"]) {
@@ -141,4 +144,21 @@ func TestTheReadmeLabelsACSV(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, rows, strings.Count(string(sample), "\n"))
 	require.Contains(t, rows[0], "label")
+}
+
+// The snippets themselves run in sdk/python/tests, which takes them from these pages.
+func TestEveryPythonSnippetIsOneThatTheSDKsTestsRun(t *testing.T) {
+	all, counts := pages(t), map[string]int{}
+	for path, page := range all {
+		if n := len(blocks(page, "python")); n > 0 {
+			counts[filepath.Base(path)] = n
+		}
+	}
+	require.Equal(t, map[string]int{"api.md": 1, "python.md": 5}, counts, "a new snippet needs a test that runs it")
+
+	readme, err := os.ReadFile("../../sdk/python/README.md")
+	require.NoError(t, err)
+	for _, block := range blocks(string(readme), "python") {
+		require.Contains(t, blocks(all["../../docs/python.md"], "python"), regexp.MustCompile(`  #.*`).ReplaceAllString(block, ""))
+	}
 }

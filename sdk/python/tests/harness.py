@@ -56,9 +56,9 @@ def eventually(get: Callable, unless: Future | None = None):
     return value
 
 
-def documented(heading):
-    """The Python blocks of one section of docs/python.md."""
-    section = (ROOT / "docs/python.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+def documented(heading: str, page: str = "python.md") -> list[str]:
+    """The Python blocks of one section of a page under docs/."""
+    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     blocks = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     assert blocks
     return blocks

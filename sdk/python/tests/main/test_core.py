@@ -185,3 +185,14 @@ def test_the_docs(model, admin):
     names = {}
     run = check_approval(admin, "support", lambda: exec(documented("Without a framework")[0], names))
     assert (run["usage"]["steps"], run["usage"]["tool_calls"]) == (1, 1)
+
+
+def test_the_docs_websocket_follows_a_run_to_its_end(workflow: str) -> None:
+    with dizgin.run(workflow) as run:
+        pass
+    (code,) = documented("The websocket", "api.md")
+    names = {"run": run.id, "key": os.environ["DIZGIN_KEY"]}
+    here = code.replace("127.0.0.1:7420", os.environ["DIZGIN_URL"].removeprefix("http://"))
+    assert here != code
+    in_background(lambda: exec(here, names)).result(PATIENCE)
+    assert (names["event"]["type"], names["event"]["run"]) == ("run_ended", run.id)
