@@ -61,7 +61,11 @@ func TestOnCallReadsFailuresFromTheirTracesStopsTheDamageAndUndoesThat(t *testin
 	require.Equal(t, kernel.Cancelled, app.Get(held).Status)
 
 	b.Press("gk")
+	b.WaitFor("[commandfor^=lift-]")
+	// As in a browser that does not know commandfor.
+	browsertest.Eval[bool](b, `addEventListener("command", (event) => event.preventDefault(), true), true`)
 	b.Click("[commandfor^=lift-]")
+	b.WaitFor("dialog:modal")
 	b.Press("Fixed" + browsertest.Enter)
 	b.WaitText("lifted · tester · Fixed")
 	require.Empty(t, app.Runs.Switches.View().Affecting(apptest.Admin))

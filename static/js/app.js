@@ -1,6 +1,7 @@
 // The entry point of every page.
 import "./clock.js";
 import "./copy.js";
+import "./dialogs.js";
 import "./forms.js";
 import "./fragments.js";
 import "./keys.js";

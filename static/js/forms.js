@@ -1,4 +1,4 @@
-// Forms are plain HTML. This tidies filter URLs, stops double submits and reopens a refused dialog.
+// Forms are plain HTML. This tidies filter URLs and stops double submits.
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches(".filters :is(select, [type=checkbox], [type=radio])")) target.form.requestSubmit();
@@ -22,5 +22,3 @@ document.addEventListener("submit", (event) => {
   setTimeout(release, 5000, form);
 });
 addEventListener("pageshow", () => [...document.forms].forEach(release));
-
-document.querySelector("dialog[data-open]")?.showModal();
