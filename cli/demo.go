@@ -63,7 +63,15 @@ func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error
 	if err != nil {
 		return err
 	}
-	if err := a.welcome(ctx, node, openings); err != nil {
+	_, key, err := node.Access.CreateKey(ctx, access.Console(), "help desk (simulated)", auth.Runner, "support")
+	if err != nil {
+		return err
+	}
+	guarded, err := demo.HelpDesk{URL: node.URL, Key: key, Log: node.Log}.Start(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.welcome(ctx, node, append(openings, guarded...)); err != nil {
 		return err
 	}
 	traffic.Flow(ctx, node.Log)

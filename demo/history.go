@@ -29,6 +29,8 @@ const (
 	dearerFrom = 20
 	// pastInputs keeps the history's orders apart from the live traffic's, since each is paid once.
 	pastInputs = 100_000
+	// comparedTopics is the size of the one stored comparison.
+	comparedTopics = 8
 )
 
 // pastWeek is how many runs each story had in a usual week.
@@ -40,7 +42,7 @@ func pastWeek() map[string]int {
 }
 
 // History fills a new database with the simulated runs of this month and the two before. They go through the real service, with
-// earlier times and without the waiting, so each has a trace that replays. Call it before Publish.
+// earlier times and without the waiting, so each has a trace that replays. It also stores one comparison. Call it before Publish.
 func History(ctx context.Context, live *runs.Service) error {
 	now := live.Now()
 	clock, options := now, live.Options
@@ -52,6 +54,11 @@ func History(ctx context.Context, live *runs.Service) error {
 	stories := slices.DeleteFunc(Stories(), func(s Story) bool { return pastWeek()[s.Name] == 0 })
 	versions := map[string]string{}
 	var past []pastRun
+	add := func(story Story, source []byte, at time.Time, n int) string {
+		header := kernel.Header{ID: xid.NewWithTime(at).String(), Tenant: story.Tenant, Workflow: story.Workflow, Version: versions[string(source)]}
+		past = append(past, pastRun{service, header, at.UnixMilli(), story.Input(pastInputs + n)})
+		return header.ID
+	}
 	today := cost.DayOf(now)
 	lastMonth := (today.Month() - 1).Month()
 	first := (lastMonth - 1).Month()
@@ -62,7 +69,7 @@ func History(ctx context.Context, live *runs.Service) error {
 			if story.Replaces != nil {
 				source = story.Replaces
 			} else if day < lastMonth+dearerFrom-1 {
-				source = bytes.Replace(source, []byte("main/gpt-5\n    fallback: main/gpt-5-mini"), []byte("main/gpt-5-mini"), 1)
+				source = withSmallWriter(source)
 			}
 			if versions[string(source)] == "" {
 				clock = midnight
@@ -75,14 +82,21 @@ func History(ctx context.Context, live *runs.Service) error {
 			for range runsOn(story, day, int(day-first)) {
 				at := midnight.Add(time.Duration(roll(23*3600, story.Name, len(past))) * time.Second)
 				if at.Before(now.Add(-time.Hour)) {
-					past = append(past, pastRun{service, kernel.Header{
-						ID: xid.NewWithTime(at).String(), Tenant: story.Tenant, Workflow: story.Workflow, Version: versions[string(source)],
-					}, at.UnixMilli(), story.Input(pastInputs + len(past))})
+					add(story, source, at, len(past))
 				}
 			}
 		}
 	}
 	clock = now
+	// The briefing is the first story. Its writer's two models get the same topics, an hour ago.
+	briefing, compared := stories[0], make([]runs.ComparedTask, comparedTopics)
+	for n := range compared {
+		trial := func(source []byte) []string {
+			at := now.Add(-time.Hour - time.Duration(len(compared)-n)*time.Minute)
+			return []string{add(briefing, source, at, n)}
+		}
+		compared[n] = runs.ComparedTask{A: trial(withSmallWriter(briefing.Source)), B: trial(briefing.Source)}
+	}
 	// Many at once share their commits, which is what a disk with a slow sync needs.
 	group, playing := errgroup.WithContext(ctx)
 	group.SetLimit(256)
@@ -92,7 +106,15 @@ func History(ctx context.Context, live *runs.Service) error {
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("simulate the history: %w", err)
 	}
+	if _, err := service.Compare(ctx, starter(), compared); err != nil {
+		return fmt.Errorf("compare the history's two writers: %w", err)
+	}
 	return service.Ledger.Fold(ctx)
+}
+
+// withSmallWriter is a workflow as it was before its writer moved to the larger model.
+func withSmallWriter(source []byte) []byte {
+	return bytes.Replace(source, []byte("main/gpt-5\n    fallback: main/gpt-5-mini"), []byte("main/gpt-5-mini"), 1)
 }
 
 // runsOn spreads a story's week over its days, with a little scatter. Briefings grow with the age of the history, and are fewer at weekends.

@@ -51,6 +51,12 @@ func checkHistory(t *testing.T, now func() time.Time) {
 		require.Positive(t, first.Change)
 	}
 
+	compared, err := app.Runs.Comparisons(t.Context(), apptest.Admin, listing.Paging{Limit: 10})
+	require.NoError(t, err)
+	require.Len(t, compared.Items, 1)
+	require.Equal(t, active.Version, compared.Items[0].B.Version)
+	require.Regexp(t, `costs \d+% more`, compared.Items[0].Verdict)
+
 	latest, err := app.Runs.List(t.Context(), apptest.Admin, runs.Filter{Paging: listing.Paging{Limit: 10}})
 	require.NoError(t, err)
 	for _, run := range latest.Items {

@@ -62,6 +62,11 @@ func play(r sim.Request) sim.Reply {
 			return agent(r, gjson.Parse(r.Input()))
 		}
 	}
+	for _, agent := range deskAgents() {
+		if r.System() == agent.prompt {
+			return agent.play(r)
+		}
+	}
 	return sim.Say("This is the demo's simulated model, which knows only the example workflows.")
 }
 

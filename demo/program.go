@@ -1,0 +1,151 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// ticketEvery is the help desk's pace, and one ticket in disputedEvery makes it loop.
+	ticketEvery   = 15 * time.Second
+	disputedEvery = 8
+	mostTickets   = int(mostRuns * startEvery / ticketEvery)
+)
+
+var errRefused = errors.New("refused by the gateway")
+
+// HelpDesk is a simulated outside program. It runs its own agents and tools, knows Dizgin only by
+// URL and key, and has no bound on a conversation: the guard is all that ends a loop.
+type HelpDesk struct {
+	URL, Key string
+	Log      *slog.Logger
+}
+
+// ticket is one invocation of the program, and so one guarded run.
+type ticket struct{ name, run, question string }
+
+// Start takes a healthy ticket and a disputed one, and then more in the background until ctx ends.
+func (h HelpDesk) Start(ctx context.Context) ([]Opening, error) {
+	openings := []Opening{
+		{Story: "guarded", Shows: "An outside program's three agents answer a customer through the gateway."},
+		{Story: "guarded-loop", Shows: "Two of that program's agents pass a dispute back and forth, until the gateway refuses their calls."},
+	}
+	for n := range openings {
+		t, err := h.open(ctx, n)
+		if err != nil {
+			return nil, fmt.Errorf("start the story %s: %w", openings[n].Story, err)
+		}
+		openings[n].Run = t.run
+		go func() { h.warn(ctx, h.work(ctx, t)) }()
+	}
+	go h.flow(ctx, len(openings))
+	return openings, nil
+}
+
+// flow takes one ticket at a time, so that a pause collects no more.
+func (h HelpDesk) flow(ctx context.Context, from int) {
+	for n := from; n < mostTickets; n++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(ticketEvery):
+		}
+		t, err := h.open(ctx, n)
+		if err == nil {
+			err = h.work(ctx, t)
+		}
+		h.warn(ctx, err)
+	}
+}
+
+func (h HelpDesk) warn(ctx context.Context, err error) {
+	if err != nil && !errors.Is(err, errRefused) && ctx.Err() == nil {
+		h.Log.Warn("the simulated help desk dropped a ticket", "error", err)
+	}
+}
+
+func (h HelpDesk) open(ctx context.Context, n int) (ticket, error) {
+	asks := "When did it arrive, and what did I pay?"
+	if n%disputedEvery == 1 {
+		asks = "I was " + disputed + " for it."
+	}
+	t := ticket{name: "ticket-" + strconv.Itoa(7_300+n), question: fmt.Sprintf("Order %s%d: %s", smallOrder, 31_500+n, asks)}
+	opened, err := h.post(ctx, "/api/v1/guarded-runs", object{"name": t.name, "workflow": "help-desk"}, http.Header{})
+	t.run = opened.Get("id").Str
+	return t, err
+}
+
+// work reports the ticket's outcome, as an adapter would.
+func (h HelpDesk) work(ctx context.Context, t ticket) error {
+	answer, failure := h.converse(ctx, t)
+	outcome := object{"status": "succeeded", "output": answer}
+	if failure != nil {
+		outcome = object{"status": "failed", "error": failure.Error()}
+	}
+	_, err := h.post(ctx, "/api/v1/runs/"+t.run+"/finish", outcome, http.Header{})
+	return errors.Join(failure, err)
+}
+
+// converse is an agent framework's usual loop: the agents share one history, and a transfer changes the prompt and the tools.
+func (h HelpDesk) converse(ctx context.Context, t ticket) (string, error) {
+	speaker, history := "front_desk", []any{object{"role": "user", "content": t.question}}
+	for {
+		agent := deskAgents()[speaker]
+		completion, err := h.post(ctx, "/gateway/main/v1/chat/completions", object{
+			"model": "gpt-5-mini", "max_completion_tokens": 2048, "tools": agent.tools,
+			"messages": append([]any{object{"role": "system", "content": agent.prompt}}, history...),
+		}, http.Header{"X-Dizgin-Run": {t.name}, "X-Dizgin-Agent": {speaker}, "X-Dizgin-Wait": {"9m"}})
+		if err != nil {
+			return "", err
+		}
+		message := completion.Get("choices.0.message")
+		calls := message.Get("tool_calls").Array()
+		if len(calls) == 0 {
+			return message.Get("content").Str, nil
+		}
+		history = append(history, json.RawMessage(message.Raw))
+		for _, call := range calls {
+			var result object
+			if target, transfers := strings.CutPrefix(call.Get("function.name").Str, "transfer_to_"); transfers {
+				speaker, result = target, object{"assistant": target}
+			} else {
+				result = order(gjson.Parse(call.Get("function.arguments").Str))
+			}
+			history = append(history, object{"role": "tool", "tool_call_id": call.Get("id").Str, "content": string(encoded(result))})
+		}
+	}
+}
+
+func (h HelpDesk) post(ctx context.Context, path string, body object, header http.Header) (gjson.Result, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.URL+path, bytes.NewReader(encoded(body)))
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	request.Header = header
+	header.Set("Authorization", "Bearer "+h.Key)
+	header.Set("Content-Type", "application/json")
+	// A transport of its own takes no proxy from the environment.
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if reason := response.Header.Get("X-Dizgin-Reason"); reason != "" {
+		err = fmt.Errorf("%w: %s", errRefused, reason)
+	} else if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s: %s", path, response.Status, answer)
+	}
+	return gjson.ParseBytes(answer), err
+}
