@@ -22,6 +22,9 @@ func (s *site) showComparison(v *visit) error {
 }
 
 func comparisonTitle(r compare.Report) string {
+	if r.A.Workflow == r.B.Workflow {
+		return r.B.Workflow + " " + r.B.Version + " (B) against " + r.A.Version + " (A)"
+	}
 	return r.B.Workflow + " (B) against " + r.A.Workflow + " (A)"
 }
 

@@ -151,6 +151,8 @@ func (r runView) advice() string {
 		return "It goes on by itself once the switch is lifted."
 	case r.Status == kernel.Waiting:
 		return "It goes on by itself."
+	case reason.IsLoop() && r.Version == "":
+		return "If other runs of this program loop too, stop it with a kill switch."
 	case reason.IsLoop():
 		return "If other runs of this version loop too, stop it with a kill switch and roll back."
 	case reason == guard.TenantBudget:
