@@ -3,15 +3,10 @@ package runs
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
-
-// activeVersions remembers each workflow's active version, which spares a start its read.
-// It is only a guess: the commit checks it, so an activation on any node holds at once.
-type activeVersions struct{ byName sync.Map }
 
 var errNotActive = errors.New("another version has been activated")
 
@@ -19,7 +14,7 @@ var errNotActive = errors.New("another version has been activated")
 func (s *Service) withVersion(ctx context.Context, name, version string, start func(w *workflow.Workflow, guessed bool) (*Commit, error)) (*Commit, error) {
 	var tried *workflow.Workflow
 	var failure error
-	if guess, ok := s.active.byName.Load(name); ok && version == "" {
+	if guess, ok := s.active.Load(name); ok && version == "" {
 		tried = guess.(*workflow.Workflow)
 		var commit *Commit
 		if commit, failure = start(tried, true); failure == nil || errors.Is(failure, db.ErrOutcomeUnknown) {
@@ -35,7 +30,7 @@ func (s *Service) withVersion(ctx context.Context, name, version string, start f
 		return nil, failure
 	}
 	if version == "" {
-		s.active.byName.Store(name, w)
+		s.active.Store(name, w)
 	}
 	return start(w, false)
 }

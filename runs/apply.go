@@ -159,7 +159,7 @@ func (s *Service) try(ctx context.Context, live *liveTask, change *Change) (comm
 
 func (s *Service) decide(ctx context.Context, live *liveTask, change *Change) (*Commit, error) {
 	task := live.task
-	live.payloads.begin(ctx)
+	live.payloads.ctx = ctx // The cache outlives the request that filled it.
 	in := change.Input(task, live.payloads)
 	in.At = max(cmp.Or(in.At, s.Now().UnixMilli()), task.At)
 	view := s.Switches.View()

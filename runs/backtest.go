@@ -54,7 +54,7 @@ func (s *Service) Backtest(ctx context.Context, who auth.Principal, q cost.Query
 }
 
 func (s *Service) rerun(ctx context.Context, task Run, tried limits.Limits, transitions *int) (_ backtest.Outcome, err error) {
-	payloads := newPayloads(s.DB, task.ID).begin(ctx)
+	payloads := s.payloadsOf(ctx, task.ID)
 	env := kernel.Env{Payloads: payloads}
 	if task.Kind == kernel.Hosted {
 		if env.Workflow, err = s.version(ctx, task.Workflow, task.Version); err != nil {

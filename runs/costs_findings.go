@@ -102,7 +102,7 @@ func (s *sampler) sampleOf(task Run) finding.Sample {
 func (s *sampler) traces(tasks []Run) []finding.Trace {
 	traces := make([]finding.Trace, len(tasks))
 	for i, task := range tasks {
-		traces[i] = finding.Trace{ID: task.ID, Hosted: task.Kind == kernel.Hosted, Payload: newPayloads(s.DB, task.ID).begin(s.ctx).Get}
+		traces[i] = finding.Trace{ID: task.ID, Hosted: task.Kind == kernel.Hosted, Payload: s.payloadsOf(s.ctx, task.ID).Get}
 		for e, err := range s.TaskEvents(s.ctx, task.ID, 0) {
 			if err != nil {
 				s.err = err

@@ -3,8 +3,6 @@ package runs
 import (
 	"context"
 
-	"github.com/rs/xid"
-
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -39,24 +37,3 @@ func (s *Service) IsOver(ctx context.Context, task string) (bool, error) {
 	err := s.DB.QueryRow(ctx, `SELECT status FROM runs WHERE root_id = '' AND id = $1`, task).Scan(&status)
 	return status.Over(), err
 }
-
-// Solo is the Node of a process that has its database to itself: any other lease is an earlier life of its own.
-type Solo struct{ id string }
-
-// NewSolo begins a life.
-func NewSolo() Solo { return Solo{xid.New().String()} }
-
-// ID implements Node.
-func (s Solo) ID() string { return s.id }
-
-// Holds implements Node.
-func (s Solo) Holds(id string) bool { return id == s.id }
-
-// Gone implements Node.
-func (s Solo) Gone(id string) bool { return id != s.id }
-
-// Crowded implements Node.
-func (Solo) Crowded(int) bool { return false }
-
-// Dispatch implements Node. There is nobody to fence off, and the engine hears of a wake-up as it commits.
-func (Solo) Dispatch(context.Context, *db.Tx, []*Commit) error { return nil }

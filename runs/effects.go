@@ -121,6 +121,6 @@ func (s *Service) Effects(ctx context.Context, who auth.Principal, f EffectFilte
 		}
 		return e, err
 	}, `SELECT id, run_id, tenant, agent, tool, irreversible, status, idempotency_key, args, result, created_at, updated_at FROM effects`+
-		s.DB.IndexedBy(f.index())+q.Page("id DESC", f.Paging), q.Args()...)
+		s.DB.IndexedBy(f.index())+q.Page(newestFirst, f.Paging), q.Args()...)
 	return listing.Of(effects, f.Paging, func(e Effect) string { return e.ID }), err
 }

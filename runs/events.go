@@ -63,7 +63,8 @@ func (s *Service) records(ctx context.Context, task string, afterSeq int64, with
 		last := record{lastSeq: afterSeq + 1}
 		for {
 			rows, err := db.All(ctx, s.DB, func(row db.Scanner) (r record, err error) {
-				return r, row.Scan(&r.lastSeq, &r.version, &r.at, &r.input, &r.events)
+				err = row.Scan(&r.lastSeq, &r.version, &r.at, &r.input, &r.events)
+				return r, err
 			}, `SELECT last_seq, state_version, at, `+input+`, events FROM transitions
 			    WHERE task_id = $1 AND last_seq >= $2 AND state_version > $3 ORDER BY last_seq, state_version LIMIT `+strconv.Itoa(recordsPerRead),
 				task, last.lastSeq, last.version)

@@ -81,7 +81,7 @@ func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) 
 	if err := s.vouch(&c); err != nil {
 		return Admission{}, err
 	}
-	id, err := s.named(ctx, c.Tenant, kernel.Guarded, c.Name)
+	id, err := named(ctx, s.DB, c.Tenant, kernel.Guarded, c.Name)
 	if err != nil {
 		return Admission{}, err
 	}
@@ -162,13 +162,6 @@ func (s *Service) Finish(ctx context.Context, who auth.Principal, id string, out
 		}
 		return kernel.Traffic{Finish: finish}
 	})
-}
-
-func givenJSON(what string, value json.RawMessage, absent string) ([]byte, error) {
-	if len(value) == 0 {
-		return []byte(absent), nil
-	}
-	return CompactJSON(what, value)
 }
 
 // speech makes what a program says to its run, and stores the payloads of that.

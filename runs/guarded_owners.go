@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
@@ -51,12 +50,8 @@ func (s *Service) claimStored(ctx context.Context, tenant string, request *wire.
 func (s *Service) dropOwned(ctx context.Context, tenant string, byDigest map[string]string) error {
 	const perRead = 20
 	for some := range slices.Chunk(slices.Collect(maps.Keys(byDigest)), perRead) {
-		digests := make([]any, len(some))
-		for i, digest := range some {
-			digests[i] = digest
-		}
 		var q listing.Query
-		q.Where("id IN (?"+strings.Repeat(", ?", len(some)-1)+")", digests...)
+		whereIn(&q, "id", some)
 		owned, err := db.All(ctx, s.DB, func(row db.Scanner) (o struct{ digest, tenant string }, err error) {
 			err = row.Scan(&o.digest, &o.tenant)
 			return o, err

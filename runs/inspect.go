@@ -2,14 +2,9 @@ package runs
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -39,8 +34,7 @@ func (s *Service) Inspect(ctx context.Context, who auth.Principal, id string) (I
 	if err != nil {
 		return Inspection{}, err
 	}
-	run = task.update(run)
-	run.Limits, run.Observe = &task.Limits, task.Observe
+	run = task.update(run).under(task.Task)
 	gauges, err := s.gauges(ctx, task.Task)
 	return Inspection{Run: run.For(who), Gauges: gauges}, err
 }
@@ -97,46 +91,4 @@ func (s *Service) largestShard(ctx context.Context, t *kernel.Task) (most measur
 		}
 	}
 	return most, err
-}
-
-// HeadBytes is how much of a payload a Head holds.
-const HeadBytes = 2048
-
-// Head is the beginning of a payload, and the size of the whole.
-type Head struct {
-	Text string
-	Size int
-}
-
-// Heads reads the beginnings of a run's payloads, up to a few thousand at once. One that is not stored is left out.
-func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, refs []kernel.Ref) (map[kernel.Ref]Head, error) {
-	if err := who.Require(auth.ReadPayloads); err != nil {
-		return nil, err
-	}
-	summary, err := s.Summary(ctx, who, run)
-	if err != nil || len(refs) == 0 {
-		return nil, err
-	}
-	values := make([]any, len(refs))
-	for i, ref := range refs {
-		values[i] = string(ref)
-	}
-	var q listing.Query
-	q.Where("task_id = ? AND start = 0 AND ref IN (?"+strings.Repeat(", ?", len(refs)-1)+")", append([]any{summary.Task}, values...)...)
-	heads := make(map[kernel.Ref]Head, len(refs))
-	_, err = db.All(ctx, s.DB, func(row db.Scanner) (ref kernel.Ref, err error) {
-		var text []byte
-		var size int
-		err = row.Scan(&ref, &text, &size)
-		heads[ref] = Head{Text: string(text), Size: size}
-		return ref, err
-	}, fmt.Sprintf("SELECT ref, substr(body, 1, %d), size FROM payloads", HeadBytes)+q.SQL(), q.Args()...)
-	if err == nil && slices.ContainsFunc(refs, func(ref kernel.Ref) bool { _, found := heads[ref]; return !found }) {
-		err = readPacks(ctx, s.DB, summary.Task, func(ref kernel.Ref, body []byte) {
-			if slices.Contains(refs, ref) {
-				heads[ref] = Head{Text: string(body[:min(len(body), HeadBytes)]), Size: len(body)}
-			}
-		})
-	}
-	return heads, err
 }

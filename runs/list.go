@@ -1,16 +1,16 @@
 package runs
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
-	"errors"
-	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -40,7 +40,7 @@ func (s *Service) List(ctx context.Context, who auth.Principal, f Filter) (listi
 		return listing.Page[Run]{}, err
 	}
 	q := f.query(tenant)
-	rows, err := db.All(ctx, s.DB, scanRun, selectRuns+s.DB.IndexedBy(index)+q.Page("id DESC", f.Paging), q.Args()...)
+	rows, err := db.All(ctx, s.DB, scanRun, selectRuns+s.DB.IndexedBy(index)+q.Page(newestFirst, f.Paging), q.Args()...)
 	if err != nil {
 		return listing.Page[Run]{}, err
 	}
@@ -89,67 +89,56 @@ func (f Filter) query(tenant string) *listing.Query {
 	return &q
 }
 
-// fewRuns is as many rows as a list reads in a few tens of milliseconds.
-const fewRuns = 10_000
+const (
+	isOver      = "status NOT IN ('queued', 'running', 'waiting')"
+	newestFirst = "id DESC"
+	oldestFirst = "id"
+)
 
-// A lead is one of a list's filters, alone, and the index that has its runs in order.
-type lead struct {
-	index  string
-	filter Filter
+// rootsWhere lists the root runs behind a query that meet a condition, unfiltered. The caller has scoped the query's tenant.
+func (s *Service) rootsWhere(ctx context.Context, q cost.Query, condition, order string, most int) ([]Run, error) {
+	f := Filter{Workflow: q.Workflow, Version: q.Version}
+	if q.From != 0 {
+		f.From = q.From.Start()
+	}
+	if q.To != 0 {
+		f.To = (q.To + 1).Start()
+	}
+	index, err := s.bestIndex(ctx, f, q.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	where := f.query(q.Tenant)
+	where.Where(condition)
+	return db.All(ctx, s.DB, scanRun, selectRuns+s.DB.IndexedBy(index)+where.SQL()+" ORDER BY "+order+" LIMIT "+strconv.Itoa(most), where.Args()...)
 }
 
-// leads begins with those that test what a run's status changes, which the other indexes do not hold.
-func (f Filter) leads(tenant string) (leads []lead, changing int) {
-	add := func(index string, alone Filter) {
-		if alone != (Filter{}) {
-			alone.From, alone.To, alone.After = f.From, f.To, f.After
-			leads = append(leads, lead{index, alone})
-		}
+// Waste names a cost figure that only some runs add to.
+type Waste string
+
+// The figures that runs can be listed by.
+const (
+	LoopWaste         Waste = "loop"
+	RetryWaste        Waste = "retry"
+	DuplicateWaste    Waste = "duplicate"
+	UnsuccessfulWaste Waste = "unsuccessful"
+	EstimatedSpend    Waste = "estimated"
+)
+
+// condition matches nothing for a name that it does not know.
+func (w Waste) condition() string {
+	if w == UnsuccessfulWaste {
+		return "status IN ('stopped', 'failed', 'cancelled')"
 	}
-	if f.Waste == UnsuccessfulWaste {
-		add("runs_by_status", Filter{Waste: f.Waste})
-	} else {
-		add("runs_with_waste", Filter{Waste: f.Waste})
-	}
-	add("runs_by_status", Filter{Status: f.Status, WaitsOn: f.WaitsOn})
-	add("runs_by_reason", Filter{Reason: f.Reason})
-	changing = len(leads)
-	add("runs_by_starter", Filter{StartedBy: f.StartedBy})
-	add("runs_by_version", Filter{Version: f.Version})
-	add("runs_by_workflow", Filter{Workflow: f.Workflow})
-	add("runs_by_tenant", Filter{Tenant: tenant})
-	add("runs_by_kind", Filter{Kind: f.Kind})
-	return leads, changing
+	columns := map[Waste]string{LoopWaste: "wasted_tokens", RetryWaste: "retries", DuplicateWaste: "duplicate_calls", EstimatedSpend: "estimated_micros"}
+	return "wasted_tokens + retries + duplicate_calls + estimated_micros > 0 AND " + cmp.Or(columns[w], "0") + " > 0"
 }
 
-// bestIndex picks the index to read: that of a filter which few runs pass, or else one that can test the other filters by itself.
-func (s *Service) bestIndex(ctx context.Context, f Filter, tenant string) (string, error) {
-	leads, changing := f.leads(tenant)
-	switch {
-	case f.Task != "" || s.DB.Shared():
-		return "", nil
-	case f.Name != "":
-		return "runs_by_name", nil
-	case len(leads) == 0:
-		return "", nil
-	case len(leads) == 1:
-		return leads[0].index, nil
+// whereIn keeps the rows whose column has one of the values, of which there must be some.
+func whereIn[T ~string](q *listing.Query, column string, values []T) {
+	args := make([]any, len(values))
+	for i, value := range values {
+		args[i] = string(value)
 	}
-	// The further back a filter's newest few runs reach, the rarer it is.
-	reaches := make([]string, len(leads))
-	for i, l := range leads {
-		q := l.filter.query(l.filter.Tenant)
-		err := s.DB.QueryRow(ctx, "SELECT id FROM runs"+s.DB.IndexedBy(l.index)+q.SQL()+" ORDER BY id DESC LIMIT 1 OFFSET "+strconv.Itoa(fewRuns), q.Args()...).Scan(&reaches[i])
-		if errors.Is(err, sql.ErrNoRows) {
-			return l.index, nil
-		} else if err != nil {
-			return "", err
-		}
-	}
-	if changing > 0 {
-		reaches = reaches[:changing]
-	} else if f.StartedBy != "" {
-		reaches = reaches[:1]
-	}
-	return leads[slices.Index(reaches, slices.Min(reaches))].index, nil
+	q.Where(column+" IN (?"+strings.Repeat(", ?", len(values)-1)+")", args...)
 }

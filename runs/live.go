@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -103,7 +105,7 @@ func (s *Service) load(ctx context.Context, live *liveTask, starting bool) error
 	if live.task != nil {
 		return nil
 	}
-	live.payloads = newPayloads(s.DB, live.id)
+	live.payloads = s.payloadsOf(ctx, live.id)
 	if starting {
 		live.task, live.payloads.packing = &kernel.Task{}, true
 		return nil
@@ -143,4 +145,10 @@ func (l *liveTask) committed(c *Commit) {
 	} else if origin := c.change.Origin; origin != nil {
 		l.working.Store(&workingRun{c.Tenant, *origin})
 	}
+}
+
+func (l *liveTasks) ids() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.byID))
 }

@@ -13,8 +13,8 @@ var errNameTaken = errors.New("another run has that name")
 func isNameTaken(err error) bool { return errors.Is(err, errNameTaken) || db.IsDuplicate(err) }
 
 // named gives the id of a tenant's run of that kind with that idempotency key or name, or "" if there is none.
-func (s *Service) named(ctx context.Context, tenant string, kind kernel.Kind, name string) (string, error) {
-	ids, err := db.All(ctx, s.DB, db.Value[string],
+func named(ctx context.Context, q db.Querier, tenant string, kind kernel.Kind, name string) (string, error) {
+	ids, err := db.All(ctx, q, db.Value[string],
 		`SELECT id FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`, tenant, string(kind), name)
 	if len(ids) == 0 {
 		return "", err
@@ -35,14 +35,14 @@ func refuseTakenNames(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 		if c.change.Origin == nil || c.change.Origin.Name == "" {
 			continue
 		}
-		n, taken := name{c.Tenant, c.change.Origin.Name, c.Root.Kind}, 0
+		n, holder := name{c.Tenant, c.change.Origin.Name, c.Root.Kind}, ""
 		if c.change.attempted {
-			if err := tx.QueryRow(ctx, `SELECT count(*) FROM runs WHERE name <> '' AND tenant = $1 AND kind = $2 AND name = $3`,
-				n.tenant, string(n.kind), n.name).Scan(&taken); err != nil {
+			var err error
+			if holder, err = named(ctx, tx, n.tenant, n.kind, n.name); err != nil {
 				return err
 			}
 		}
-		if taken > 0 {
+		if holder != "" {
 			refused[i] = errNameTaken
 		} else if seen[n] {
 			refused[i] = ErrConflict // Its rival is not committed yet, so it tries again after this batch.

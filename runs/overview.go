@@ -132,7 +132,7 @@ func (s *Service) recentTrips(ctx context.Context, tenant string) (all []Trips, 
 			t.At = timeOf(at)
 			return t, err
 		}, `SELECT id, workflow, version, wasted_micros, updated_at FROM runs`+s.DB.IndexedBy("runs_by_reason")+
-			q.Page("id DESC", listing.Paging{Limit: mostTripsPerReason}), q.Args()...)
+			q.Page(newestFirst, listing.Paging{Limit: mostTripsPerReason}), q.Args()...)
 		if err != nil {
 			return nil, err
 		}

@@ -79,7 +79,7 @@ func (s *Service) atWork(ctx context.Context, tenant string) ([]string, error) {
 	}
 	running := rootsOf(tenant, "status = 'running'")
 	newest, err := db.All(ctx, s.DB, db.Value[string], `SELECT id FROM runs`+s.DB.IndexedBy("runs_by_status")+
-		running.Page("id DESC", listing.Paging{Limit: mostBurning}), running.Args()...)
+		running.Page(newestFirst, listing.Paging{Limit: mostBurning}), running.Args()...)
 	return append(calling, newest...), err
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
-// payloads is one task's kernel.Payloads: a cache over its rows, and what the current decision adds to them.
+// payloads is one task's kernel.Payloads: a cache over its packs and rows, and what the current decision adds to them.
 type payloads struct {
 	db    db.Querier
 	task  string
@@ -30,13 +30,8 @@ type payloads struct {
 // cachedPayloadBytes is above a full context window, so only a fan-out's stream of shards ever empties the cache.
 const cachedPayloadBytes = 4 << 20
 
-func newPayloads(q db.Querier, task string) *payloads {
-	return &payloads{db: q, task: task, known: map[kernel.Ref][]byte{}}
-}
-
-func (p *payloads) begin(ctx context.Context) *payloads {
-	p.ctx = ctx
-	return p
+func (s *Service) payloadsOf(ctx context.Context, task string) *payloads {
+	return &payloads{db: s.DB, task: task, ctx: ctx, known: map[kernel.Ref][]byte{}}
 }
 
 func (p *payloads) Get(ref kernel.Ref) []byte {
@@ -131,7 +126,7 @@ func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, r
 	if err != nil {
 		return nil, err
 	}
-	body, err := newPayloads(s.DB, summary.Task).begin(ctx).read(ref)
+	body, err := s.payloadsOf(ctx, summary.Task).read(ref)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, problem.New(problem.NotFound, "payload_not_found", "Run %s has no such payload.", run)
 	}

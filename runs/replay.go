@@ -40,7 +40,7 @@ func (s *Service) Replay(ctx context.Context, who auth.Principal, id string) (Re
 	if err != nil {
 		return Replay{}, err
 	}
-	payloads := newPayloads(s.DB, run.Task).begin(ctx)
+	payloads := s.payloadsOf(ctx, run.Task)
 	env, task, result := kernel.Env{Payloads: payloads}, &kernel.Task{}, Replay{}
 	for r, err := range s.records(ctx, run.Task, 0, true) {
 		var in kernel.Input

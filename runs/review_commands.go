@@ -28,7 +28,7 @@ func (s *Service) DecideReview(ctx context.Context, who auth.Principal, id strin
 }
 
 func (s *Service) decideItem(ctx context.Context, who auth.Principal, item *review.Item, c review.Command) error {
-	payloads := keptPayloads{newPayloads(s.DB, item.Task).begin(ctx)}
+	payloads := keptPayloads{s.payloadsOf(ctx, item.Task)}
 	decision, err := item.Decide(who, s.Now(), c, payloads)
 	if err = cmp.Or(payloads.err, err); err != nil {
 		return err
@@ -103,7 +103,7 @@ func (s *Service) ExpireReviews(ctx context.Context, now time.Time) (failed erro
 }
 
 func (s *Service) expire(ctx context.Context, item *review.Item, now time.Time) error {
-	payloads := keptPayloads{newPayloads(s.DB, item.Task).begin(ctx)}
+	payloads := keptPayloads{s.payloadsOf(ctx, item.Task)}
 	decision := item.Expire(now, payloads)
 	err := payloads.err
 	if err == nil {

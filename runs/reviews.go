@@ -68,7 +68,7 @@ func (s *Service) show(ctx context.Context, who auth.Principal, item *review.Ite
 	if err != nil {
 		return err
 	}
-	payloads := keptPayloads{newPayloads(s.DB, item.Task).begin(ctx)}
+	payloads := keptPayloads{s.payloadsOf(ctx, item.Task)}
 	item.Show(who, s.Now(), review.Source{Payloads: payloads, Schema: form, Brief: brief})
 	return payloads.err
 }

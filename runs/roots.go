@@ -3,7 +3,6 @@ package runs
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
@@ -16,12 +15,12 @@ const rootsPerRead = 50
 func (s *Service) Roots(ctx context.Context, tasks []string) (roots []Run, err error) {
 	for some := range slices.Chunk(tasks, rootsPerRead) {
 		// Padded, so that there is one statement to prepare.
-		ids := make([]any, rootsPerRead)
+		ids := make([]string, rootsPerRead)
 		for i := range ids {
 			ids[i] = some[i%len(some)]
 		}
 		var q listing.Query
-		q.Where("id IN (?"+strings.Repeat(", ?", rootsPerRead-1)+")", ids...)
+		whereIn(&q, "id", ids)
 		read, err := db.All(ctx, s.DB, scanRoot, `SELECT state_version, state FROM tasks`+q.SQL(), q.Args()...)
 		if err != nil {
 			return nil, err

@@ -35,7 +35,7 @@ type Run struct {
 	Provisional  bool            `json:"provisional,omitempty" doc:"Set when the run waits, and its output may still change."`
 	Usage        kernel.Usage    `json:"usage"`
 	Streak       int             `json:"streak,omitempty" doc:"Steps in a row without progress; the longest among it and its open children."`
-	// Limits, Observe, FailedChildren and Output are filled in by Get alone.
+	// Limits, Observe, FailedChildren and Output are left out of lists and summaries.
 	Limits         *limits.Limits `json:"limits,omitempty"`
 	Observe        bool           `json:"observe,omitempty"`
 	FailedChildren []string       `json:"failed_children,omitempty" doc:"The first 100 children that stopped or failed."`

@@ -4,8 +4,8 @@
 package runs
 
 import (
-	"context"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,8 +44,10 @@ type Service struct {
 	live     liveTasks
 	versions *lru.Cache[versionKey, *workflow.Workflow]
 	// suited has the versions that checkTools has passed. A tool never changes once this process knows it.
-	suited    *lru.Cache[versionKey, struct{}]
-	active    activeVersions
+	suited *lru.Cache[versionKey, struct{}]
+	// active has each workflow's active version by its name, which spares a start its read.
+	// It is only a guess: the commit checks it, so an activation on any node holds at once.
+	active    sync.Map
 	latencies latencies
 	spenders  spenders
 	watchers  watchers
@@ -118,17 +120,3 @@ const (
 
 // OnStale sets the function that counts stale work.
 func (s *Service) OnStale(count func(Stale)) { s.onStale = count }
-
-// Node is this process's place among those that share the database.
-type Node interface {
-	// ID names the node's current lease. It is empty while the node may not start calls.
-	ID() string
-	// Holds reports whether that lease is this node's and still good, so that a call admitted under it may leave.
-	Holds(id string) bool
-	// Gone reports whether a lease has ended for good, so that its open calls will never be settled by their node.
-	Gone(id string) bool
-	// Crowded reports whether a node with that many tasks at work should leave a new one to the others.
-	Crowded(tasks int) bool
-	// Dispatch runs in every batch's transaction, to fence its calls and queue its wake-ups.
-	Dispatch(ctx context.Context, tx *db.Tx, batch []*Commit) error
-}

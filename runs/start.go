@@ -1,14 +1,11 @@
 package runs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/workflow"
@@ -87,27 +84,11 @@ func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRe
 	return run, nil
 }
 
-// TenantFor gives the tenant that the caller may start a run for: the one asked for, its own, or the default.
-func (s *Service) TenantFor(who auth.Principal, asked string) (string, error) {
-	if err := who.Require(auth.StartRuns); err != nil {
-		return "", err
-	}
-	tenant, err := who.Scope(asked)
-	if err != nil {
-		return "", err
-	}
-	tenant = cmp.Or(tenant, config.DefaultTenant)
-	if _, ok := s.Config.Tenant(tenant); !ok {
-		return "", problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under tenants: in dizgin.yaml.", tenant)
-	}
-	return tenant, nil
-}
-
 func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant string, request StartRequest, input []byte) (Run, bool, error) {
 	if request.IdempotencyKey == "" {
 		return Run{}, false, nil
 	}
-	id, err := s.named(ctx, tenant, kernel.Hosted, request.IdempotencyKey)
+	id, err := named(ctx, s.DB, tenant, kernel.Hosted, request.IdempotencyKey)
 	if id == "" {
 		return Run{}, false, err
 	}
@@ -137,36 +118,4 @@ func compactInput(input []byte) ([]byte, error) {
 		return []byte("{}"), nil
 	}
 	return CompactJSON("input", input)
-}
-
-// CompactJSON checks a value that a user sent, and removes its spacing.
-func CompactJSON(what string, value []byte) ([]byte, error) {
-	compact := bytes.NewBuffer(make([]byte, 0, len(value)))
-	if err := json.Compact(compact, value); err != nil {
-		return nil, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The %s is not valid JSON: %v.", what, err)
-	}
-	if depth := nesting(compact.Bytes()); depth > MaxInputDepth {
-		return nil, problem.New(problem.Invalid, "input_too_deep", "The %s nests %d levels deep; the most is %d.", what, depth, MaxInputDepth)
-	}
-	return compact.Bytes(), nil
-}
-
-// nesting is the depth of valid JSON.
-func nesting(value []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(value); i++ {
-		switch c := value[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == '{':
-			depth++
-			deepest = max(deepest, depth)
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	return deepest
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -157,4 +158,17 @@ func (s *Service) openTasks(ctx context.Context) ([]openTask, error) {
 func (s *Service) within(scope killswitch.Scope, task openTask) bool {
 	scope.Model, scope.Tool = "", ""
 	return s.Switches.Covers(scope, TargetOf(task.Header, "", ""))
+}
+
+// calledBy lists the models and tools that a task has had an answer or a failure from.
+func (s *Service) calledBy(ctx context.Context, task string) (calls []callee, err error) {
+	var tally []byte
+	if err := s.DB.QueryRow(ctx, `SELECT tally FROM tasks WHERE id = $1`, task).Scan(&tally); err != nil {
+		return nil, err
+	}
+	parts, err := cost.Tally(tally).Parts()
+	for _, part := range parts {
+		calls = append(calls, callee{model: part.Model, tool: part.Tool})
+	}
+	return calls, err
 }

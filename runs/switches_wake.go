@@ -3,7 +3,6 @@ package runs
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -169,10 +168,4 @@ func (s *Service) awaitWakes(ctx context.Context) {
 	case <-done:
 	case <-ctx.Done():
 	}
-}
-
-func (l *liveTasks) ids() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Collect(maps.Keys(l.byID))
 }

@@ -1,10 +1,13 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -40,4 +43,20 @@ func (s *Service) Tenants(ctx context.Context, who auth.Principal) (tenants []Te
 		tenants = append(tenants, tenant)
 	}
 	return tenants, nil
+}
+
+// TenantFor gives the tenant that the caller may start a run for: the one asked for, its own, or the default.
+func (s *Service) TenantFor(who auth.Principal, asked string) (string, error) {
+	if err := who.Require(auth.StartRuns); err != nil {
+		return "", err
+	}
+	tenant, err := who.Scope(asked)
+	if err != nil {
+		return "", err
+	}
+	tenant = cmp.Or(tenant, config.DefaultTenant)
+	if _, ok := s.Config.Tenant(tenant); !ok {
+		return "", problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under tenants: in dizgin.yaml.", tenant)
+	}
+	return tenant, nil
 }
