@@ -9,23 +9,6 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 )
 
-// The reasons of the ceilings.
-const (
-	StepLimit       Reason = "step_limit"
-	ToolCallLimit   Reason = "tool_call_limit"
-	EffectLimit     Reason = "effect_limit"
-	HandoffLimit    Reason = "handoff_limit"
-	DelegationDepth Reason = "delegation_depth"
-	RoundLimit      Reason = "round_limit"
-	TokenBudget     Reason = "token_budget"
-	CostBudget      Reason = "cost_budget"
-	TenantBudget    Reason = "tenant_budget"
-	Deadline        Reason = "deadline"
-)
-
-// IsLoop tells the loop rules from the ceilings.
-func (r Reason) IsLoop() bool { return r == RepeatedAction || r == RepeatedHandoff || r == NoProgress }
-
 // Ceiling trips when one more of something would pass its limit. A limit of zero is none.
 func Ceiling(reason Reason, used, limit int) *Trip {
 	if limit == 0 || used < limit {

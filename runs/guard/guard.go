@@ -2,16 +2,6 @@
 // It is pure. The same steps give the same verdicts on every platform, in live traffic, replay and backtests.
 package guard
 
-// Reason is the stable code of a trip.
-type Reason string
-
-// The reasons of the loop rules.
-const (
-	RepeatedAction  Reason = "repeated_action"
-	RepeatedHandoff Reason = "repeated_handoff"
-	NoProgress      Reason = "no_progress"
-)
-
 // Trip says why a run must stop.
 type Trip struct {
 	Reason Reason `json:"reason"`

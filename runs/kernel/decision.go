@@ -17,7 +17,7 @@ type Decision struct {
 	Reply *Reply
 	// Forget is set when the payloads that came with the input, or were made from it, must not be stored.
 	Forget bool
-	// Erase lists payloads that must not be stored, or stay so.
+	// Erase lists payloads that must not be stored, and are deleted if they are.
 	Erase []Ref
 
 	Calls []Call

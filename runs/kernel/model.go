@@ -112,9 +112,7 @@ func (d *decider) modelFailed(r *Run, op *Op, f *fault.Fault) {
 		attempts = attemptsBeforeFallback
 	}
 	switch {
-	case r.Status.Over():
-	case f.Code == fault.Timeout && d.timeLeft(r) == time.Millisecond:
-		// The deadline cut the call, and the next admission says so.
+	case r.Status.Over(), d.cutByDeadline(r, f):
 	case hasFallback && !interrupted(f) && (f.Code == fault.PoolFull || f.RetryAfter > waitBeforeFallback || op.Attempts+1 >= attempts):
 		d.fallBack(r, op, f, models)
 	case d.planRetry(r, op, f, attempts, d.model(op.Name).UsualMs):

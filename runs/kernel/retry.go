@@ -21,6 +21,11 @@ const (
 // interrupted is true of a call that Dizgin itself ended. It is no sign of trouble on the other side, so it uses up no attempt.
 func interrupted(f *fault.Fault) bool { return f.Code == fault.Cut || f.Code == fault.Lost }
 
+// cutByDeadline is true of a call that ran into the run's deadline. The next admission says so.
+func (d *decider) cutByDeadline(r *Run, f *fault.Fault) bool {
+	return f.Code == fault.Timeout && d.timeLeft(r) == time.Millisecond
+}
+
 // planRetry sets the op's next attempt, and reports false if there is to be none. It waits
 // with full jitter, never less than Retry-After, and plans nothing that would end after the deadline.
 func (d *decider) planRetry(r *Run, op *Op, f *fault.Fault, attempts int, usualMs int64) bool {

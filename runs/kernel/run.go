@@ -1,11 +1,6 @@
 package kernel
 
-import (
-	"iter"
-
-	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs/guard"
-)
+import "iter"
 
 // Status is where a run stands.
 type Status string
@@ -109,54 +104,6 @@ type Ending struct {
 	Why    *Why   `json:"why"`
 }
 
-// Why explains a status.
-type Why struct {
-	Reason string `json:"reason"`
-	// Message is a sentence with the figures. Text from records, models and tools goes in Detail,
-	// which only roles that may read payloads see.
-	Message string `json:"message"`
-	Detail  string `json:"detail,omitempty"`
-	On      Wait   `json:"on,omitempty"`
-}
-
-// Wait is what a waiting run waits on.
-type Wait string
-
-// What a run can wait on.
-const (
-	OnPerson Wait = "person"
-	OnSwitch Wait = "switch"
-	OnEffect Wait = "effect" // another run's call with the same business key
-	OnBudget Wait = "budget" // other calls' reservations
-	OnRetry  Wait = "retry"
-)
-
-// The reasons that are not the guard's.
-const (
-	ReasonKillSwitch      = "kill_switch"
-	ReasonCancelled       = "cancelled"
-	ReasonContract        = "contract_violation"
-	ReasonMergeMismatch   = "merge_mismatch"
-	ReasonInvalidInput    = "invalid_input"
-	ReasonExpression      = "expression_failed"
-	ReasonModelFailed     = "model_failed"
-	ReasonToolFailed      = "tool_failed"
-	ReasonApproval        = "approval"
-	ReasonContractChanged = "tool_contract_changed"
-	ReasonKeyConflict     = "business_key_conflict"
-	ReasonKeyInUse        = "business_key_in_use"
-	ReasonEffectUnknown   = "effect_unknown"
-	ReasonRejected        = "rejected"
-	ReasonReview          = "review"
-	ReasonReviewExpired   = "review_expired"
-	ReasonQueueFull       = "review_queue_full"
-	ReasonUnreviewed      = "unreviewed"
-	ReasonRetry           = "retry"
-	ReasonReservations    = "open_reservations"
-)
-
-func whyOf(trip *guard.Trip) *Why { return &Why{Reason: string(trip.Reason), Message: trip.Message} }
-
 // Parent is nil for a root.
 func (r *Run) Parent() *Run { return r.parent }
 
@@ -198,43 +145,4 @@ func (r *Run) halted() bool {
 		}
 	}
 	return false
-}
-
-// Usage is what a run and its children have used.
-type Usage struct {
-	Steps          int          `json:"steps"`
-	ToolCalls      int          `json:"tool_calls"`
-	InputTokens    int64        `json:"input_tokens"`
-	OutputTokens   int64        `json:"output_tokens"`
-	Cost           money.Micros `json:"cost_micros"`
-	Reserved       money.Micros `json:"reserved_micros"`
-	WastedTokens   int64        `json:"wasted_tokens"`
-	WastedCost     money.Micros `json:"wasted_micros,omitempty"`
-	EstimatedCost  money.Micros `json:"estimated_micros,omitempty"`
-	ReservedTokens int64        `json:"reserved_tokens,omitempty"`
-	Effects        int          `json:"effects,omitempty"`
-	Handoffs       int          `json:"handoffs,omitempty"`
-	DuplicateCalls int          `json:"duplicate_calls,omitempty"`
-	Retries        int          `json:"retries,omitempty"`
-}
-
-// Tokens is what counts against the token budget.
-func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
-
-// add adds v, or with a sign of -1 takes it away.
-func (u *Usage) add(v Usage, sign int) {
-	u.Steps += sign * v.Steps
-	u.ToolCalls += sign * v.ToolCalls
-	u.InputTokens += int64(sign) * v.InputTokens
-	u.OutputTokens += int64(sign) * v.OutputTokens
-	u.Cost += money.Micros(sign) * v.Cost
-	u.Reserved += money.Micros(sign) * v.Reserved
-	u.WastedTokens += int64(sign) * v.WastedTokens
-	u.WastedCost += money.Micros(sign) * v.WastedCost
-	u.EstimatedCost += money.Micros(sign) * v.EstimatedCost
-	u.ReservedTokens += int64(sign) * v.ReservedTokens
-	u.Effects += sign * v.Effects
-	u.Handoffs += sign * v.Handoffs
-	u.DuplicateCalls += sign * v.DuplicateCalls
-	u.Retries += sign * v.Retries
 }

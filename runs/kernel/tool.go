@@ -134,9 +134,7 @@ func (d *decider) settleTool(r *Run, op *Op, result *Result) {
 // toolFailed handles a call that is known to have changed nothing.
 func (d *decider) toolFailed(r *Run, op *Op, f *fault.Fault) {
 	switch {
-	case r.Status.Over():
-	case f.Code == fault.Timeout && d.timeLeft(r) == millis(1):
-		// The deadline cut the call, and the next admission says so.
+	case r.Status.Over(), d.cutByDeadline(r, f):
 	case d.planRetry(r, op, f, toolAttempts, d.toolOf(op).UsualMs):
 	case op.isStep():
 		d.fail(r, ReasonToolFailed, f.Message, "%s", gaveUp(op, f))
