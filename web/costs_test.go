@@ -108,7 +108,9 @@ func tryLimits(t *testing.T, app *apptest.App, b *browsertest.Browser, viewer vi
 
 func compareTwoWorkflows(t *testing.T, app *apptest.App, b *browsertest.Browser) {
 	succeeded := func(workflow string) []runs.Run {
-		page, err := app.Runs.List(t.Context(), apptest.Admin, runs.Filter{Workflow: workflow, Status: kernel.Succeeded, Paging: listing.Paging{Limit: 6}})
+		active, err := app.Runs.Definition(t.Context(), apptest.Admin, workflow, "")
+		require.NoError(t, err)
+		page, err := app.Runs.List(t.Context(), apptest.Admin, runs.Filter{Workflow: workflow, Version: active.Version, Status: kernel.Succeeded, Paging: listing.Paging{Limit: 6}})
 		require.NoError(t, err)
 		return page.Items
 	}
