@@ -24,7 +24,7 @@ func (s *Service) SetSwitch(ctx context.Context, who auth.Principal, order kills
 	}
 	set, err := s.Switches.Set(ctx, who, order)
 	if err == nil {
-		set.Warnings = s.unknownNames(ctx, set.Scope)
+		set.Warnings = s.unknownNames(ctx, who, set.Scope)
 		s.awaitWakes(ctx)
 	}
 	return set, err
@@ -89,7 +89,7 @@ func (s *Service) PreviewSwitch(ctx context.Context, who auth.Principal, typed k
 		}
 	}
 	if preview.Count == 0 {
-		preview.Warnings = s.unknownNames(ctx, scope)
+		preview.Warnings = s.unknownNames(ctx, who, scope)
 	}
 	return preview, nil
 }
@@ -122,10 +122,10 @@ func (s *Service) callsOf(ctx context.Context, task openTask) (calls []callee, e
 	return calls, nil
 }
 
-func (s *Service) unknownNames(ctx context.Context, scope killswitch.Scope) (warnings []string) {
+func (s *Service) unknownNames(ctx context.Context, who auth.Principal, scope killswitch.Scope) (warnings []string) {
 	const unless = " Unless a guarded program uses that name, the switch will stop nothing."
 	if scope.Workflow != "" {
-		if _, err := s.resolve(ctx, scope.Workflow, scope.Version); problem.Is(err, problem.NotFound) {
+		if _, err := s.resolve(ctx, scope.Workflow, scope.Version); problem.Is(err, problem.NotFound) && !s.hasRun(ctx, who, scope) {
 			warnings = append(warnings, fmt.Sprintf("No %s is published.", killswitch.Scope{Workflow: scope.Workflow, Version: scope.Version}.Describe())+unless)
 		}
 	}
@@ -133,6 +133,12 @@ func (s *Service) unknownNames(ctx context.Context, scope killswitch.Scope) (war
 		warnings = append(warnings, fmt.Sprintf("The config has no tool %s.", scope.Tool)+unless)
 	}
 	return warnings
+}
+
+// hasRun reports whether a scope's workflow is known by its runs, as a guarded program's is.
+func (s *Service) hasRun(ctx context.Context, who auth.Principal, scope killswitch.Scope) bool {
+	page, err := s.List(ctx, who, Filter{Tenant: scope.Tenant, Workflow: scope.Workflow, Version: scope.Version, Paging: listing.Paging{Limit: 1}})
+	return err == nil && len(page.Items) > 0
 }
 
 // openTask is a task that is not over.

@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,17 @@ func TestARefusedSwitchKeepsItsFormAndABlankOneStopsNothing(t *testing.T) {
 	switches, err := app.Runs.Switches.List(t.Context(), apptest.Admin, killswitch.Filter{Status: "all"})
 	require.NoError(t, err)
 	require.Empty(t, switches.Items)
+}
+
+func TestASwitchOnAGuardedProgramIsNotTakenForAMisspelling(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{})
+	app.Do("POST", "/api/v1/guarded-runs", `{"name": "ticket-1", "workflow": "help-desk"}`).OK()
+	v := visitorAs(t, app, auth.Operator, "")
+	for workflow, warned := range map[string]bool{"help-desk": false, "helpdesk": true} {
+		page := v.post("/killswitches", url.Values{"workflow": {workflow}, "action": {"pause"}, "reason": {"drill"}}).HTML
+		require.Contains(t, page, "The switch is on for workflow "+workflow)
+		require.Equal(t, warned, strings.Contains(page, "will stop nothing"), workflow)
+	}
 }
 
 func TestUndoingAStopResumesOnlyTheRunsThatItStopped(t *testing.T) {
