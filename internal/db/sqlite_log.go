@@ -16,8 +16,6 @@ const (
 	logPatience = 500 * time.Millisecond
 
 	logCheckEvery = 20 * time.Millisecond
-	// catchUps is how often a fold runs beside the writer before it takes the writer's turn.
-	catchUps = 3
 )
 
 // keepLog folds the write-ahead log into the file. Left to SQLite, the commit that fills
@@ -46,9 +44,7 @@ func (d *DB) keepLog() {
 
 // foldLog leaves only the last few pages for the writer's turn. The log is reused only if all of it is folded when a write begins.
 func (d *DB) foldLog() {
-	for range catchUps {
-		checkpoint(d.checkpointer, "PASSIVE")
-	}
+	checkpoint(d.checkpointer, "PASSIVE")
 	d.withWriter(func(writer *sql.Conn) { checkpoint(writer, "PASSIVE") })
 }
 
