@@ -11,6 +11,8 @@ import (
 const (
 	// The heap may grow to roomyHeap, and always by leastGarbage or a tenth of what is live.
 	roomyHeap, leastGarbage = 80 << 20, 16 << 20
+	// Every collection scans every stack, so it should come less often where there are many, as with a thousand viewers.
+	roomPerGoroutine, mostRoom = 32 << 10, 192 << 20
 	// Go also takes the percentage of 4 MiB as the heap's least size.
 	leastPercent, mostPercent = 10, 1600
 )
@@ -23,7 +25,7 @@ func paceCollector(percent int) {
 	for _, sample := range samples {
 		live += int64(sample.Value.Uint64())
 	}
-	garbage := max(roomyHeap-live, leastGarbage)
+	garbage := max(min(roomyHeap+roomPerGoroutine*int64(runtime.NumGoroutine()), mostRoom)-live, leastGarbage)
 	// Setting it stops the world, so a small change is not worth making.
 	if wanted := int(min(max(100*garbage/live, leastPercent), mostPercent)); wanted > percent*5/4 || wanted < percent*4/5 {
 		percent = wanted
