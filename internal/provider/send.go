@@ -35,7 +35,7 @@ func newTransport() *http.Transport {
 		MaxIdleConnsPerHost: 4096,
 		IdleConnTimeout:     50 * time.Second, // below the minute after which many load balancers hang up
 		DisableCompression:  true,
-		WriteBufferSize:     8 << 10, // a usual prompt in one write; every open call holds this much
+		WriteBufferSize:     6 << 10, // a usual prompt in one write; every open call holds this much
 	}
 }
 
