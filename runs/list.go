@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -40,7 +41,9 @@ func (s *Service) List(ctx context.Context, who auth.Principal, f Filter) (listi
 		return listing.Page[Run]{}, err
 	}
 	q := f.query(tenant)
-	rows, err := db.All(ctx, s.DB, scanRun, selectRuns+s.DB.IndexedBy(index)+q.Page(newestFirst, f.Paging), q.Args()...)
+	// The page's ids are found first, so that an index alone can test the filters.
+	ids, args := "SELECT id FROM runs"+s.DB.IndexedBy(index)+q.Page(newestFirst, f.Paging), append(q.Args(), f.Task)
+	rows, err := db.All(ctx, s.DB, scanRun, fmt.Sprintf("%s WHERE root_id = $%d AND id IN (%s) ORDER BY %s", selectRuns, len(args), ids, newestFirst), args...)
 	if err != nil {
 		return listing.Page[Run]{}, err
 	}
