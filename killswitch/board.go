@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const (
@@ -103,10 +104,7 @@ func (v *View) Match(t Target) *Switch {
 func (v *View) Switches() []*Switch { return v.active }
 
 func (b *Board) lookAgain() {
-	select {
-	case b.nudge <- struct{}{}:
-	default:
-	}
+	wake.Up(b.nudge)
 }
 
 func (b *Board) follow(ctx context.Context) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/traffic"
 )
@@ -133,8 +134,5 @@ func (c *contenders) of(tenant string) chan struct{} {
 }
 
 func (c *contenders) wakeOne(tenant string) {
-	select {
-	case c.of(tenant) <- struct{}{}:
-	default:
-	}
+	wake.Up(c.of(tenant))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -59,10 +60,7 @@ func (b *backlog) put(c boardChanges) {
 	defer b.mu.Unlock()
 	p := &b.pending
 	p.stops, p.lifts, p.tasks = append(p.stops, c.stops...), append(p.lifts, c.lifts...), append(p.tasks, c.tasks...)
-	select {
-	case b.filled <- struct{}{}:
-	default:
-	}
+	wake.Up(b.filled)
 }
 
 func (b *backlog) putAfter(wait time.Duration, c boardChanges) {

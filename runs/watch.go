@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 // changesTopic carries the tasks that a node has just changed, separated by spaces.
@@ -71,10 +72,7 @@ func (w *watchers) tell(c *Commit) {
 func (w *watchers) signal(task string, statusChanged bool) {
 	for one := range w.byTask[task] {
 		if statusChanged || !one.statusOnly {
-			select {
-			case one.signal <- struct{}{}:
-			default:
-			}
+			wake.Up(one.signal)
 		}
 	}
 }

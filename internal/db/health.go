@@ -3,6 +3,8 @@ package db
 import (
 	"log/slog"
 	"time"
+
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 // Healthy reports whether writes are working. It turns false when one meets an outage, such as a
@@ -14,15 +16,7 @@ func (d *DB) markDown(cause error) {
 		return
 	}
 	slog.Error("the database cannot be written to; retrying", "cause", cause)
-	signal(d.outages)
-}
-
-// signal wakes the loop that waits on a channel, or leaves that to a signal which is already there.
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
+	wake.Up(d.outages)
 }
 
 // probeOutages finds the end of each outage. A server that has stopped admitting work may have

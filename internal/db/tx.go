@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 // ErrOutcomeUnknown is returned by a write whose connection broke during COMMIT, if its context
@@ -91,7 +92,7 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 		(*observe)(time.Since(began))
 	}
 	if d.file != nil {
-		signal(d.file.written)
+		wake.Up(d.file.written)
 	}
 	return t.after, nil
 }

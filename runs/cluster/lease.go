@@ -9,6 +9,7 @@ import (
 	"github.com/rs/xid"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs"
 )
 
@@ -72,10 +73,7 @@ func (n *Node) takeLease(ctx context.Context) error {
 }
 
 func (n *Node) renewSoon() {
-	select {
-	case n.renewNow <- struct{}{}:
-	default:
-	}
+	wake.Up(n.renewNow)
 }
 
 func (k *keeper) keep(ctx context.Context, wait time.Duration) {

@@ -8,6 +8,7 @@ import (
 	json "github.com/goccy/go-json"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -73,7 +74,7 @@ func (o *overview) changed(task string, root *runs.Run, statusChanged bool) {
 	} else if statusChanged {
 		waiting = o.statuses
 		delete(o.usages, task)
-		signal(o.wake)
+		wake.Up(o.wake)
 	}
 	// Hints and commits arrive in no common order, so after a hint only the database knows the latest.
 	if waits && earlier == nil {
@@ -89,7 +90,7 @@ func (o *overview) lose() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.lost = true
-	signal(o.wake)
+	wake.Up(o.wake)
 }
 
 func (o *overview) read(ctx context.Context) {

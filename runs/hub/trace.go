@@ -11,6 +11,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs"
 )
 
@@ -82,14 +83,14 @@ func (t *trace) committed(c *runs.Commit) {
 		t.unread = true
 	}
 	t.mu.Unlock()
-	signal(t.wake)
+	wake.Up(t.wake)
 }
 
 func (t *trace) hint() {
 	t.mu.Lock()
 	t.unread = true
 	t.mu.Unlock()
-	signal(t.wake)
+	wake.Up(t.wake)
 }
 
 func (t *trace) read(ctx context.Context) {
