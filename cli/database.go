@@ -76,7 +76,7 @@ func (a *app) moveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "move POSTGRES_URL", Short: "Move a SQLite installation to PostgreSQL", Args: cobra.ExactArgs(1),
 		Long: "Copy everything, waiting runs included, into an empty PostgreSQL database, in one transaction. Stop the server\n" +
-			"first. The SQLite file is left as it is. Give the password in PGPASSWORD, to keep it out of the shell's history.",
+			"first. The SQLite file keeps its data, and counts as a backup. Give the password in PGPASSWORD, to keep it out of the shell's history.",
 		Example: "  dizgin move postgres://dizgin@db.internal/dizgin",
 	}
 	from := cmd.Flags().String("from", "", "the SQLite `file`, such as a backup (default: the config's database)")
@@ -92,8 +92,7 @@ func (a *app) moveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.sayf("Now set `database:` in the config to that URL (or name a variable in `database_env:`), and start the server.\n"+
-			"Do not serve %s again: its unfinished runs would be carried out twice.", *from)
+		a.sayf("Now set `database:` in the config to that URL (or name a variable in `database_env:`), and start the server.")
 		return a.printf(map[string]int64{"rows": rows}, "Copied %s to PostgreSQL.", count(int(rows), "row"))
 	}
 	return cmd
@@ -108,17 +107,35 @@ func move(ctx context.Context, file, target string) (rows int64, err error) {
 	case missing != nil:
 		return 0, fmt.Errorf("There is no database to move: %w. Name the SQLite file with --from.", missing)
 	}
-	from, err := db.Open(ctx, file)
-	if errors.Is(err, db.ErrInUse) {
+	if rows, err = db.Move(ctx, file, target); errors.Is(err, db.ErrInUse) {
 		return 0, fmt.Errorf("Another Dizgin process holds %s. Stop it first, so that no run goes on in both databases.", file)
-	} else if err != nil {
-		return 0, err
 	}
-	defer from.Close()
-	to, err := db.Open(ctx, target)
-	if err != nil {
-		return 0, err
+	return rows, err
+}
+
+func (a *app) restoredCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "restored", Short: "Say that the database was restored from a snapshot, so that no write is repeated", Args: cobra.NoArgs,
+		Long: "Run this before you serve a database that was restored from a disk snapshot, a copied file or PostgreSQL's\n" +
+			"point-in-time recovery. Each write of its unfinished runs is then checked first. A file from `dizgin backup`\n" +
+			"and a dump from pg_dump are recognised without it.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			if err := requireDatabase(c.Database); err != nil {
+				return err
+			}
+			d, err := db.Open(cmd.Context(), c.Database)
+			if err != nil {
+				return err
+			}
+			defer d.Close()
+			if err := d.MarkRestored(cmd.Context()); err != nil {
+				return err
+			}
+			return a.printf(map[string]bool{"restored": true}, "From the next start, each write of an unfinished run is checked before it is sent.")
+		},
 	}
-	defer to.Close()
-	return db.Copy(ctx, from, to)
 }

@@ -136,7 +136,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.workflowsCommand(),
 		a.keysCommand(),
 		a.backupCommand(),
-		a.moveCommand(),
+		a.moveCommand(), a.restoredCommand(),
 	)
 	section(root, "Measure",
 		a.costsCommand(),

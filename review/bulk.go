@@ -11,7 +11,8 @@ import (
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
-// Bulk gives one answer to the open items of one cause. High-risk items are never among them.
+// Bulk gives one answer to the open items of one cause. High-risk items are never among them,
+// except the writes that a restore has put in doubt, of which there may be thousands.
 type Bulk struct {
 	Filter
 	Action      kernel.Action `json:"action" enum:"approve,reject,retry"`
@@ -19,11 +20,13 @@ type Bulk struct {
 	OpenedUntil time.Time     `json:"opened_until,omitzero" required:"false" doc:"Spares the items that opened later, which the reviewer has not seen."`
 }
 
-func bulkOptions(kind kernel.ItemKind) []Option {
-	switch kind {
-	case kernel.RecordItem:
+func bulkOptions(kind kernel.ItemKind, cause string) []Option {
+	switch {
+	case cause == kernel.ReasonRestored:
+		return []Option{{kernel.Approve, "They were all made"}, {kernel.Reject, "None was made; do not make them"}, {kernel.Retry, "None was made; make them now"}}
+	case kind == kernel.RecordItem:
 		return []Option{{kernel.Approve, "Keep all these answers"}, {kernel.Reject, "Mark them all rejected"}, {kernel.Retry, "Label them all again"}}
-	case kernel.BreakerItem:
+	case kind == kernel.BreakerItem:
 		return []Option{{kernel.Approve, "Let them all go on"}, {kernel.Reject, "Stop all these runs"}, {kernel.Retry, "Redo their steps afresh"}}
 	}
 	return []Option{}
@@ -52,7 +55,7 @@ func (q *Queue) Select(ctx context.Context, who auth.Principal, b Bulk) (items [
 	// With high-risk items last, meeting one first means that the request was aimed at nothing else.
 	page, err := q.page(ctx, where, "risk = 'high', "+byDeadline, listing.Paging{Limit: listing.MaxLimit})
 	for _, item := range page.Items {
-		if item.Risk != kernel.High {
+		if len(bulkOptions(item.Kind, item.Cause)) > 0 {
 			items = append(items, item)
 		}
 	}

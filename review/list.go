@@ -145,7 +145,7 @@ type Cause struct {
 	DueAt    time.Time       `json:"due_at" doc:"The soonest deadline."`
 	OldestAt time.Time       `json:"oldest_at"`
 	NewestAt time.Time       `json:"newest_at" doc:"Send it as a bulk decision's opened_until, to spare items that came later."`
-	// Options are the bulk decisions that it takes: none at high risk.
+	// Options are the bulk decisions that it takes: none at high risk, unless the cause is a restore.
 	Options []Option `json:"options"`
 }
 
@@ -160,7 +160,7 @@ func (q *Queue) Causes(ctx context.Context, who auth.Principal, f Filter, now ti
 	return db.All(ctx, q.db, func(row db.Scanner) (cause Cause, err error) {
 		var due, oldest, newest int64
 		err = row.Scan(&cause.Tenant, &cause.Workflow, &cause.Step, &cause.Kind, &cause.Cause, &cause.Count, &cause.Overdue, &due, &oldest, &newest)
-		cause.Risk, cause.Options = cause.Kind.Risk(), bulkOptions(cause.Kind)
+		cause.Risk, cause.Options = cause.Kind.Risk(), bulkOptions(cause.Kind, cause.Cause)
 		cause.DueAt, cause.OldestAt, cause.NewestAt = timeOf(due), timeOf(oldest), timeOf(newest)
 		return cause, err
 	}, fmt.Sprintf(`SELECT %s, count(*), count(*) FILTER (WHERE due_at <= $%d), min(due_at), min(opened_at), max(opened_at)

@@ -175,7 +175,7 @@ func (s *Service) decide(ctx context.Context, live *liveTask, change *Change) (*
 	if in.Start != nil {
 		header, hosted = in.Start.Header, in.Start.Policy == nil
 	}
-	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads, digests: task.KeepsDigests()}
+	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads, digests: task.KeepsDigests(), restored: live.restored}
 	env := kernel.Env{Payloads: live.payloads, World: w}
 	if hosted {
 		var err error

@@ -32,8 +32,8 @@ type Effect struct {
 
 var upsertEffects = db.NewInsert("effects", []string{
 	"id TEXT", "task_id TEXT", "run_id TEXT", "tenant TEXT", "agent TEXT", "tool TEXT", "irreversible BOOLEAN",
-	"idempotency_key TEXT", "status TEXT", "args TEXT", "result TEXT", "created_at BIGINT", "updated_at BIGINT",
-}, "ON CONFLICT (id) DO UPDATE SET "+listColumns([]string{"idempotency_key", "status", "result", "updated_at"}, "# = excluded.#"))
+	"idempotency_key TEXT", "status TEXT", "args TEXT", "result TEXT", "occurrence BIGINT", "created_at BIGINT", "updated_at BIGINT",
+}, "ON CONFLICT (id) DO UPDATE SET "+listColumns([]string{"idempotency_key", "status", "result", "occurrence", "updated_at"}, "# = excluded.#"))
 
 func storeEffects(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 	var rows [][]any
@@ -43,7 +43,7 @@ func storeEffects(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 			// One statement may change a row only once, and the last word on an effect says all.
 			if !slices.ContainsFunc(c.Effects[n+1:], func(later kernel.Effect) bool { return later.Number == e.Number }) {
 				rows = append(rows, []any{
-					id, c.ID, e.Run, c.Tenant, e.Agent, e.Tool, e.Irreversible, e.Key, string(e.Status), string(e.Args), string(e.Result), c.At, c.At,
+					id, c.ID, e.Run, c.Tenant, e.Agent, e.Tool, e.Irreversible, e.Key, string(e.Status), string(e.Args), string(e.Result), e.Occurrence, c.At, c.At,
 				})
 			}
 			if e.BusinessKey == "" {
@@ -81,6 +81,12 @@ func readPrior(ctx context.Context, q db.Querier, tenant, tool, key string) (pri
 		err = nil
 	}
 	return prior, result, err
+}
+
+func readOccurred(ctx context.Context, d *db.DB, task, tool string, args kernel.Ref) (last int, err error) {
+	err = d.QueryRow(ctx, `SELECT COALESCE(MAX(occurrence), 0) FROM effects`+d.IndexedBy("effects_by_call")+
+		` WHERE task_id = $1 AND args = $2 AND tool = $3 AND status = 'succeeded' AND occurrence > 0`, task, string(args), tool).Scan(&last)
+	return last, err
 }
 
 // EffectFilter narrows Effects; the zero value matches all. Run stands for its whole task.

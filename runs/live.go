@@ -29,6 +29,8 @@ type liveTask struct {
 	owner            string
 	wakeAt           int64
 	payloads         *payloads
+	// restored is when the task was found in a restored backup, or zero.
+	restored int64
 	// busy is set while a result is expected from this node. Otherwise the task holds no memory.
 	busy bool
 	// counted is set while liveTasks.busy includes it, under that tenant.
@@ -111,8 +113,9 @@ func (s *Service) load(ctx context.Context, live *liveTask, starting bool) error
 		return nil
 	}
 	if live.state == nil {
-		err := s.DB.QueryRow(ctx, `SELECT state_version, last_seq, owner, available_at, tally, state FROM tasks WHERE id = $1`, live.id).
-			Scan(&live.version, &live.lastSeq, &live.owner, &live.wakeAt, &live.tally, &live.state)
+		err := s.DB.QueryRow(ctx, `SELECT state_version, last_seq, owner, available_at, tally, state,
+			COALESCE((SELECT at FROM restored_tasks WHERE id = $1), 0) FROM tasks WHERE id = $1`, live.id).
+			Scan(&live.version, &live.lastSeq, &live.owner, &live.wakeAt, &live.tally, &live.state, &live.restored)
 		if errors.Is(err, sql.ErrNoRows) {
 			return errNoRun(live.id)
 		} else if err != nil {

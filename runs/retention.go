@@ -36,6 +36,7 @@ var taskRows = [...]string{
 	`DELETE FROM payloads WHERE task_id = $1`,
 	`DELETE FROM effects WHERE id > $1 || '-' AND id < $1 || '.'`,
 	`DELETE FROM review_items WHERE task = $1`,
+	`DELETE FROM restored_tasks WHERE id = $1`,
 }
 
 type expiredTask struct {

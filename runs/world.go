@@ -24,6 +24,7 @@ type world struct {
 	view     *killswitch.View
 	payloads kernel.Payloads
 	digests  bool
+	restored int64
 	err      error
 }
 
@@ -54,12 +55,16 @@ func (w *world) Tool(name string) kernel.ToolFacts {
 	if err != nil {
 		return kernel.ToolFacts{Refusal: refusalOf(err)}
 	}
-	return kernel.ToolFacts{
+	facts := kernel.ToolFacts{
 		Contract: tool.Contract, Writes: tool.Effect != tools.Read, Irreversible: tool.Effect == tools.Irreversible,
 		Cache: tool.Cache, Poll: tool.Poll, Idempotent: tool.Idempotent, Repeatable: tool.Repeatable, Reconciles: tool.Reconciles,
 		Fee: tool.Cost, SpecBytes: len(name) + len(tool.Description) + len(tool.Input.JSON()),
 		UsualMs: w.usual(callee{tool: name}),
 	}
+	if facts.Writes {
+		facts.SettlesMs = tool.SettlesWithin.Milliseconds()
+	}
+	return facts
 }
 
 func (w *world) usual(call callee) int64 {
@@ -124,5 +129,13 @@ func (w *world) Prior(tool, key string) kernel.Prior {
 	}
 	return prior
 }
+
+func (w *world) Occurred(tool string, args kernel.Ref) int {
+	last, err := readOccurred(w.ctx, w.service.DB, w.task.ID, tool, args)
+	w.err = errors.Join(w.err, err)
+	return last
+}
+
+func (w *world) Restored() int64 { return w.restored }
 
 func (w *world) Jitter() float64 { return w.service.Jitter() }

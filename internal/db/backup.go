@@ -12,7 +12,7 @@ import (
 
 // BackUp writes one consistent moment of the database at location to a new SQLite file. It only
 // reads, so a server may be using the database meanwhile. To restore, open the file as the
-// database, or Copy it into PostgreSQL.
+// database, or Move it into PostgreSQL. The file knows that it is a backup: see Adopt.
 func BackUp(ctx context.Context, location, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return problem.New(problem.Conflict, "file_exists", "%s exists, and a backup never replaces a file. Choose another name.", path)
@@ -29,7 +29,10 @@ func BackUp(ctx context.Context, location, path string) error {
 	}
 	defer os.Remove(partial.Name())
 	defer partial.Close()
-	if err := d.backUpInto(ctx, partial.Name()); err != nil {
+	if err = d.backUpInto(ctx, partial.Name()); err == nil {
+		err = markAsCopy(ctx, partial.Name())
+	}
+	if err != nil {
 		return fmt.Errorf("back up to %s: %w", path, err)
 	}
 	if err := partial.Sync(); err != nil {
@@ -44,6 +47,46 @@ func BackUp(ctx context.Context, location, path string) error {
 		dir.Close()
 	}
 	return nil
+}
+
+// Move copies a SQLite database into an empty one at target, and returns the number of rows. The file is not migrated.
+// It is marked as a copy, so that serving it again by mistake repeats no write.
+func Move(ctx context.Context, path, target string) (rows int64, err error) {
+	held, err := holdFile(path)
+	if err != nil {
+		return 0, err
+	}
+	defer held.lock.Close()
+	folder, err := os.MkdirTemp("", "dizgin-move-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(folder)
+	source, err := openToRead(ctx, path)
+	if err != nil {
+		return 0, err
+	}
+	current := filepath.Join(folder, "dizgin.db")
+	if err := errors.Join(source.backUpInto(ctx, current), source.Close()); err != nil {
+		return 0, fmt.Errorf("read %s: %w", path, err)
+	}
+	from, err := Open(ctx, current)
+	if err != nil {
+		return 0, fmt.Errorf("read a copy of %s: %w", path, err)
+	}
+	defer from.Close()
+	to, err := Open(ctx, target)
+	if err != nil {
+		return 0, err
+	}
+	defer to.Close()
+	if rows, err = Copy(ctx, from, to); err != nil {
+		return 0, err
+	}
+	if home, err := readHome(ctx, from); err != nil || home == aCopy {
+		return rows, err
+	}
+	return rows, markAsCopy(ctx, path)
 }
 
 func (d *DB) backUpInto(ctx context.Context, path string) error {

@@ -94,7 +94,7 @@ func (t table) empty(ctx context.Context, to *Tx) error {
 	if err := to.QueryRow(ctx, `SELECT count(*) FROM `+t.name).Scan(&present); err != nil || present == 0 {
 		return err
 	}
-	if present > t.seeded {
+	if present > t.seeded && t.name != "home" { // a server that has only been started has noted its home
 		return problem.New(problem.Conflict, "not_empty", "The target database is in use: its table %s has rows. Copy into a new one.", t.name)
 	}
 	_, err := to.Exec(ctx, `DELETE FROM `+t.name)

@@ -20,6 +20,8 @@ type dialect struct {
 	hasTable string
 	// probe is the least that a transaction must do to reach the disk.
 	probe string
+	// place names where the database is, in a way that a restored dump of it does not share. A file has no such name.
+	place string
 	// rewrites turn a migration into this dialect, in order.
 	rewrites []rewrite
 }
@@ -37,6 +39,7 @@ var sqliteDialect = &dialect{
 	goose:    goose.DialectSQLite3,
 	hasTable: `SELECT count(*) FROM sqlite_schema WHERE name = $1`,
 	probe:    `PRAGMA user_version = 0`,
+	place:    `SELECT ''`,
 	rewrites: []rewrite{{storage, ``}, {appendOnly, `-- +goose StatementBegin
 CREATE TRIGGER ${1}_no_update BEFORE UPDATE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
 CREATE TRIGGER ${1}_no_delete BEFORE DELETE ON $1 BEGIN SELECT RAISE(ABORT, '$1 is append-only'); END;
@@ -48,6 +51,7 @@ var postgresDialect = &dialect{
 	forUpdate: " FOR UPDATE",
 	hasTable:  `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
 	probe:     `SELECT 1`, // every transaction writes its mark
+	place:     `SELECT system_identifier || '/' || CAST(CAST('tasks' AS regclass) AS oid) FROM pg_control_system()`,
 	rewrites: []rewrite{
 		{`\bTEXT\b`, `TEXT COLLATE "C"`},
 		{`\bBLOB\b`, `BYTEA`},

@@ -3,9 +3,11 @@ package db
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io/fs"
 	"testing/fstest"
+	"time"
 
 	"github.com/pressly/goose/v3"
 
@@ -49,4 +51,25 @@ func (d *DB) behind(ctx context.Context, migrator *goose.Provider) (bool, error)
 			"upgrade Dizgin, or restore a backup from before the upgrade", version, known)
 	}
 	return version < known, nil
+}
+
+// awaitOlderNodes keeps the schema from changing under nodes that would go on by older rules.
+// The lease of one that has died runs out; one that is renewed meanwhile belongs to a node at work.
+func (d *DB) awaitOlderNodes(ctx context.Context) error {
+	var tables int64
+	if err := d.QueryRow(ctx, d.dialect.hasTable, "nodes").Scan(&tables); err != nil || tables == 0 {
+		return err
+	}
+	for first := int64(0); ; time.Sleep(200 * time.Millisecond) {
+		var latest int64
+		err := d.QueryRow(ctx, `SELECT coalesce(max(expires_at), 0) FROM nodes WHERE expires_at > extract(epoch FROM clock_timestamp()) * 1000`).Scan(&latest)
+		switch {
+		case err != nil || latest == 0:
+			return err
+		case first == 0:
+			first = latest
+		case latest > first:
+			return errors.New("an older Dizgin is still serving it, so it has been left untouched: stop every node, and then start the new version")
+		}
+	}
 }

@@ -91,6 +91,9 @@ func (d *DB) migratePostgres(ctx context.Context) error {
 			if behind, err := d.behind(ctx, migrator); err != nil || !behind {
 				return err
 			}
+			if err := d.awaitOlderNodes(ctx); err != nil {
+				return err
+			}
 			if _, err := d.reader.ExecContext(ctx, createMarks); err != nil {
 				return err
 			}

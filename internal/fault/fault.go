@@ -13,7 +13,9 @@ type Fault struct {
 	// Retryable is set when the same call may succeed later.
 	Retryable bool `json:"retryable,omitempty"`
 	// Uncertain is set when the other side may have done the work: a model may bill it, a write may have landed.
-	Uncertain  bool          `json:"uncertain,omitempty"`
+	Uncertain bool `json:"uncertain,omitempty"`
+	// Ended is set when the other side itself answered, so that the call can do nothing more than it has done.
+	Ended      bool          `json:"ended,omitempty"`
 	RetryAfter time.Duration `json:"retry_after_ns,omitempty"`
 }
 

@@ -120,6 +120,7 @@ func (c *checker) server(name string, s MCPConfig) {
 func (c *checker) policy(path string, p Policy) {
 	c.refuse(!slices.Contains([]Effect{"", Read, Write, Irreversible}, p.Effect), path+".effect", "%q is not read, write or irreversible", p.Effect)
 	c.refuse(p.Timeout < 0, path+".timeout", "a timeout cannot be negative")
+	c.refuse(p.SettlesWithin < 0, path+".settles_within", "a time cannot be negative")
 	c.refuse(!(p.CostUSD >= 0 && p.CostUSD <= 1e6), path+".cost_usd", "a call's cost is between 0 and 1,000,000 dollars")
 	c.refuse(p.MaxResultBytes < 0, path+".max_result_bytes", "a size cannot be negative")
 	c.refuse(p.Cache && (p.Effect == Write || p.Effect == Irreversible), path+".cache", "only reads are cached, and this tool's effect is %s", p.Effect)

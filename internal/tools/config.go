@@ -20,6 +20,8 @@ const (
 const (
 	defaultTimeout   = 30 * time.Second
 	defaultMaxResult = 8 << 20
+	// leastSettling covers a request that a proxy or a busy server holds in a queue, however short the tool's timeout.
+	leastSettling = 30 * time.Second
 )
 
 // Policy is how Dizgin treats a tool, whatever protocol reaches it.
@@ -27,6 +29,7 @@ type Policy struct {
 	Description    string        `yaml:"description" doc:"What the model is told that the tool does."`
 	Effect         Effect        `yaml:"effect" enum:"read,write,irreversible" doc:"read, write (the default) or irreversible, which a person approves first."`
 	Timeout        time.Duration `yaml:"timeout" doc:"Of one call; 30s by default."`
+	SettlesWithin  time.Duration `yaml:"settles_within" doc:"How long a write may still take effect after Dizgin has stopped waiting for it. Until then, \"it did not happen\" does not count. Default: the timeout, and at least 30s."`
 	Cache          bool          `yaml:"cache" doc:"Answer identical reads within one run from memory, until that run writes."`
 	Poll           bool          `yaml:"poll" doc:"Repeating this call is not a loop; only the budgets bound it."`
 	Untrusted      bool          `yaml:"untrusted" doc:"Results hold outside content, so an agent with this tool may have no irreversible one."`

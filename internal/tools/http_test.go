@@ -158,7 +158,10 @@ func TestStatusesSayWhetherTheWriteMayHaveLanded(t *testing.T) {
 		{"keyed", "409", fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true}},
 		{"plain", "425", fault.Fault{Code: fault.RateLimited, Retryable: true}},
 		{"plain", "429", fault.Fault{Code: fault.RateLimited, Retryable: true, RetryAfter: 12 * time.Second}},
-		{"plain", "500", fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true}},
+		{"plain", "500", fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true, Ended: true}},
+		{"plain", "424", fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true}},
+		{"plain", "499", fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}},
+		{"plain", "504", fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}},
 		{"plain", "501", fault.Fault{Code: fault.Rejected}},
 		{"plain", "503", fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true}},
 	} {

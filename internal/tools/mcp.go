@@ -54,7 +54,7 @@ func (m *mcpServer) failure(ctx context.Context, session *mcp.ClientSession, see
 		return f
 	}
 	if isAnswer && ctx.Err() == nil {
-		return &fault.Fault{Code: fault.Unavailable, Message: "failed: " + answer.Message, Retryable: true, Uncertain: true}
+		return &fault.Fault{Code: fault.Unavailable, Message: "failed: " + answer.Message, Retryable: true, Uncertain: true, Ended: true}
 	}
 	if ctx.Err() == nil {
 		m.forget(session)
@@ -82,9 +82,10 @@ func contents(result *mcp.CallToolResult) ([]byte, error) {
 	text := []byte(strings.Join(parts, "\n"))
 	switch {
 	case result.NeedsInput():
-		return nil, &fault.Fault{Code: fault.Rejected, Message: "asked for more input halfway, which Dizgin does not give", Uncertain: true}
+		return nil, &fault.Fault{Code: fault.Rejected, Message: "asked for more input halfway, which Dizgin does not give", Uncertain: true, Ended: true}
 	case result.IsError:
-		return nil, &fault.Fault{Code: fault.Rejected, Message: "reported an error: " + string(text)}
+		// Servers turn any exception into this, also one that comes after the work is done.
+		return nil, &fault.Fault{Code: fault.Rejected, Message: "reported an error: " + string(text), Uncertain: true, Ended: true}
 	case result.StructuredContent != nil && !json.Valid(text):
 		// The text is preferred when it is JSON, because the SDK has read the structure's numbers as floats.
 		return json.Marshal(result.StructuredContent)

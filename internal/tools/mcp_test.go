@@ -78,7 +78,7 @@ func TestMCPOverBothTransports(t *testing.T) {
 			require.Equal(t, fault.Timeout, f.Code)
 			require.True(t, f.Uncertain)
 			_, f = call(t, set, "m.fail", `{}`)
-			require.Equal(t, &fault.Fault{Code: fault.Rejected, Message: "m.fail reported an error: no such file"}, f)
+			require.Equal(t, &fault.Fault{Code: fault.Rejected, Message: "m.fail reported an error: no such file", Uncertain: true, Ended: true}, f)
 			result, _ := call(t, set, "m.echo", `{"id":9007199254740993}`)
 			require.Contains(t, result, `9007199254740993`)
 			result, _ = call(t, set, "m.key", `{}`)

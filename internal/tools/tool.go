@@ -22,7 +22,7 @@ type Tool struct {
 	// Input is never nil: a tool without a schema takes any object.
 	Input                                                      *schema.Schema
 	Effect                                                     Effect
-	Timeout                                                    time.Duration
+	Timeout, SettlesWithin                                     time.Duration
 	Cache, Poll, Untrusted, Idempotent, Repeatable, Reconciles bool
 	// Key is the business key, over `args`; nil when the tool has none.
 	Key  *expr.Expr
@@ -60,6 +60,7 @@ func newTool(name string, p Policy, from source, pools map[string]PoolConfig) (*
 		Poll: p.Poll, Untrusted: p.Untrusted, Idempotent: p.Idempotent, Repeatable: p.Repeatable,
 		Cost: money.FromUSD(p.CostUSD), tenants: p.Tenants, maxResult: cmp.Or(p.MaxResultBytes, defaultMaxResult),
 	}
+	t.SettlesWithin = cmp.Or(p.SettlesWithin, max(t.Timeout, leastSettling))
 	t.Cache = p.Cache && t.Effect == Read
 	if p.CostUSD > 0 {
 		t.Cost = max(t.Cost, 1)

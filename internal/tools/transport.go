@@ -61,6 +61,9 @@ func interrupted(ctx context.Context, err error, maybeSent bool) *fault.Fault {
 	return f
 }
 
+// statusClosedEarly is what nginx and gRPC gateways say of a request that was given up while it ran.
+const statusClosedEarly = 499
+
 // refused classifies an answer that is not a 2xx. knowsKeys is set for a tool that keeps track of
 // idempotency keys, whose 409 may mean that an earlier attempt is still at work.
 func refused(resp *http.Response, detail string, knowsKeys bool) *fault.Fault {
@@ -69,15 +72,15 @@ func refused(resp *http.Response, detail string, knowsKeys bool) *fault.Fault {
 	switch {
 	case status == http.StatusTooManyRequests || status == http.StatusTooEarly:
 		f.Code, f.Retryable = fault.RateLimited, true
-	case status == http.StatusRequestTimeout:
-		// Meant for a request that never arrived whole, but also sent when a handler runs too long.
+	case status == http.StatusRequestTimeout || status == http.StatusGatewayTimeout || status == statusClosedEarly:
+		// 408 is meant for a request that never arrived whole, but is also sent when a handler runs too long.
 		f.Code, f.Retryable, f.Uncertain = fault.Timeout, true, true
 	case status == http.StatusConflict && (knowsKeys || f.RetryAfter > 0):
 		f.Code, f.Retryable, f.Uncertain = fault.Unavailable, true, true
 	case status == http.StatusNotImplemented || status == http.StatusHTTPVersionNotSupported:
-	case status >= http.StatusInternalServerError:
-		// 503 too: proxies send it when the upstream resets halfway.
-		f.Code, f.Retryable, f.Uncertain = fault.Unavailable, true, true
+	case status >= http.StatusInternalServerError || status == http.StatusFailedDependency:
+		// 503 too: proxies send it when the upstream resets halfway. Only a 500 is the tool's own last word.
+		f.Code, f.Retryable, f.Uncertain, f.Ended = fault.Unavailable, true, true, status == http.StatusInternalServerError
 	case status < http.StatusBadRequest:
 		// Forms redirect after they have acted; only 307 and 308 ask for the request to be made again.
 		f.Uncertain = status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect

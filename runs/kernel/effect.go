@@ -4,11 +4,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"time"
-
-	"github.com/dizgin/dizgin/internal/fault"
-	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs/guard"
 )
 
 // EffectStatus is what is known of a write.
@@ -28,12 +23,22 @@ type Intent struct {
 	Key          string `json:"key"`
 	BusinessKey  string `json:"business_key,omitempty"`
 	Irreversible bool   `json:"irreversible,omitempty"`
+	// Occurrence tells apart the writes of one task that have the same tool and arguments, and no business key.
+	Occurrence int `json:"occurrence,omitempty"`
 	// Unknown is set while the write may or may not have happened.
 	Unknown     bool `json:"unknown,omitempty"`
 	Reconciling bool `json:"reconciling,omitempty"`
 	// Probes counts the tries at finding out. Resend is a person's order to send it again.
 	Probes int  `json:"probes,omitempty"`
 	Resend bool `json:"resend,omitempty"`
+	// SettlesAt is when the attempts so far can no longer take effect. Abandoned is set if one of them
+	// timed out or was lost with its node, and Error is what the last one ended with.
+	SettlesAt int64  `json:"settles_at,omitempty"`
+	Abandoned bool   `json:"abandoned,omitempty"`
+	Error     string `json:"error,omitempty"`
+	// Restore is the latest restore of a backup that this write was checked for. Doubted is set until that check has its answer.
+	Restore int64 `json:"restore,omitempty"`
+	Doubted bool  `json:"doubted,omitempty"`
 }
 
 // Effect is a change to a write's record. A pending one with a BusinessKey claims that key for the tenant,
@@ -45,16 +50,11 @@ type Effect struct {
 	Args, Result     Ref
 }
 
-const (
-	maxProbes = 3
-	// probeDelay lets a request that is still being handled finish before anyone asks about it.
-	probeDelay = time.Second
-	// A run looks again at a business key that another call holds after a time between these. Each look
-	// is a commit, and an unknown effect can wait days for a person, so the time grows with the wait.
-	firstKeyPollMs, lastKeyPollMs = 1000, 60_000
-)
+// A run looks again at a business key that another call holds after a time between these. Each look
+// is a commit, and an unknown effect can wait days for a person, so the time grows with the wait.
+const firstKeyPollMs, lastKeyPollMs = 1000, 60_000
 
-// cleared reports whether a call may be sent as far as business keys, contracts and approvals go.
+// cleared reports whether a call may be sent as far as business keys, restores, contracts and approvals go.
 func (d *decider) cleared(r *Run, op *Op, tool ToolFacts, key string) bool {
 	var prior Prior
 	if key != "" && tool.Writes {
@@ -72,6 +72,11 @@ func (d *decider) cleared(r *Run, op *Op, tool ToolFacts, key string) bool {
 		op.Conflict = true
 		d.askApproval(r, op, &Why{Reason: ReasonKeyConflict, Detail: clip(key), Message: fmt.Sprintf(
 			"Run %s already made a %s call with this business key, but with other arguments. Approving makes a second call.", prior.Run, op.Name)})
+	case tool.Writes && d.uncheckedSinceRestore(op):
+		d.countTool(r, op, tool, true)
+		d.intend(op, tool, key)
+		d.task.Calls++ // its number must stay its own, though no call may follow
+		d.resolveEffect(r, op)
 	case op.Approved != "" && op.Approved == tool.Contract:
 		return true
 	case op.Approved != "" || d.task.Contracts[op.Name] != tool.Contract:
@@ -99,6 +104,8 @@ func (d *decider) holder(tool, key string) Prior {
 // history tells a reviewer that the task has been here before.
 func (d *decider) history(op *Op) string {
 	switch result, known := lookUp(d.task.Gated, op.signature()); {
+	case !known && d.restored() != 0:
+		return " The database was restored from a backup, so somebody may have rejected or edited this call before."
 	case !known:
 		return ""
 	case result == "":
@@ -111,21 +118,41 @@ func (d *decider) rememberGated(op *Op, result Ref) {
 	d.task.Gated = recent(d.task.Gated, maxRemembered, Outcome{op.signature(), result})
 }
 
-// intend records a write before it is sent, and forgets the reads that it may outdate.
-func (d *decider) intend(r *Run, op *Op, tool ToolFacts, key string) {
+// intend gives a write its number and its key, and forgets the reads that it may outdate.
+func (d *decider) intend(op *Op, tool ToolFacts, key string) {
 	if op.Intent == nil {
-		number := d.task.Calls + 1
-		op.Intent = &Intent{Number: number, Key: EffectID(d.task.ID, number), Irreversible: tool.Irreversible}
+		op.Intent = &Intent{Number: d.task.Calls + 1, Irreversible: tool.Irreversible}
 	}
-	switch intent := op.Intent; {
-	case op.Conflict:
-		// A person approved a second effect, so it must not be taken for the first.
-		intent.BusinessKey, intent.Key = "", EffectID(d.task.ID, intent.Number)
-	case key != "":
+	// After a conflict a person approved a second effect, so it must not be taken for the first.
+	if intent := op.Intent; key != "" && !op.Conflict {
 		intent.BusinessKey, intent.Key = key, businessHeader(d.task.Tenant, op.Name, key)
+	} else if intent.Key == "" || op.Conflict && intent.BusinessKey != "" {
+		intent.BusinessKey, intent.Occurrence = "", d.occurrence(op)
+		intent.Key = fmt.Sprintf("%s-%.12s-%d", d.task.ID, op.signature(), intent.Occurrence)
 	}
 	d.forgetReads()
-	d.recordEffect(r, op, EffectPending, "")
+}
+
+// occurrence counts on from the same writes that have happened or still may. It depends neither on the
+// order of calls nor on attempts that failed, so a task that is restored from a backup comes to the same keys.
+func (d *decider) occurrence(op *Op) int {
+	last := 0
+	if d.task.Root.Usage.Effects > 1 { // the usual task has one write, and is spared the question
+		last = d.occurred(op)
+	}
+	for _, e := range d.Effects {
+		if e.Status == EffectSucceeded && e.Tool == op.Name && e.Args == op.Args {
+			last = max(last, e.Occurrence)
+		}
+	}
+	for r := range d.task.Root.Tree() {
+		for _, other := range r.Ops {
+			if other.Intent != nil && other.Phase != Done && other.Name == op.Name && other.Args == op.Args {
+				last = max(last, other.Intent.Occurrence)
+			}
+		}
+	}
+	return last + 1
 }
 
 func (d *decider) forgetReads() {
@@ -137,7 +164,7 @@ func (d *decider) forgetReads() {
 	}
 }
 
-// EffectID names a write across tasks. It is also the idempotency key of one that has no business key.
+// EffectID names a write across tasks.
 func EffectID(task string, number int) string { return fmt.Sprintf("%s-e%d", task, number) }
 
 // businessHeader is the same for the same business key, and fits a header of 255 characters.
@@ -149,7 +176,9 @@ func businessHeader(tenant, tool, key string) string {
 }
 
 func (d *decider) recordEffect(r *Run, op *Op, status EffectStatus, by string) {
-	op.Intent.Unknown = status == EffectUnknown
+	if op.Intent.Unknown = status == EffectUnknown; !op.Intent.Unknown {
+		op.Intent.Abandoned, op.Intent.Doubted = false, false
+	}
 	d.Effects = append(d.Effects, Effect{Intent: *op.Intent, Status: status, Run: r.ID, Agent: op.Agent, Tool: op.Name, Args: op.Args, Result: op.Result})
 	if status != EffectPending {
 		d.emit(r, Event{Type: EffectSettled, Tool: op.Name, Effect: op.Intent.Number, Status: string(status), By: by})
@@ -164,83 +193,4 @@ func (d *decider) effectHappened(r *Run, op *Op, result Ref, by string) {
 	if op.Intent.Irreversible {
 		d.rememberGated(op, result)
 	}
-}
-
-// settleEffect takes the result of a write, or of a question about one. Once a write is unknown only
-// its success, the reconcile endpoint or a person settles it: a later refusal says nothing about the first attempt.
-func (d *decider) settleEffect(r *Run, op *Op, result *Result) {
-	intent, f := op.Intent, result.Fault
-	switch {
-	case f == nil && (!intent.Reconciling || result.Happened):
-		d.effectHappened(r, op, result.Output, "")
-	case f == nil:
-		d.recordEffect(r, op, EffectFailed, "")
-		d.toolFailed(r, op, &fault.Fault{Code: fault.Dropped, Message: "the call was lost, and the tool says that it did not happen", Retryable: true})
-	case !f.Uncertain && !intent.Unknown:
-		d.recordEffect(r, op, EffectFailed, "")
-		d.toolFailed(r, op, f)
-	default:
-		if !intent.Unknown {
-			intent.Probes = 0
-			d.recordEffect(r, op, EffectUnknown, "")
-		}
-		if tool := d.toolOf(op); intent.Probes < maxProbes && (tool.Reconciles || tool.Idempotent) {
-			wait := max(f.RetryAfter, probeDelay+d.backoff(intent.Probes+1))
-			d.waitToRetry(r, op, wait, fmt.Sprintf("It is not known whether the %s call happened (%s); finding out after %s.", op.Name, f.Code, wait.Round(time.Millisecond)))
-		}
-	}
-}
-
-// resolveEffect finds out what became of a write: from the tool, by sending it again where that is harmless, or from a person.
-func (d *decider) resolveEffect(r *Run, op *Op) {
-	intent, tool := op.Intent, d.toolOf(op)
-	// Under another contract the tool's promises may not cover the first attempt.
-	automatic := intent.Probes < maxProbes && tool.Contract == d.task.Contracts[op.Name]
-	resend := !r.halted() && (intent.Resend || automatic && tool.Idempotent && !tool.Reconciles)
-	switch block := d.blockOf(op); {
-	case block.ID != "" && intent.Resend && resend:
-		d.admit(r, op, false, 0)
-	case block.ID == "" && resend:
-		if tool.Fee == 0 || d.reserve(r, op, guard.Ask{Fee: tool.Fee}) {
-			intent.Probes, intent.Resend = intent.Probes+1, false
-			d.sendTool(r, op, false)
-		} else if r.halted() {
-			d.askAboutEffect(r, op)
-		}
-	case block.ID == "" && automatic && tool.Reconciles:
-		intent.Probes++
-		d.sendTool(r, op, true)
-	default:
-		d.askAboutEffect(r, op)
-	}
-}
-
-func (d *decider) askAboutEffect(r *Run, op *Op) {
-	why := &Why{Reason: ReasonEffectUnknown, On: OnPerson, Message: fmt.Sprintf(
-		"The %s call was sent, and it is not known whether it happened. It will not be sent again unless a person says so.", op.Name)}
-	op.Intent.Resend = false
-	op.Phase, op.Why = Held, why
-	op.Item = d.openItem(r, Item{Kind: EffectItem, Agent: op.Agent, Tool: op.Name, Subject: op.Intent.Key, Value: op.Args}, why)
-}
-
-func (d *decider) decideEffect(r *Run, op *Op, v *Verdict) error {
-	switch v.Action {
-	case Approve:
-		d.effectHappened(r, op, d.payloads.Put([]byte(`{"status":"succeeded","note":"A person confirmed that this call happened."}`)), v.By)
-	case Edit:
-		d.effectHappened(r, op, v.Value, v.By)
-	case Reject:
-		d.recordEffect(r, op, EffectFailed, v.By)
-		// Whatever comes next is a new decision to write, and needs its own approval.
-		op.Approved = ""
-		d.toolFailed(r, op, &fault.Fault{Code: fault.Rejected, Message: "a person confirmed that this call did not happen"})
-	case Retry:
-		if r.halted() {
-			return problem.New(problem.Invalid, "run_halted", "The run is not going on, so nothing more is sent. Say whether the call happened, or resume the run first.")
-		}
-		op.Intent.Resend = true
-	default:
-		return errItemGone
-	}
-	return nil
 }

@@ -62,6 +62,8 @@ const (
 	maxGuests = 1024
 	// settledPage is how many ended writes the state holds before they move to a payload.
 	settledPage = 64
+	// guestSettlesMs is the longest that a program's write is still expected after its own timeout.
+	guestSettlesMs = 30_000
 	// guestContract stands for the definition of a tool that only its program knows.
 	guestContract = "declared"
 )
@@ -75,7 +77,7 @@ func (d *decider) toolOf(op *Op) ToolFacts {
 	}
 	unknown := tool.Refusal != nil
 	return ToolFacts{
-		Contract: cmp.Or(tool.Contract, guestContract), Fee: tool.Fee,
+		Contract: cmp.Or(tool.Contract, guestContract), Fee: tool.Fee, SettlesMs: cmp.Or(tool.SettlesMs, min(guest.TimeoutMs, guestSettlesMs)),
 		Writes: guest.Writes || tool.Writes, Irreversible: guest.Irreversible || tool.Irreversible,
 		Poll: tool.Poll || guest.Poll && unknown, Repeatable: guest.Repeatable && (unknown || tool.Repeatable),
 	}

@@ -17,9 +17,9 @@ import (
 
 const (
 	// Format is the version of the stored state. Raise it, and migrate in Decode, when a field changes meaning.
-	Format = 1
+	Format = 2
 	// Rules is the version of the decisions. Raise it when the same inputs would give other events.
-	Rules = 1
+	Rules = 2
 )
 
 // Header says whose a task is. It never changes.

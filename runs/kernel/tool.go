@@ -34,7 +34,8 @@ func (d *decider) callTool(r *Run, op *Op) {
 	}
 	d.countTool(r, op, tool, tool.Writes)
 	if tool.Writes {
-		d.intend(r, op, tool, vetting.Key)
+		d.intend(op, tool, vetting.Key)
+		d.recordEffect(r, op, EffectPending, "")
 	}
 	d.sendTool(r, op, false)
 }
@@ -120,7 +121,7 @@ func (d *decider) settleTool(r *Run, op *Op, result *Result) {
 	}
 	switch {
 	case op.Intent != nil:
-		d.settleEffect(r, op, result)
+		d.settleEffect(r, op, result, c.At)
 	case f != nil:
 		d.toolFailed(r, op, f)
 	default:

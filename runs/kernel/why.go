@@ -39,6 +39,7 @@ const (
 	ReasonKeyConflict     = "business_key_conflict"
 	ReasonKeyInUse        = "business_key_in_use"
 	ReasonEffectUnknown   = "effect_unknown"
+	ReasonRestored        = "restored_backup"
 	ReasonRejected        = "rejected"
 	ReasonReview          = "review"
 	ReasonReviewExpired   = "review_expired"

@@ -18,6 +18,10 @@ type World interface {
 	Room(Risk) int
 	// Prior finds the effect that holds a business key.
 	Prior(tool, key string) Prior
+	// Occurred is the highest Occurrence among the task's stored writes of exactly that call that succeeded.
+	Occurred(tool string, args Ref) int
+	// Restored is when the task was last found in a restored backup, or zero.
+	Restored() int64
 	// Jitter is in [0, 1).
 	Jitter() float64
 }
@@ -51,6 +55,8 @@ type ToolFacts struct {
 	Repeatable   bool         `json:"repeatable,omitempty"`
 	Reconciles   bool         `json:"reconciles,omitempty"`
 	Fee          money.Micros `json:"fee,omitempty"`
+	// SettlesMs is how long a write may still take effect after it was given up.
+	SettlesMs int64 `json:"settles_ms,omitempty"`
 	// SpecBytes is how much its description and schema add to a prompt.
 	SpecBytes int   `json:"spec_bytes,omitempty"`
 	UsualMs   int64 `json:"usual_ms,omitempty"`
@@ -95,6 +101,8 @@ type Facts struct {
 	Balances []Fact[[]Balance]  `json:"balances,omitempty"`
 	Rooms    []Fact[int]        `json:"rooms,omitempty"`
 	Priors   []Fact[Prior]      `json:"priors,omitempty"`
+	Occurred []Fact[int]        `json:"occurred,omitempty"`
+	Restored []Fact[int64]      `json:"restored,omitempty"`
 	Jitters  []Fact[float64]    `json:"jitters,omitempty"`
 }
 
@@ -157,6 +165,14 @@ func (d *decider) room(risk Risk) int {
 
 func (d *decider) prior(tool, key string) Prior {
 	return recall(d, &d.in.Facts.Priors, tool+" "+key, func() Prior { return d.world.Prior(tool, key) })
+}
+
+func (d *decider) occurred(op *Op) int {
+	return recall(d, &d.in.Facts.Occurred, string(op.signature()), func() int { return d.world.Occurred(op.Name, op.Args) })
+}
+
+func (d *decider) restored() int64 {
+	return recallRare(d, &d.in.Facts.Restored, "", func() int64 { return d.world.Restored() })
 }
 
 func (d *decider) jitter() float64 {

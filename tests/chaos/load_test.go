@@ -195,8 +195,13 @@ func (l *load) conclude(order int, id string, b *books) gjson.Result {
 			if l.times(item.Get("tool").Str, order) > 0 {
 				action = "approve"
 			}
+			decided := node.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/"+action, map[string]any{"version": item.Get("version").Int(), "reason": "looked it up"})
+			if decided.JSON("code").Str == "may_still_arrive" {
+				time.Sleep(250 * time.Millisecond)
+				continue
+			}
+			decided.OK()
 			b.Asked++
-			node.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/"+action, map[string]any{"version": item.Get("version").Int(), "reason": "looked it up"}).OK()
 		}
 	}
 	l.t.Fatalf("run %s does not end", id)

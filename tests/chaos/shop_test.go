@@ -73,8 +73,8 @@ tenants:
   tight: {budget_usd_per_day: %[1]f, budget_usd_per_month: %[1]f}
 pools: {shop: {concurrency: 512}}
 tools:
-  pay: {url: $TOOLS/pay, effect: write, reconcile: $TOOLS/lookup, pool: shop}
-  receipt: {url: $TOOLS/receipt, effect: write, pool: shop}`, float64(s.budget)/1e6),
+  pay: {url: $TOOLS/pay, effect: write, reconcile: $TOOLS/lookup, settles_within: 1s, pool: shop}
+  receipt: {url: $TOOLS/receipt, effect: write, settles_within: 1s, pool: shop}`, float64(s.budget)/1e6),
 		Model: func(r sim.Request) sim.Reply {
 			s.do("check", int(gjson.Get(r.Input(), "order").Int()))
 			return sim.Reply{Text: "In order.", Usage: &money.Tokens{Input: 10, Output: 100}, Delay: rand.N(delay)}

@@ -37,6 +37,9 @@ type schedule struct {
 	items  []item
 	// approved holds the irreversible calls that the person accepted.
 	approved map[string]bool
+	// backupAt and restoreAt are the turns of those, in a schedule that has a database of its own.
+	backupAt, restoreAt int
+	backup              backup
 }
 
 type item struct {
@@ -70,14 +73,7 @@ func (n *node) Gone(id string) bool {
 // boot starts a node in a place, which is a crash of the one that was there.
 func (s *schedule) boot(place int) {
 	if old := s.nodes[place]; old != nil {
-		old.Close()
-		// What had been committed may have left just before the end.
-		for _, c := range old.hand {
-			if !c.made && s.random.IntN(2) == 0 {
-				s.answer(c.Call)
-			}
-		}
-		s.faults["crash"]++
+		s.crash(old)
 	}
 	s.lives++
 	n := &node{schedule: s, id: fmt.Sprint("life-", s.seed, "-", s.lives)}
@@ -100,6 +96,27 @@ func (s *schedule) boot(place int) {
 	s.nodes[place] = n
 }
 
+// crash ends a node. What it had committed may have left just before, and may arrive after its lease has ended.
+func (s *schedule) crash(n *node) {
+	n.Close()
+	for _, c := range n.hand {
+		switch fate := s.random.IntN(3); {
+		case c.made || fate == 0:
+		case fate == 1 && isWrite(c.Call):
+			s.faults["delayed past a lease"]++
+			s.delay(c.Call, *s.now)
+		default:
+			s.answer(c.Call)
+		}
+	}
+	s.faults["crash"]++
+}
+
+func (s *schedule) skipTo(at time.Time) {
+	*s.now = at
+	s.catchUp(at)
+}
+
 func (s *schedule) anyNode() *node { return s.nodes[s.random.IntN(len(s.nodes))] }
 
 func (s *schedule) play() {
@@ -112,16 +129,22 @@ func (s *schedule) play() {
 		require.NoError(s.t, err)
 		s.tasks = append(s.tasks, run.ID)
 	}
-	for turn := 0; ; turn++ {
+	for turn := 1; ; turn++ {
 		require.Less(s.t, turn, 3000, "the schedule does not come to rest")
 		s.faulty = turn < 150
+		switch turn {
+		case s.backupAt:
+			s.backUp()
+		case s.restoreAt:
+			s.restore()
+		}
 		if s.chance(0.04) {
 			s.boot(s.random.IntN(len(s.nodes)))
 		}
 		if s.chance(0.02) {
 			s.interfere()
 		}
-		if !s.act(s.anyNode()) && !s.wait() {
+		if !s.act(s.anyNode()) && !s.wait() && turn >= s.restoreAt {
 			return
 		}
 	}
@@ -140,7 +163,7 @@ func (s *schedule) act(n *node) bool {
 	case choice < len(n.hand)+len(s.items):
 		s.decide(n, s.items[choice-len(n.hand)])
 	default:
-		*s.now = s.now.Add(time.Duration(s.random.IntN(2000)) * time.Millisecond)
+		s.skipTo(s.now.Add(time.Duration(s.random.IntN(2000)) * time.Millisecond))
 		s.sweep(n)
 	}
 	return len(s.items)+len(s.nodes[0].hand)+len(s.nodes[1].hand) > 0
@@ -161,7 +184,7 @@ func (s *schedule) wait() bool {
 	require.NoError(s.t, s.options.DB.QueryRow(ctx, `
 		SELECT COALESCE(MIN(NULLIF(available_at, 0)), 0), COUNT(NULLIF(owner, '')) FROM tasks WHERE id IN ($1, $2)`, s.tasks[0], s.tasks[1]).Scan(&next, &owned))
 	if next > s.now.UnixMilli() {
-		*s.now = time.UnixMilli(next)
+		s.skipTo(time.UnixMilli(next))
 	}
 	s.sweep(s.anyNode())
 	return next+owned > 0
@@ -207,8 +230,11 @@ func (s *schedule) deliver(n *node, c *call) {
 	}
 }
 
-// decide is the person, who knows the truth about an effect and is otherwise whimsical.
+// decide is the person, who knows whether a write has arrived so far and is otherwise whimsical.
 func (s *schedule) decide(n *node, i item) {
+	if s.now.Before(s.backup.restored.Add(longestDelay)) {
+		return // nobody reaches the queue that soon after a restore
+	}
 	action := kernel.Approve
 	switch {
 	case i.Kind == kernel.EffectItem:
@@ -235,6 +261,9 @@ func (s *schedule) decide(n *node, i item) {
 	if err != nil {
 		require.True(s.t, errors.Is(err, errDisk) || problem.Is(err, problem.Conflict) || problem.Is(err, problem.Invalid), err)
 		s.items = append(s.items, i)
+		if p, ok := errors.AsType[*problem.Problem](err); ok && p.Code == "may_still_arrive" {
+			s.faults["a person's no came too early"]++
+		}
 	}
 }
 

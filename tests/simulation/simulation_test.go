@@ -26,15 +26,19 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
 )
 
+// One schedule in this many restores a backup. It needs a database of its own.
+const restoreEvery = 5
+
 // rig is what schedules share: the database, the config and the clock.
 type rig struct {
-	t       *testing.T
-	options runs.Options
-	now     *time.Time
-	faults  map[string]int
+	t        *testing.T
+	location string
+	options  runs.Options
+	now      *time.Time
+	faults   map[string]int
 }
 
-func newRig(t *testing.T, d *db.DB) *rig {
+func newRig(t *testing.T, location string, faults map[string]int) *rig {
 	noEnv := func(string) string { return "" }
 	c, err := config.Parse("dizgin.yaml", []byte(serverConfig+"review: {low: {quota: 1000000}, medium: {quota: 1000000}, high: {quota: 1000000}}"), noEnv)
 	require.NoError(t, err)
@@ -42,11 +46,9 @@ func newRig(t *testing.T, d *db.DB) *rig {
 	require.NoError(t, err)
 	toolset, err := tools.New(ctx, c.ToolOptions(noEnv))
 	require.NoError(t, err)
-	board, err := killswitch.NewBoard(ctx, d, providers.SameModel)
-	require.NoError(t, err)
-	t.Cleanup(board.Close)
-	r := &rig{t: t, now: new(time.Date(2030, 1, 31, 23, 50, 0, 0, time.UTC)), faults: map[string]int{}}
-	r.options = runs.Options{DB: d, Config: c, Providers: providers, Tools: toolset, Switches: board, Node: runs.NewSolo(), Now: func() time.Time { return *r.now }}
+	r := &rig{t: t, now: new(time.Date(2030, 1, 31, 23, 50, 0, 0, time.UTC)), faults: faults}
+	r.options = runs.Options{Config: c, Providers: providers, Tools: toolset, Node: runs.NewSolo(), Now: func() time.Time { return *r.now }}
+	r.open(location)
 	publisher := runs.New(r.options)
 	defer publisher.Close()
 	for name, body := range workflows {
@@ -56,41 +58,72 @@ func newRig(t *testing.T, d *db.DB) *rig {
 	return r
 }
 
+func (r *rig) open(location string) {
+	r.location, r.options.DB = location, dbtest.Open(r.t, location)
+	board, err := killswitch.NewBoard(ctx, r.options.DB, r.options.Providers.SameModel)
+	require.NoError(r.t, err)
+	r.t.Cleanup(board.Close)
+	r.options.Switches = board
+}
+
 func TestEveryScheduleEndsWithinBudgetWithNoDuplicateEffectAndReplays(t *testing.T) {
-	dbtest.Each(t, func(t *testing.T, d *db.DB) {
-		r, count := newRig(t, d), *schedules
-		if d.Shared() {
-			count = (count + 9) / 10
+	dbtest.Locations(t, func(t *testing.T, location string) {
+		faults, count, another := map[string]int{}, *schedules, dbtest.SQLite
+		if db.IsPostgres(location) {
+			count, another = (count+9)/10, dbtest.Postgres
 		}
-		seed := *firstSeed
+		shared, seed := newRig(t, location, faults), *firstSeed
 		defer func() {
 			if t.Failed() {
 				t.Logf("repeat with -seed %d -schedules 1", seed)
 			}
 		}()
 		for ; seed < *firstSeed+count; seed++ {
-			s := &schedule{rig: r, seed: seed, approved: map[string]bool{}, outside: outside{
-				random: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{}, keys: map[string]bool{},
-			}}
-			s.play()
-			s.check()
-			s.nodes[0].Close()
-			s.nodes[1].Close()
+			if seed%restoreEvery != 0 {
+				shared.schedule(seed).run()
+			} else if !t.Run("restore", func(t *testing.T) {
+				s := newRig(t, another(t), faults).schedule(seed)
+				s.backupAt = 1 + s.random.IntN(40)
+				s.restoreAt = s.backupAt + 1 + s.random.IntN(80)
+				s.run()
+				s.checkLedger()
+			}) {
+				return
+			}
 		}
-		var reserved, spent, booked int64
-		require.NoError(t, d.QueryRow(ctx, `SELECT SUM(ABS(reserved_micros)), SUM(spent_micros), (SELECT SUM(cost_micros) FROM runs WHERE root_id = '') FROM tenant_days`).
-			Scan(&reserved, &spent, &booked))
-		require.Zero(t, reserved, "a reservation leaked")
-		require.Equal(t, booked, spent)
-		totals, err := cost.NewLedger(d, nil).Breakdown(ctx, cost.Query{})
-		require.NoError(t, err)
-		var tasks, succeeded, wasted int64
-		require.NoError(t, d.QueryRow(ctx, `SELECT COUNT(*), COUNT(CASE WHEN status = 'succeeded' THEN 1 END), SUM(wasted_micros) FROM runs WHERE root_id = ''`).
-			Scan(&tasks, &succeeded, &wasted))
-		total := totals.Total
-		require.Equal(t, []int64{spent, wasted, tasks, succeeded, 0}, []int64{int64(total.Cost), int64(total.Wasted), total.Tasks, total.Succeeded, total.Open})
-		t.Logf("%d schedules: %v", count, r.faults)
+		shared.checkLedger()
+		t.Logf("%d schedules: %v", count, faults)
 	})
+}
+
+func (r *rig) schedule(seed uint64) *schedule {
+	return &schedule{rig: r, seed: seed, approved: map[string]bool{}, outside: outside{
+		random: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{}, keys: map[string]bool{},
+	}}
+}
+
+func (s *schedule) run() {
+	s.play()
+	s.skipTo(s.now.Add(longestDelay))
+	s.check()
+	s.nodes[0].Close()
+	s.nodes[1].Close()
+}
+
+func (r *rig) checkLedger() {
+	t, d := r.t, r.options.DB
+	var reserved, spent, booked int64
+	require.NoError(t, d.QueryRow(ctx, `SELECT COALESCE(SUM(ABS(reserved_micros)), 0), COALESCE(SUM(spent_micros), 0),
+		(SELECT COALESCE(SUM(cost_micros), 0) FROM runs WHERE root_id = '') FROM tenant_days`).Scan(&reserved, &spent, &booked))
+	require.Zero(t, reserved, "a reservation leaked")
+	require.Equal(t, booked, spent)
+	totals, err := cost.NewLedger(d, nil).Breakdown(ctx, cost.Query{})
+	require.NoError(t, err)
+	var tasks, succeeded, wasted int64
+	require.NoError(t, d.QueryRow(ctx, `SELECT COUNT(*), COUNT(CASE WHEN status = 'succeeded' THEN 1 END), COALESCE(SUM(wasted_micros), 0) FROM runs WHERE root_id = ''`).
+		Scan(&tasks, &succeeded, &wasted))
+	total := totals.Total
+	require.Equal(t, []int64{spent, wasted, tasks, succeeded, 0}, []int64{int64(total.Cost), int64(total.Wasted), total.Tasks, total.Succeeded, total.Open})
 }
 
 func (s *schedule) check() {
@@ -114,12 +147,17 @@ func (s *schedule) check() {
 
 		effects, err := n.Effects(ctx, operator, runs.EffectFilter{Run: task})
 		require.NoError(t, err)
+		recorded := map[string]bool{}
 		for _, e := range effects.Items {
 			require.Contains(t, []kernel.EffectStatus{kernel.EffectSucceeded, kernel.EffectFailed}, e.Status)
-			// Runs that share a business key share the idempotency key, so there one's failure says nothing of it.
-			if e.Status == kernel.EffectSucceeded || e.Tool != "refund" {
-				require.Equal(t, s.keys[e.IdempotencyKey], e.Status == kernel.EffectSucceeded, "the record of %s is not the truth", e.Tool)
+			// A write that failed leaves its key to the next try. That try may be another run's, with a
+			// business key, or may have been forgotten in a restore.
+			if e.Status == kernel.EffectSucceeded || e.Tool != "refund" && e.UpdatedAt.After(s.backup.restored) {
+				recorded[e.IdempotencyKey] = recorded[e.IdempotencyKey] || e.Status == kernel.EffectSucceeded
 			}
+		}
+		for key, succeeded := range recorded {
+			require.Equal(t, s.keys[key], succeeded, "the record of %s is not the truth", key)
 		}
 
 		var seq int64

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,20 +68,64 @@ type outside struct {
 	// done counts each write that took effect, by tool and arguments, and keys the idempotency keys that did.
 	done map[string]int
 	keys map[string]bool
+	// delayed are the writes that have left and not arrived yet.
+	delayed []delayedWrite
 	// faulty is cleared for the end of a schedule, so that it can finish.
 	faulty bool
 }
 
+type delayedWrite struct {
+	kernel.Call
+	arrives time.Time
+}
+
+// longestDelay is three leases, and just within the time that the tools are taken to settle in.
+const longestDelay = 29 * time.Second
+
+func isWrite(call kernel.Call) bool { return call.Writes && !call.Reconcile }
+
+func (o *outside) delay(call kernel.Call, now time.Time) {
+	o.delayed = append(o.delayed, delayedWrite{call, now.Add(time.Duration(o.random.Int64N(int64(longestDelay))))})
+}
+
+// catchUp carries out the delayed writes that have arrived by now.
+func (o *outside) catchUp(now time.Time) {
+	o.delayed = slices.DeleteFunc(o.delayed, func(w delayedWrite) bool {
+		if !w.arrives.After(now) {
+			o.write(w.Call)
+		}
+		return !w.arrives.After(now)
+	})
+}
+
+// write takes effect every time, but for the one tool that honours keys.
+func (o *outside) write(call kernel.Call) {
+	if call.Tool != "book" || !o.keys[call.Key] {
+		o.done[call.Tool+string(call.Args)]++
+		o.keys[call.Key] = true
+	}
+}
+
 func (o *outside) chance(p float64) bool { return o.faulty && o.random.Float64() < p }
 
-func (o *outside) answer(call kernel.Call) (kernel.Result, []byte) {
+func (s *schedule) answer(call kernel.Call) (kernel.Result, []byte) {
 	result := kernel.Result{Call: call.Number}
 	switch {
-	case o.chance(0.06):
-		result.Fault = &fault.Fault{Code: fault.RateLimited, Retryable: true, RetryAfter: time.Duration(o.random.IntN(400)) * time.Second}
-	case o.chance(0.02):
+	case isWrite(call) && s.chance(0.08):
+		s.faults["delayed past a timeout"]++
+		s.delay(call, *s.now)
+		result.Fault = &fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}
+	case isWrite(call) && s.chance(0.08):
+		if s.random.IntN(3) > 0 {
+			s.faults["failed after writing"]++
+			s.write(call)
+		}
+		result.Fault = &fault.Fault{Code: fault.Rejected, Uncertain: true, Ended: true}
+	case s.chance(0.06):
+		result.Fault = &fault.Fault{Code: fault.RateLimited, Retryable: true, RetryAfter: time.Duration(s.random.IntN(400)) * time.Second}
+	case s.chance(0.02):
 		result.Fault = &fault.Fault{Code: fault.Rejected}
-	case o.chance(0.05):
+	case s.chance(0.05):
 		result.Fault = &fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}
 	}
 	if result.Fault != nil {
@@ -89,17 +134,16 @@ func (o *outside) answer(call kernel.Call) (kernel.Result, []byte) {
 	output := []byte(`{"ok":true}`)
 	switch {
 	case call.Model != "":
-		output, _ = json.Marshal(o.speak(call.Request))
-		if !o.chance(0.05) {
+		output, _ = json.Marshal(s.speak(call.Request))
+		if !s.chance(0.05) {
 			result.Usage = &money.Tokens{Input: 20, Output: call.Request.MaxOutput / 4}
 		}
 	case call.Reconcile:
-		result.Happened = o.keys[call.Key]
-	case call.Tool != "search" && (call.Tool != "book" || !o.keys[call.Key]):
-		o.done[call.Tool+string(call.Args)]++
-		o.keys[call.Key] = true
+		result.Happened = s.keys[call.Key]
+	case call.Writes:
+		s.write(call)
 	}
-	if o.chance(0.12) { // It was done, and the reply is lost.
+	if s.chance(0.12) { // It was done, and the reply is lost.
 		return kernel.Result{Call: call.Number, Fault: &fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}}, nil
 	}
 	return result, output

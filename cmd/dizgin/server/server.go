@@ -124,6 +124,12 @@ func (s *Server) openCore(ctx context.Context) (err error) {
 	}
 	s.Runs = runs.New(runs.Options{DB: s.DB, Config: c, Providers: providers, Tools: toolset, Switches: switches, Node: node, Now: s.Now})
 	s.onClose(s.Runs.Close)
+	if restored, open, err := s.Runs.NoteRestore(ctx); err != nil {
+		return err
+	} else if restored {
+		s.Log.Warn("this database is a restored backup; each write of its unfinished runs is checked with the tool's reconcile endpoint "+
+			"or waits for a person, since it may have been made already", "open_runs", open)
+	}
 	s.Engine = engine.New(s.Runs, s.Log)
 	s.work(s.Engine.Run)
 	return s.control(ctx)
