@@ -1,4 +1,4 @@
-// Package plaintext turns the bytes of a file that someone saved into UTF-8.
+// Package plaintext turns the bytes of a file that someone saved into UTF-8, and shows a reader what a text really holds.
 package plaintext
 
 import (
