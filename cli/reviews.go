@@ -101,9 +101,9 @@ func (a *app) nextReviewCommand() *cobra.Command {
 
 func (a *app) printReview(i *review.Item) error {
 	fields := []string{
-		"Item", fmt.Sprintf("%s, version %d", i.ID, i.Version), "Question", i.Title, "Why", i.Message, "Detail", i.Detail,
+		"Item", fmt.Sprintf("%s, version %d", i.ID, i.Version), "Question", i.Title, "Why", i.Message, "Detail", plaintext.Reveal(i.Detail),
 		"Status", string(i.Status), "Risk", string(i.Risk), "Run", i.Task, "Workflow", i.Workflow, "Step", i.Step, "Tenant", i.Tenant,
-		"Subject", i.Subject, "Spent", i.Usage.Cost.String(), "Due", moment(i.DueAt), "Expires", moment(i.ExpiresAt),
+		"Subject", plaintext.Reveal(i.Subject), "Spent", i.Usage.Cost.String(), "Due", moment(i.DueAt), "Expires", moment(i.ExpiresAt),
 	}
 	if c := i.Claim; c != nil && !c.Mine {
 		fields = append(fields, "Claimed by", c.By+", until "+moment(c.Until))
@@ -115,12 +115,11 @@ func (a *app) printReview(i *review.Item) error {
 	if err := a.printFields(i, fields...); err != nil || a.asJSON {
 		return err
 	}
-	for n, value := range []json.RawMessage{i.Value, edit, i.Evidence, i.Projection} {
-		var text bytes.Buffer
-		if json.Indent(&text, value, "  ", "  ") == nil {
-			fmt.Fprintf(a.stdout, "\n%s:\n  %s\n", []string{"Value", "Edited to", "Evidence", "Projection"}[n], &text)
-		}
-	}
+	// What is decided on comes last, so that long evidence does not push it off the screen.
+	a.printPayload("Evidence", i.Evidence)
+	a.printPayload("Projection", i.Projection)
+	a.printPayload("Value", i.Value)
+	a.printPayload("Edited to", edit)
 	rows := [][]string{}
 	for _, option := range i.Options {
 		command := fmt.Sprintf("dizgin reviews %s %s", option.Action, i.ID)
@@ -133,6 +132,19 @@ func (a *app) printReview(i *review.Item) error {
 		fmt.Fprintln(a.stdout)
 	}
 	return writeTable(a.stdout, rows)
+}
+
+// printPayload prints all of a value, with nothing in it that the reader could miss or take for something else.
+func (a *app) printPayload(title string, value json.RawMessage) {
+	var indented bytes.Buffer
+	if json.Indent(&indented, value, "  ", "  ") != nil {
+		return // The item has no such part.
+	}
+	text := plaintext.Reveal(indented.String())
+	fmt.Fprintf(a.stdout, "\n%s:\n  %s\n", title, text)
+	if note := plaintext.NotASCII(text); note != "" {
+		fmt.Fprintf(a.stdout, "  %s\n", note)
+	}
 }
 
 func (a *app) decideCommand(action kernel.Action, short string) *cobra.Command {
