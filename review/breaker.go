@@ -1,7 +1,6 @@
 package review
 
 import (
-	"bytes"
 	"encoding/json"
 	"reflect"
 	"strings"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/schema"
-	"github.com/dizgin/dizgin/runs/guard"
 )
 
 // breakerEdit is the value of a breaker item, and of its edit. Limits are written as in a workflow.
@@ -99,8 +97,7 @@ func readBreakerEdit(value, record []byte) (_ *limits.Limits, changed []byte, er
 	}
 	was, fields := gjson.ParseBytes(record).Map(), map[string]json.RawMessage{}
 	for name, field := range gjson.ParseBytes(edit.Record).Map() {
-		before, _ := guard.Canonical([]byte(was[name].Raw))
-		if after, _ := guard.Canonical([]byte(field.Raw)); !bytes.Equal(before, after) {
+		if !SameValue([]byte(was[name].Raw), []byte(field.Raw)) {
 			fields[name] = json.RawMessage(field.Raw)
 		}
 	}

@@ -28,7 +28,7 @@ type Command struct {
 	Action  kernel.Action   `json:"-"`
 	Version int64           `json:"version" doc:"The item's version, as the reviewer saw it."`
 	Reason  string          `json:"reason,omitempty" doc:"Why. It goes into the audit log, and to an agent that is refused or asked again."`
-	Value   json.RawMessage `json:"value,omitempty" doc:"An edit's value, which must fit the item's schema."`
+	Value   json.RawMessage `json:"value,omitempty" doc:"An edit's value, which must fit the item's schema and change something."`
 }
 
 // Decision is a checked command for one item, or its expiry. It takes effect when its Input and its Store commit together.
@@ -66,9 +66,29 @@ func (i *Item) Decide(by auth.Principal, at time.Time, c Command, payloads kerne
 	c.Reason = strings.TrimSpace(c.Reason)
 	d := i.decision(by, at, c, payloads)
 	if i.Kind == kernel.BreakerItem && c.Action == kernel.Edit {
-		d.verdict.Limits, d.given, err = readBreakerEdit(c.Value, payloads.Get(i.asked.Value))
+		if d.verdict.Limits, d.given, err = readBreakerEdit(c.Value, payloads.Get(i.asked.Value)); err != nil {
+			return nil, err
+		}
 	}
-	return d, err
+	// A command that comes too late, or a second time, is answered with how the item closed.
+	if c.Action == kernel.Edit && d.Fits(i) && !i.Lapsed(at) && d.changesNothing() {
+		return nil, problem.New(problem.Invalid, "unchanged_value",
+			"This edit changes nothing, so nothing was decided. Change the value, or approve it as it is: “%s”.", i.outcomeLabel(Approved))
+	}
+	return d, nil
+}
+
+// changesNothing reports an edit that has lost its change on the way, and would carry out what its sender meant to replace.
+func (d *Decision) changesNothing() bool {
+	switch asked := d.Item.asked; asked.Kind {
+	case kernel.EffectItem:
+		return false // Its edit is the call's result, which replaces nothing.
+	case kernel.BreakerItem:
+		// The item shows the limits with their extension, and one that an edit leaves out stays without it.
+		edited := d.verdict.Limits.Or(asked.Limits)
+		return d.given == nil && (edited == asked.Limits || edited == asked.Extension.Or(asked.Limits))
+	}
+	return SameValue(d.before, d.Value)
 }
 
 // Expire is the clock's decision. It can only ever refuse.

@@ -239,10 +239,10 @@ func TestABreakerItemStatesItsExtensionAndTakesNewLimits(t *testing.T) {
 		require.Contains(t, string(run.Output), "from a person")
 		app.RequireReplay(run.ID)
 
-		// The form, sent back as it came, goes on too.
+		// The form, sent back with only its record changed, keeps the extension.
 		again := app.Run(twoSteps, `{}`).ID
 		item = asked(t, app, again, 1)[0]
-		decide(t, app, item, kernel.Edit, string(item.Value))
+		decide(t, app, item, kernel.Edit, strings.Replace(string(item.Value), `["a"]`, `["b"]`, 1))
 		require.Equal(t, 2, reaches(t, app, again, kernel.Succeeded, "").Limits.Steps)
 	})
 }
