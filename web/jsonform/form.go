@@ -10,9 +10,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/plaintext"
 )
 
 // Kind is the control that a field needs.
@@ -77,7 +78,7 @@ func build(root, schema, value gjson.Result, f Field, depth int) *Field {
 		f.offer(schema.Get("enum").Array())
 	case kind == "boolean":
 		f.offer(gjson.Parse("[true,false]").Array())
-	case kind == "string" && !strings.ContainsFunc(value.Str, lostInAForm):
+	case kind == "string" && fitsAField(value.Str):
 		f.Kind, f.shown = Text, value.Str
 	case kind == "number" || kind == "integer":
 		f.Kind, f.shown = Number, value.Raw
@@ -119,10 +120,8 @@ func typeOf(schema, value gjson.Result) string {
 	return ""
 }
 
-// lostInAForm reports whether a browser would change a character, or hide it from the reader.
-func lostInAForm(r rune) bool {
-	return r != '\n' && r != '\t' && unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
-}
+// fitsAField reports whether a browser would keep every character of a text, and show it to the reader.
+func fitsAField(text string) bool { return plaintext.Reveal(text) == text }
 
 func (f *Field) offer(values []gjson.Result) {
 	f.Kind = Choice
@@ -131,7 +130,7 @@ func (f *Field) offer(values []gjson.Result) {
 		values = append(values, current)
 	}
 	for _, value := range values {
-		option := Option{compact(value.Raw), plain(value)}
+		option := Option{compact(value.Raw), plaintext.Reveal(plain(value))}
 		if f.Options = append(f.Options, option); same(value, current) {
 			f.shown = option.Value
 		}
@@ -165,6 +164,33 @@ func (f *Field) Fill(typed url.Values) {
 	}
 	for _, member := range f.Members {
 		member.Fill(typed)
+	}
+}
+
+// Hold puts a value into the controls of a new form, and reports whether they can hold exactly that.
+func (f *Field) Hold(value []byte) bool {
+	wanted := gjson.ParseBytes(value)
+	f.put(wanted)
+	held, ok := f.Value()
+	return ok && same(gjson.ParseBytes(held), wanted)
+}
+
+func (f *Field) put(value gjson.Result) {
+	switch {
+	case same(value, gjson.Parse(f.original)):
+	case f.Kind == Group:
+		values := value.Map()
+		for _, member := range f.Members {
+			member.put(values[member.Label])
+		}
+	case f.Kind == Choice:
+		if at := slices.IndexFunc(f.Options, func(o Option) bool { return same(gjson.Parse(o.Value), value) }); at >= 0 {
+			f.Text = f.Options[at].Value
+		}
+	case f.Kind != Text:
+		f.Text = indented(value.Raw)
+	case fitsAField(value.Str):
+		f.Text = value.Str
 	}
 }
 

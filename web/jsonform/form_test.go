@@ -2,6 +2,7 @@ package jsonform_test
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,6 +54,34 @@ func TestOnlyWhatWasTypedChanges(t *testing.T) {
 		require.True(t, ok)
 		require.Equal(t, c.want != nil, form.Changed())
 		require.Equal(t, c.want, jsonform.Changes([]byte(value), edited), "%s = %s", c.field, c.typed)
+	}
+}
+
+func TestAFormHoldsAnEditExactlyOrSaysThatItCannot(t *testing.T) {
+	for change, holds := range map[[2]string]bool{
+		{"1.50", "1.50"}:                     true,
+		{"1.50", "2.500"}:                    true,
+		{`"amount":1.50,`, ""}:               true,
+		{`"a","id"`, `1,"urgent":true,"id"`}: true,
+		{`"x"`, `"y\nz"`}:                    true,
+		{`"007"`, `"","tags":[1]`}:           true,
+		{"1.50", `"1.50"`}:                   false,
+		{`"007"`, `7`}:                       false,
+		{`"007"`, `"0\r7"`}:                  false,
+		{`"007"`, `"007","memo":""`}:         false,
+		{`"007"`, `"007","extra":1`}:         false,
+		{`"a","id"`, `"b","id"`}:             false,
+		{value, "[]"}:                        false,
+	} {
+		edited := []byte(strings.Replace(value, change[0], change[1], 1))
+		form := jsonform.New([]byte(schema), []byte(value))
+		require.Equal(t, holds, form.Hold(edited), "%s", edited)
+		if holds {
+			again := jsonform.New([]byte(schema), []byte(value))
+			again.Fill(sent(form, url.Values{}))
+			held, _ := again.Value()
+			require.Empty(t, jsonform.Changes(edited, held))
+		}
 	}
 }
 

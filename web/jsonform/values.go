@@ -3,11 +3,11 @@ package jsonform
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/plaintext"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -95,15 +95,7 @@ func indented(value string) string {
 	if json.Indent(&out, []byte(value), "", "  ") != nil {
 		return value
 	}
-	var spelt strings.Builder
-	for _, r := range out.String() {
-		if lostInAForm(r) {
-			fmt.Fprintf(&spelt, `\u%04x`, r)
-		} else {
-			spelt.WriteRune(r)
-		}
-	}
-	return spelt.String()
+	return plaintext.Reveal(out.String())
 }
 
 func quoted(text string) []byte {
