@@ -27,10 +27,28 @@ func (s *Service) DecideReview(ctx context.Context, who auth.Principal, id strin
 	return s.Review(ctx, who, id)
 }
 
-func (s *Service) decideItem(ctx context.Context, who auth.Principal, item *review.Item, c review.Command) error {
+// CheckReview refuses a command for its form or its version as DecideReview would, and decides nothing.
+// It returns an edit's value as it would be carried out. The schema and the tool's checks are left for the decision.
+func (s *Service) CheckReview(ctx context.Context, who auth.Principal, item *review.Item, c review.Command) ([]byte, error) {
+	decision, err := s.decisionOn(ctx, who, item, c)
+	if err != nil {
+		return nil, err
+	}
+	if !decision.Fits(item) {
+		return nil, item.Stale(c.Version)
+	}
+	return decision.Value, nil
+}
+
+func (s *Service) decisionOn(ctx context.Context, who auth.Principal, item *review.Item, c review.Command) (*review.Decision, error) {
 	payloads := keptPayloads{s.payloadsOf(ctx, item.Task)}
 	decision, err := item.Decide(who, s.Now(), c, payloads)
-	if err = cmp.Or(payloads.err, err); err != nil {
+	return decision, cmp.Or(payloads.err, err)
+}
+
+func (s *Service) decideItem(ctx context.Context, who auth.Principal, item *review.Item, c review.Command) error {
+	decision, err := s.decisionOn(ctx, who, item, c)
+	if err != nil {
 		return err
 	}
 	if now := s.Now(); item.Lapsed(now) {
