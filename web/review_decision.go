@@ -12,6 +12,8 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
+// decideReview takes the item's form. With an action it decides. With ask it shows that action's dialog, and
+// with neither it draws what was typed in the editor that the address names.
 func (s *site) decideReview(v *visit) error {
 	if err := v.who.Require(auth.Review); err != nil {
 		return err
@@ -25,14 +27,23 @@ func (s *site) decideReview(v *visit) error {
 		return err
 	}
 	r := newReviewView(v, item, typed.Has("json"))
-	command, err := r.command(typed)
-	if err == nil {
-		item, err = s.Runs.DecideReview(v.ctx, v.who, r.ID, command)
+	if r.reason = typed.Get("reason"); r.form != nil {
+		r.form.Fill(typed)
+	}
+	switch {
+	case typed.Has("action"):
+		if item, err = s.carryOut(v, r, typed); err == nil {
+			return s.advance(v, r.scope, "Decided: “"+item.Outcome.Label+"”.")
+		}
+	case typed.Has("ask"):
+		r.asked, err = s.askToConfirm(v, r, typed)
+	default:
+		err = r.useEditor(v.query("as") == "json")
 	}
 	if err == nil {
-		return s.advance(v, r.scope, "Decided: “"+item.Outcome.Label+"”.")
+		return s.drawReview(v, r)
 	}
-	if r.failure, r.reason = v.refused(err), command.Reason; r.failure == "" {
+	if r.failure = v.refused(err); r.failure == "" {
 		return err
 	}
 	if problem.Is(err, problem.Conflict) {
@@ -44,29 +55,45 @@ func (s *site) decideReview(v *visit) error {
 	return s.drawReview(v, r)
 }
 
-// command reads a decision, and leaves what was typed in the view's form.
-func (r reviewView) command(typed url.Values) (c review.Command, err error) {
-	c = review.Command{Action: kernel.Action(typed.Get("action")), Reason: typed.Get("reason")}
-	if c.Version, err = strconv.ParseInt(typed.Get("version"), 10, 64); err != nil {
+func (s *site) carryOut(v *visit, r reviewView, typed url.Values) (*review.Item, error) {
+	command, err := r.command(typed.Get("action"), typed.Get("version"))
+	if err != nil {
+		return nil, err
+	}
+	return s.Runs.DecideReview(v.ctx, v.who, r.ID, command)
+}
+
+func (s *site) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmation, error) {
+	command, err := r.command(typed.Get("ask"), typed.Get("version"))
+	if err != nil {
+		return confirmation{}, err
+	}
+	edit, err := s.Runs.CheckReview(v.ctx, v.who, r.Item, command)
+	if err != nil {
+		return confirmation{}, err
+	}
+	return confirmation{action: command.Action, edit: edit}, nil
+}
+
+// command reads a decision from the filled form.
+func (r reviewView) command(action, version string) (c review.Command, err error) {
+	c = review.Command{Action: kernel.Action(action), Reason: r.reason}
+	if c.Version, err = strconv.ParseInt(version, 10, 64); err != nil {
 		return c, unreadableForm(err)
 	}
-	if r.form == nil {
-		return c, nil
+	switch {
+	case c.Action == kernel.Edit && r.form != nil:
+		c.Value, err = r.formValue()
+	case r.Status == review.Open && r.goesOnUnedited(c.Action) && r.edited():
+		err = problem.New(problem.Invalid, "changed_value", "You have changed the form, and “%s” would ignore that. Choose “%s”, or undo your changes.",
+			r.label(c.Action), r.label(kernel.Edit))
 	}
-	r.form.Fill(typed)
-	switch changed := r.form.Changed(); {
-	case changed && c.Action == kernel.Approve && r.Status == review.Open:
-		return c, problem.New(problem.Invalid, "changed_value", "You have changed the form, and “%s” would ignore that. Choose “%s”, or undo your changes.",
-			r.label(kernel.Approve), r.label(kernel.Edit))
-	case changed && c.Action == kernel.Edit:
-		var readable bool
-		if c.Value, readable = r.form.Value(); !readable {
-			return c, problem.New(problem.Invalid, "invalid_value", "A field cannot be read. Nothing has been decided.")
-		}
-	case c.Action == kernel.Edit && r.Kind != kernel.EffectItem:
-		c.Action = kernel.Approve // The record should not speak of an edit that changed nothing.
-	}
-	return c, nil
+	return c, err
+}
+
+// goesOnUnedited reports the actions that carry out the item's own value. Any other retry throws that value away.
+func (r reviewView) goesOnUnedited(action kernel.Action) bool {
+	return action == kernel.Approve || action == kernel.Retry && (r.Kind == kernel.BreakerItem || r.Kind == kernel.EffectItem)
 }
 
 func (s *site) skipToReview(v *visit) error {

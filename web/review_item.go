@@ -34,23 +34,15 @@ type reviewView struct {
 	// form is nil if the value is too large to edit.
 	form   *jsonform.Field
 	asJSON bool
-	// reason and failure are set when a decision comes back refused.
+	// reason is the note that was typed, and failure why a decision was refused.
 	reason, failure string
+	// asked is the decision whose dialog is open when the page arrives.
+	asked confirmation
 }
 
 func newReviewView(v *visit, item *review.Item, asJSON bool) reviewView {
 	r := reviewView{Item: item, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), asJSON: asJSON}
-	value := item.Value
-	if item.Kind == kernel.EffectItem {
-		value = nil // Its edit is the call's result, which nobody has yet.
-	}
-	switch {
-	case len(value) > largestEditable:
-	case asJSON:
-		r.form = jsonform.Whole(value)
-	default:
-		r.form = jsonform.New(item.Schema, value)
-	}
+	r.form = r.newForm(asJSON)
 	return r
 }
 
@@ -141,13 +133,21 @@ func (r reviewView) traceURL() string { return runURL(cmp.Or(r.Child, r.Task)) }
 // wholeURL has the payloads that are too long for the page.
 func (r reviewView) wholeURL() string { return "/api/v1/reviews/" + url.PathEscape(r.ID) }
 
+// editorURL is the item's page with the form, or with plain JSON.
+func (r reviewView) editorURL(asJSON bool) string {
+	if !asJSON {
+		return r.scope.item(r.ID)
+	}
+	address, _ := url.Parse(r.scope.item(r.ID)) // It was just escaped.
+	return ui.With(address, "as", "json")
+}
+
 // otherEditor leads from the form to plain JSON, and back.
 func (r reviewView) otherEditor() ui.Link {
 	if r.asJSON {
-		return ui.Link{Label: "Edit as a form", URL: r.scope.item(r.ID)}
+		return ui.Link{Label: "Edit as a form", URL: r.editorURL(false)}
 	}
-	address, _ := url.Parse(r.scope.item(r.ID)) // It was just escaped.
-	return ui.Link{Label: "Edit as JSON", URL: ui.With(address, "as", "json")}
+	return ui.Link{Label: "Edit as JSON", URL: r.editorURL(true)}
 }
 
 // titles name the evidence and the value.

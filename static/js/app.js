@@ -2,6 +2,7 @@
 import "./clock.js";
 import "./copy.js";
 import "./dialogs.js";
+import "./drafts.js";
 import "./forms.js";
 import "./fragments.js";
 import "./keys.js";

@@ -8,5 +8,7 @@ document.addEventListener("click", (event) => {
   else dialog.showModal();
 });
 
-// A form that was refused comes back in its dialog.
-document.querySelector("dialog[data-open]")?.showModal();
+/** Opens the dialog that the server drew as open, such as that of a form which was refused. */
+export const openDrawnDialog = () => document.querySelector("dialog[data-open]")?.showModal();
+
+openDrawnDialog();

@@ -33,11 +33,13 @@ var jsonToken = regexp.MustCompile(`"(?:[^"\\]|\\.)*":?|-?\d[\d.eE+-]*|true|fals
 
 // jsonSpans indents and colours the text. What is clipped, too deep or not JSON stays as it is.
 func (s Snippet) jsonSpans() []codeSpan {
-	var indented bytes.Buffer
-	if s.clipped() || tooDeep(s.Text) || json.Indent(&indented, []byte(s.Text), "", "  ") != nil {
+	if s.clipped() {
 		return []codeSpan{{text: s.shown()}}
 	}
-	text := indented.String()
+	text, ok := IndentJSON(s.Text)
+	if !ok {
+		return []codeSpan{{text: s.shown()}}
+	}
 	var spans []codeSpan
 	done := 0
 	for _, at := range jsonToken.FindAllStringIndex(text, -1) {
@@ -52,6 +54,15 @@ func (s Snippet) jsonSpans() []codeSpan {
 		done = at[1]
 	}
 	return append(spans, codeSpan{text: text[done:]})
+}
+
+// IndentJSON lays JSON out for reading, and reports whether it could. What is too deep or not JSON comes back as it is.
+func IndentJSON(text string) (string, bool) {
+	var indented bytes.Buffer
+	if tooDeep(text) || json.Indent(&indented, []byte(text), "", "  ") != nil {
+		return text, false
+	}
+	return indented.String(), true
 }
 
 func tooDeep(text string) bool {
