@@ -11,7 +11,9 @@ import (
 
 	json "github.com/goccy/go-json"
 
+	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -36,6 +38,8 @@ type Change struct {
 	// Defer leaves the calls that the change makes possible to whichever node takes its wake-up.
 	Defer bool
 
+	// tier is the service tier that a gateway call asks for.
+	tier string
 	// attempted is set once a named start has been in a transaction.
 	attempted bool
 	// guessed is set on a start that took its version for the active one without reading that.
@@ -146,6 +150,7 @@ func (s *Service) try(ctx context.Context, live *liveTask, change *Change) (comm
 	}
 	live.committed(commit)
 	s.latencies.learn(commit)
+	s.habits.learn(commit)
 	s.spenders.learn(commit)
 	for _, observe := range s.observers {
 		observe(commit)
@@ -175,7 +180,7 @@ func (s *Service) decide(ctx context.Context, live *liveTask, change *Change) (*
 	if in.Start != nil {
 		header, hosted = in.Start.Header, in.Start.Policy == nil
 	}
-	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads, digests: task.KeepsDigests(), restored: live.restored}
+	w := &world{service: s, ctx: ctx, task: header, at: in.At, view: view, payloads: live.payloads, digests: task.KeepsDigests(), restored: live.restored, tier: change.tier}
 	env := kernel.Env{Payloads: live.payloads, World: w}
 	if hosted {
 		var err error
@@ -263,6 +268,15 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 func (s *Service) Wake(ctx context.Context, task string) error {
 	_, err := s.Apply(ctx, Change{Task: task, Input: func(*kernel.Task, kernel.Payloads) kernel.Input { return kernel.Input{} }})
 	return err
+}
+
+// ModelResult is the Result of a call to that model, without its Output. tier is the service tier that it asked for.
+func (s *Service) ModelResult(call kernel.Call, tier string, reply chat.Reply) kernel.Result {
+	result := kernel.Result{Call: call.Number, Usage: reply.Usage, Truncated: reply.Truncated, Rates: s.Providers.ServedRates(call.Model, tier, reply, s.Now())}
+	if reply.Usage == nil && reply.Seen != (money.Seen{}) {
+		result.Seen = &reply.Seen
+	}
+	return result
 }
 
 // Settle gives a task the result of one of its calls. Output is the result's payload.

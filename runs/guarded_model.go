@@ -8,6 +8,7 @@ import (
 	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/provider"
 	"github.com/dizgin/dizgin/internal/wire"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/traffic"
@@ -34,9 +35,8 @@ type Pass struct {
 	Why *kernel.Why
 	// Call is what the engine needs to know of it.
 	Call kernel.Call
-	// Cap and CapField are the arguments of wire.Request.Patched.
-	Cap      int64
-	CapField string
+	// Cap is what the request is to be sent with.
+	Cap wire.Cap
 
 	task kernel.Header
 }
@@ -47,10 +47,10 @@ const leastCap = 1024
 // LowerCap halves a cap that Dizgin added and the provider refused, as many do one above the model's own.
 // It reports false if the cap is the caller's, or cannot be the cause.
 func (p *Pass) LowerCap(call *ModelCall) bool {
-	if call.Request.Cap != 0 || p.Cap <= leastCap {
+	if call.Request.Cap != 0 || p.Cap.Limit <= leastCap {
 		return false
 	}
-	p.Cap /= 2
+	p.Cap.Limit /= 2
 	return true
 }
 
@@ -62,7 +62,7 @@ func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
 	}
 	if request.Unmetered != "" {
 		return problem.New(problem.Forbidden, "unsupported_endpoint",
-			"A request with `%s` cannot be metered: the provider would use another model, a history that it keeps, or a later answer. Leave it out.", request.Unmetered)
+			"A request with `%s` cannot be metered: the provider would use other models, a history that it keeps, or a later answer. Leave it out.", request.Unmetered)
 	}
 	if err := cmp.Or(checkName("model", request.Model), s.claimStored(ctx, call.Tenant, request)); err != nil {
 		return err
@@ -91,10 +91,13 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 	}
 	var pass Pass
 	change := Change{
+		tier: call.Request.Service,
 		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
 			q := call.conversation.Request(task.Session, p)
-			q.Model, q.Agent, q.Retry, q.InputTokens = call.model, call.Agent, call.Retry, q.InputTokens+call.from.tokens
-			return kernel.Input{Traffic: &kernel.Traffic{Model: q}, Facts: s.servicePrice(call)}
+			q.Model, q.Agent, q.Retry, q.Kept = call.model, call.Agent, call.Retry, call.from.tokens
+			// A conversation that began elsewhere may hold anything.
+			q.Demand.Fetches = q.Demand.Fetches || q.Stateful && q.Kept == 0
+			return kernel.Input{Traffic: &kernel.Traffic{Model: q}}
 		},
 		Then: func(c *Commit) {
 			if c.Reply.Why == nil {
@@ -122,24 +125,12 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 	if pass.task, pass.Why = commit.Header, commit.Reply.Why; pass.Why != nil {
 		return pass, nil
 	}
-	if grant := commit.Reply.Grant; grant.ShrunkBy != "" {
-		model, _ := s.Providers.Model(call.model, s.Now()) // it was just priced
-		pass.Cap, pass.CapField = max(1, grant.Tokens.Output/call.Request.N), model.CapField
-	} else if field := s.Config.Providers[call.Provider].CapField; field != "" {
-		// A caller's own cap is respelt only where the config says which name the server obeys.
-		pass.Cap, pass.CapField = call.Request.Cap, field
+	var limit int64
+	if grant := commit.Reply.Grant; grant.Capped {
+		limit = max(1, grant.Tokens.Output/call.Request.N)
 	}
+	pass.Cap, pass.Call.Request.MaxLetters = s.Providers.Cap(call.model, call.Request, limit), commit.Reply.Grant.MaxLetters
 	return pass, nil
-}
-
-// servicePrice tells the kernel the rates of a call that asks for a service tier, which may cost more.
-func (s *Service) servicePrice(call *ModelCall) (facts kernel.Facts) {
-	if service := call.Request.Service; service != "" {
-		if model, err := s.Providers.ModelInService(call.model, service, s.Now()); err == nil {
-			facts.Models = []kernel.Fact[kernel.ModelFacts]{{Of: call.model, Is: factsOf(model)}}
-		}
-	}
-	return facts
 }
 
 // Withholds reports whether a kill switch covers a tool that the answer to an admitted call names.
@@ -157,7 +148,8 @@ type ModelOutcome struct {
 
 // SettleModel books a call. The commit's Reply says whether its answer may be handed on.
 func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, outcome ModelOutcome) (*Commit, error) {
-	result := kernel.Result{Call: pass.Call.Number, Usage: outcome.Usage, Truncated: outcome.Truncated, Fault: outcome.Fault}
+	result := s.ModelResult(pass.Call, call.Request.Service, outcome.Reply)
+	result.Fault, result.Fee = outcome.Fault, provider.DrawingCost(call.Request.Painter, outcome.Drawn, s.Now())
 	var output []byte
 	var links [][]any
 	if outcome.Fault == nil && call.Request.Format != wire.Embeddings {
@@ -196,7 +188,7 @@ func (call *ModelCall) links(answer chat.Message, outcome ModelOutcome) (rows []
 		rows = append(rows, l.row())
 	}
 	if request.Format == wire.Responses {
-		tokens := call.from.tokens + request.EstimateInput()
+		tokens := call.from.tokens + request.Demand.Tokens + outcome.Seen.Output
 		if outcome.Usage != nil {
 			tokens = outcome.Usage.Total()
 		}

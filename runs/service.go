@@ -49,6 +49,7 @@ type Service struct {
 	// It is only a guess: the commit checks it, so an activation on any node holds at once.
 	active    sync.Map
 	latencies latencies
+	habits    habits
 	spenders  spenders
 	watchers  watchers
 	// contenders wakes the gateway's callers that wait for a budget.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/expr"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/provider"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -25,6 +24,7 @@ type world struct {
 	payloads kernel.Payloads
 	digests  bool
 	restored int64
+	tier     string
 	err      error
 }
 
@@ -37,17 +37,14 @@ func refusalOf(err error) *kernel.Refusal {
 }
 
 func (w *world) Model(name string) kernel.ModelFacts {
-	model, err := w.service.Providers.Model(name, time.UnixMilli(w.at))
+	model, err := w.service.Providers.ModelInService(name, w.tier, time.UnixMilli(w.at))
 	if err != nil {
 		return kernel.ModelFacts{Refusal: refusalOf(err)}
 	}
-	facts := factsOf(model)
-	facts.UsualMs = w.usual(callee{model: name})
-	return facts
-}
-
-func factsOf(model provider.Model) kernel.ModelFacts {
-	return kernel.ModelFacts{Rates: model.Rates, MaxOutput: model.MaxOutput, Assumed: model.MaxOutputAssumed}
+	return kernel.ModelFacts{
+		Rates: model.Rates, Markup: model.Markup, MaxOutput: model.MaxOutput, Context: model.Context, MayIgnoreCap: model.MayIgnoreCap,
+		Usual: w.service.habits.usual(w.task, name, w.at), UsualMs: w.usual(callee{model: name}),
+	}
 }
 
 func (w *world) Tool(name string) kernel.ToolFacts {

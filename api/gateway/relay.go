@@ -49,6 +49,7 @@ func (x *exchange) meter(caller runs.Caller) error {
 		} else if r.pass.Why != nil {
 			return refuse(r.pass.Why)
 		}
+		r.answer.MaxLetters = r.pass.Call.Request.MaxLetters
 		err := r.run()
 		if paused, ok := errors.AsType[*refusal](err); !ok || paused.waiting == "" || time.Until(until) <= 0 {
 			return err
@@ -83,6 +84,8 @@ type relay struct {
 	held []byte
 	// withheld is a switched-off tool that the answer calls.
 	withheld string
+	// calls is set once the answer has called any tool.
+	calls bool
 	// streams is set when the provider sends events, and begun once the caller has had one.
 	streams, begun bool
 }
@@ -142,8 +145,10 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 	switch failed, isFault := errors.AsType[*fault.Fault](err); {
 	case r.answer.Failure != nil:
 		r.held = providers.Scrub(r.provider, r.held)
-		return true, providers.FailedWithin(r.provider, r.answer.Failure)
-	case errors.Is(err, wire.ErrTooLarge):
+		return true, providers.FailedWithin(r.provider, &r.answer)
+	case r.answer.Void() && r.calls: // many programs run the calls however an answer ends
+		return false, providers.FailedWithin(r.provider, &r.answer)
+	case errors.Is(err, wire.ErrTooLarge), errors.Is(err, wire.ErrOverrun):
 		return false, &fault.Fault{Code: fault.TooLarge, Message: err.Error(), Uncertain: true}
 	case r.answer.Finished && ctx.Err() == nil, err == nil:
 		return false, nil // whatever went wrong after the end can have cost only the usage
@@ -157,10 +162,16 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 
 // open sends the call. If the provider refuses it, its words are in r.held.
 func (r *relay) open(ctx context.Context) (*http.Response, error) {
+	limit, firstName := &r.pass.Cap, r.pass.Cap.Name
 	for request := *r.call.Request; ; {
-		response, err := r.send(ctx, request.Patched(r.pass.Cap, r.pass.CapField), request.Stream)
-		if err != nil || response.StatusCode < http.StatusBadRequest {
-			return response, err
+		response, err := r.send(ctx, request.Patched(*limit), request.Stream)
+		if err != nil {
+			return nil, err
+		} else if response.StatusCode < http.StatusBadRequest {
+			if limit.Name != firstName {
+				r.runs.Providers.UseNewerCap(r.pass.Call.Model)
+			}
+			return response, nil
 		}
 		r.held, _ = readAnswer(response) // it is in memory
 		// A server may refuse what Dizgin added to the request, which its caller could do nothing about.
@@ -171,6 +182,9 @@ func (r *relay) open(ctx context.Context) (*http.Response, error) {
 		switch {
 		case r.format == wire.Chat && request.Stream && !request.IncludeUsage && names("stream_options"):
 			request.IncludeUsage = true
+		case invalid && limit.Limit > 0 && limit.Name == wire.MaxTokens && !request.CappedAs(wire.MaxTokens) &&
+			(names(wire.MaxCompletionTokens) || request.Cap > 0 && names(wire.MaxTokens)):
+			limit.Name = wire.MaxCompletionTokens
 		case invalid && names("tokens") && r.pass.LowerCap(r.call):
 		default:
 			return response, nil
@@ -212,6 +226,7 @@ func (r *relay) readBody() error {
 }
 
 func (r *relay) screen(tools []string) {
+	r.calls = r.calls || len(tools) > 0
 	for _, tool := range tools {
 		if r.withheld == "" && r.runs.Withholds(r.pass, tool) {
 			r.withheld = tool

@@ -50,13 +50,20 @@ type Request struct {
 	Tools     []ToolSpec
 	Schema    json.RawMessage
 	MaxOutput int64
+	// MaxLetters is where the answer is cut if its server ignores MaxOutput. Zero is nowhere.
+	MaxLetters int64
 }
 
 // Reply is a model's answer.
 type Reply struct {
 	Message Message
-	// Usage is nil when the provider reported none.
+	// Usage is nil when the provider reported none. Seen is then what the answer showed.
 	Usage *money.Tokens
+	Seen  money.Seen
+	// Drawn is the usage of the provider's image tool, which is another model's.
+	Drawn money.Tokens
+	// Service and Region are the tier and the place that the answer says it was served in.
+	Service, Region string
 	// Truncated is set when the output cap cut the answer short.
 	Truncated bool
 }

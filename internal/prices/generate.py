@@ -1,7 +1,7 @@
 """Writes table.json and NOTICE from two pinned PyPI packages. Run it with `make prices`.
 
-genai-prices gives the prices and the rules that match names to them. It does not know how long
-an answer may be, so that one figure comes from LiteLLM's model list.
+genai-prices gives the prices and the rules that match names to them. What it lacks comes from
+LiteLLM's model list: the longest answer, the 12-hour cache and the surcharge for US-only inference.
 """
 
 import importlib
@@ -58,7 +58,9 @@ def rule(clause: Any) -> Json:
     return regex(value) if kind == "regex" else {kind: value.lower()}
 
 
-def rates(price: Any) -> Json:
+def rates(price: Any, long_cache: Decimal) -> Json:
+    """long_cache is the price of a write to the 12-hour cache, as a multiple of the input price."""
+
     def above(tokens: int) -> Json:
         def micros(value: Any, fallback: int) -> int:
             if value is None:
@@ -69,13 +71,23 @@ def rates(price: Any) -> Json:
 
         plain = micros(price.input_mtok, 0)
         write = micros(price.cache_write_mtok, plain)
+        special = {
+            "cache_write_12h": math.ceil(plain * long_cache),
+            "audio_input": micros(price.input_audio_mtok, 0),
+            "audio_output": micros(price.output_audio_mtok, 0),
+            "image_input": micros(price.input_image_mtok, 0),
+            "image_output": micros(price.output_image_mtok, 0),
+            "web_search": micros(price.web_searches_kcount, 0) // 1000,
+            "file_search": micros(price.storage_searches_kcount, 0) // 1000,
+            "request": micros(price.requests_kcount, 0) // 1000,
+        }
         return {
             "input": plain,
             "output": micros(price.output_mtok, 0),
             "cache_read": micros(price.cache_read_mtok, plain),
             "cache_write": write,
             "cache_write_1h": micros(price.cache_write_1h_mtok, write),
-        }
+        } | {name: value for name, value in special.items() if value}
 
     values = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]
     starts = {tier.start for value in [*values, price.cache_write_1h_mtok] for tier in getattr(value, "tiers", [])}
@@ -96,10 +108,10 @@ def when(constraint: Any) -> Json:
     return {"daily": [t.hour * 3600 + t.minute * 60 + t.second for t in ends]}
 
 
-def periods(model: Any) -> list[Json]:
+def periods(model: Any, long_cache: Decimal) -> list[Json]:
     standard = [(p.constraint, p.prices) for p in model.prices] if isinstance(model.prices, list) else []
     standard = standard or [(None, model.prices)]
-    found = [when(constraint) | {"rates": rates(price)} for constraint, price in standard]
+    found = [when(constraint) | {"rates": rates(price, long_cache)} for constraint, price in standard]
     # A price of nothing mostly means "not by the token", so it is kept only where the name says free.
     if not all(p["rates"]["input"] or p["rates"]["output"] for p in found) and not model.id.endswith(":free"):
         return []
@@ -109,28 +121,34 @@ def periods(model: Any) -> list[Json]:
     for key, service in sorted({item for v in variants for item in v.when.items()} - {("service_tier", "default")}):
         for day in days:
             price = model.get_prices(midnight(day), {key: service})
-            found.append({"service": service, "from": midnight(day).isoformat(), "rates": rates(price)})
+            found.append({"service": service, "from": midnight(day).isoformat(), "rates": rates(price, long_cache)})
     return found
 
 
-def entry(provider: str, model: Any, sizes: Json) -> Json:
-    found = {"id": model.id.lower(), "match": rule(model.match), "periods": periods(model)}
-    size = sizes.get(LITELLM_PREFIXES.get(provider, provider + "/") + model.id, {}).get("max_output_tokens")
-    return found | ({"max_output": int(size)} if size else {})
+def entry(provider: str, model: Any, extras: Json) -> Json:
+    extra = extras.get(LITELLM_PREFIXES.get(provider, provider + "/") + model.id, {})
+    long_cache = extra.get("cache_creation_input_token_cost_above_12hr", 0) / (extra.get("input_cost_per_token") or 1)
+    found = {"id": model.id.lower(), "match": rule(model.match), "periods": periods(model, round(Decimal(long_cache), 3))}
+    figures = {
+        "max_output": extra.get("max_output_tokens"),
+        "context": max(model.context_window or 0, extra.get("max_input_tokens") or 0),
+        "us_surcharge": round(100 * extra.get("provider_specific_entry", {}).get("us", 1)) - 100,
+    }
+    return found | {name: int(value) for name, value in figures.items() if value}
 
 
 def compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def seller(provider: Any, sizes: Json) -> str:
+def seller(provider: Any, extras: Json) -> str:
     """One model to a line, so that a change of price reads as a diff."""
     head = {"id": provider.id, "url": regex("^" + provider.api_pattern)}
     if provider.model_match:
         head["makes"] = rule(provider.model_match)
     if provider.fallback_model_providers:
         head["resells"] = provider.fallback_model_providers
-    models = ",\n".join(compact(entry(provider.id, model, sizes)) for model in provider.models)
+    models = ",\n".join(compact(entry(provider.id, model, extras)) for model in provider.models)
     return f'{compact(head)[:-1]},"models":[\n{models}\n]}}'
 
 
@@ -142,10 +160,10 @@ def main() -> None:
         providers = importlib.import_module("genai_prices.data").providers
         notices = {GENAI_PRICES: next(Path(folder).glob("genai_prices-*/licenses/LICENSE")).read_text()}
         with zipfile.ZipFile(next(Path(folder).glob("litellm-*.whl"))) as wheel:
-            sizes = json.loads(wheel.read("litellm/model_prices_and_context_window_backup.json"))
+            extras = json.loads(wheel.read("litellm/model_prices_and_context_window_backup.json"))
             licence = next(name for name in wheel.namelist() if name.endswith("dist-info/licenses/LICENSE"))
             notices[LITELLM] = wheel.read(licence).decode()
-        sellers = ",\n".join(seller(provider, sizes) for provider in providers)
+        sellers = ",\n".join(seller(provider, extras) for provider in providers)
 
     here = Path(__file__).parent
     head = compact({"date": datetime.now(UTC).date().isoformat(), "sources": list(notices)})

@@ -55,10 +55,13 @@ func decode[T any](text []byte) (value T) {
 // Model is one line of a price list. Its ID is shared by the aliases and snapshots that it matches.
 type Model struct {
 	ID string `json:"id"`
-	// MaxOutput is the longest answer in tokens, or 0 if that is not known.
-	MaxOutput int64    `json:"max_output"`
-	Match     rule     `json:"match"`
-	Periods   []period `json:"periods"`
+	// MaxOutput is the longest answer in tokens, and Context the longest input. Either is 0 if it is not known.
+	MaxOutput int64 `json:"max_output"`
+	Context   int64 `json:"context"`
+	// USSurcharge is the percentage that inference in the United States alone adds.
+	USSurcharge int64    `json:"us_surcharge"`
+	Match       rule     `json:"match"`
+	Periods     []period `json:"periods"`
 }
 
 type period struct {
@@ -76,6 +79,11 @@ func (m *Model) Rates(at time.Time, service string) money.Rates {
 		}
 	}
 	return m.Periods[0].Rates
+}
+
+// HasServices reports whether what a call costs depends on the tier or the place that serves it.
+func (m *Model) HasServices() bool {
+	return m.USSurcharge > 0 || m.Periods[len(m.Periods)-1].Service != ""
 }
 
 func (p *period) covers(at time.Time) bool {

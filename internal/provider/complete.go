@@ -17,20 +17,17 @@ import (
 	"github.com/dizgin/dizgin/internal/wire"
 )
 
-// Complete asks "provider/model" for one answer. Its error is a *fault.Fault, and a reply that comes
-// with one holds only the usage, if that was reported. The model runs at most once: a request is sent
+// Complete asks "provider/model" for one answer, which the request must cap. Its error is a *fault.Fault, and a reply that comes
+// with one holds only what it cost. The model runs at most once: a request is sent
 // again only if the server refused an optional feature of it, and then without that feature.
 func (s *Set) Complete(ctx context.Context, name string, request chat.Request) (chat.Reply, error) {
 	m, err := s.model(name)
 	if err != nil {
 		return chat.Reply{}, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
 	}
-	if request.MaxOutput <= 0 || request.MaxOutput > m.MaxOutput && !m.MaxOutputAssumed {
-		request.MaxOutput = m.MaxOutput
-	}
 	p, structured := m.provider, s.structure(m, request)
 	options := wire.Options{
-		Model: m.Name, Origin: p.name, CapField: m.CapField, Names: wire.NameTools(request.Tools), NoUsage: m.refusesUsage.Load(),
+		Model: m.Name, Origin: p.name, CapField: m.capName(), Names: wire.NameTools(request.Tools), NoUsage: m.refusesUsage.Load(),
 	}
 	if structured != nil && !structured.refused.Load() {
 		options.Structure = structured.member
@@ -47,7 +44,10 @@ func (s *Set) Complete(ctx context.Context, name string, request chat.Request) (
 	if options.NoUsage {
 		m.refusesUsage.Store(true)
 	}
-	reply, err := p.receive(body)
+	if options.CapField != m.capName() {
+		m.wantsNewerCap.Store(true)
+	}
+	reply, err := p.receive(body, request.MaxLetters)
 	nameCalls(reply.Message.Calls, options.Names)
 	return reply, err
 }
@@ -82,6 +82,8 @@ func dropRefusedFeature(options *wire.Options, status int, body []byte) bool {
 		options.Structure = nil
 	case !options.NoUsage && names("stream_options"):
 		options.NoUsage = true
+	case options.CapField == wire.MaxTokens && names(wire.MaxCompletionTokens):
+		options.CapField = wire.MaxCompletionTokens
 	default:
 		return false
 	}
@@ -114,18 +116,23 @@ func (s *Set) structure(m *model, request chat.Request) *structure {
 	return found
 }
 
-func (p *provider) receive(body io.Reader) (chat.Reply, error) {
-	answer := wire.Answer{Format: p.format, Origin: p.name}
+func (p *provider) receive(body io.Reader, maxLetters int64) (chat.Reply, error) {
+	answer := wire.Answer{Format: p.format, Origin: p.name, MaxLetters: maxLetters}
 	err := gather(&answer, wire.NewStream(body))
 	reply := answer.Reply()
-	billed := chat.Reply{Usage: reply.Usage}
+	billed := reply
+	billed.Message = chat.Message{}
 	switch {
 	case answer.Failure != nil:
-		return billed, p.failedWithin(answer.Failure)
+		return billed, p.failedWithin(&answer)
+	case errors.Is(err, wire.ErrOverrun):
+		return reply, nil // it is truncated, as if the server had obeyed the cap
 	case errors.Is(err, wire.ErrTooLarge):
 		return billed, p.fault(fault.Fault{Code: fault.TooLarge, Uncertain: true}, "answered, but %v", err)
 	case answer.Declined:
 		return billed, p.fault(fault.Fault{Code: fault.Rejected, Uncertain: true}, "declined to answer: the model refused, or a content filter stopped it")
+	case answer.Void() || len(reply.Message.Calls) > 0 && !reply.Truncated && !answer.Sound():
+		return billed, p.disowned(&answer)
 	case answer.Finished:
 		return reply, nil // whatever went wrong after the end can have cost only the usage
 	case errors.Is(err, wire.ErrMalformed):

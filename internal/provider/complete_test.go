@@ -129,7 +129,7 @@ func TestCompleteWithAnthropic(t *testing.T) {
 		`data: {"type":"message_start","message":{"content":[],"usage":{"input_tokens":3}}}`+"\n\n"+
 		`data: {"type":"content_block_start","index":0,"content_block":{"type":"tool_use","id":"c","name":"files_read","input":{}}}`+"\n\n"+
 		`data: {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":2}}`+"\n\n"+`data: {"type":"message_stop"}`+"\n\n"))
-	request := chat.Request{Messages: question.Messages, Tools: []chat.ToolSpec{{Name: "files.read"}}, Schema: []byte(schema), MaxOutput: 1e6}
+	request := chat.Request{Messages: question.Messages, Tools: []chat.ToolSpec{{Name: "files.read"}}, Schema: []byte(schema), MaxOutput: 64_000}
 	reply, err := s.Complete(t.Context(), "main/claude-haiku-4-5", request)
 	require.NoError(t, err)
 	require.Equal(t, []chat.ToolCall{{ID: "c", Name: "files.read", Args: "{}"}}, reply.Message.Calls)

@@ -1,11 +1,9 @@
 package provider
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +17,6 @@ import (
 
 const (
 	maxMessage = 600
-	// A shorter key is a placeholder for a local server, and replacing it would garble ordinary words.
-	minSecret = 8
 	// statusOriginTimeout is Cloudflare's, in front of many providers.
 	statusOriginTimeout = 524
 )
@@ -30,36 +26,6 @@ func (p *provider) fault(f fault.Fault, format string, args ...any) *fault.Fault
 	words := strings.FieldsFunc(p.scrub(fmt.Sprintf(format, args...)), func(c rune) bool { return !unicode.IsGraphic(c) || c == ' ' })
 	f.Message = fmt.Sprintf("the provider %s %.*s", p.name, maxMessage, strings.ToValidUTF8(strings.Join(words, " "), "?"))
 	return &f
-}
-
-func (p *provider) withoutKey(text string) string {
-	if len(p.key) < minSecret {
-		return text
-	}
-	return strings.ReplaceAll(text, p.key, "[key]")
-}
-
-// maskedKey is how providers quote a key that they refuse: its ends, with stars between.
-var maskedKey = regexp.MustCompile(`\b[\w-]+\*{4,}[\w-]*|\*{4,}[\w-]+`)
-
-func (p *provider) scrub(text string) string {
-	return maskedKey.ReplaceAllString(p.withoutKey(text), "[key]")
-}
-
-// Scrub removes a provider's key from an error that it sent within a stream.
-func (s *Set) Scrub(providerName string, text []byte) []byte {
-	if p := s.providers[providerName]; p != nil {
-		return []byte(p.scrub(string(text)))
-	}
-	return text
-}
-
-// WithoutKey is Scrub for an answer, in which only the key itself is replaced. Text without it is returned as it is.
-func (s *Set) WithoutKey(providerName string, text []byte) []byte {
-	if p := s.providers[providerName]; p != nil && len(p.key) >= minSecret && bytes.Contains(text, []byte(p.key)) {
-		return []byte(p.withoutKey(string(text)))
-	}
-	return text
 }
 
 // Refusal classifies a response of Send whose status is 400 or more, given the body that was read from it.
@@ -110,24 +76,32 @@ func (p *provider) hint(status int) string {
 	return ""
 }
 
-// FailedWithin classifies an error that a provider sent in an answer of Send's.
-func (s *Set) FailedWithin(providerName string, failure *wire.Failure) *fault.Fault {
+// FailedWithin classifies an answer of Send's that holds an error or is void.
+func (s *Set) FailedWithin(providerName string, answer *wire.Answer) *fault.Fault {
 	p, err := s.provider(providerName)
-	if err != nil {
+	switch {
+	case err != nil:
 		return fault.Of(err)
+	case answer.Failure == nil:
+		return p.disowned(answer)
 	}
-	return p.failedWithin(failure)
+	return p.failedWithin(answer)
 }
 
-// failedWithin classifies an error that came after a 200, when tokens may already have been billed.
-func (p *provider) failedWithin(failure *wire.Failure) *fault.Fault {
-	f := fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: true}
+// failedWithin classifies an error that came after a 200. Tokens may have been billed, unless it came in place of any output.
+func (p *provider) failedWithin(answer *wire.Answer) *fault.Fault {
+	failure := answer.Failure
+	f := fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: !answer.Refused()}
 	permanent := []string{"invalid_request_error", "authentication_error", "permission_error", "billing_error", "not_found_error"}
 	switch {
-	case outOfMoney(failure, 0) || slices.Contains(permanent, failure.Type):
+	case outOfMoney(failure, 0) || slices.Contains(permanent, failure.Type) || failure.Code == "context_length_exceeded":
 		f.Code, f.Retryable = fault.Rejected, false
 	case strings.Contains(failure.Type+failure.Code, "rate_limit") || failure.Code == "429":
 		f.Code = fault.RateLimited
 	}
 	return p.fault(f, "failed while answering: %s", failure.Message)
+}
+
+func (p *provider) disowned(answer *wire.Answer) *fault.Fault {
+	return p.fault(fault.Fault{Code: fault.Malformed, Retryable: true, Uncertain: true}, "ended its answer with %.60q, so the answer was discarded", answer.Ending)
 }

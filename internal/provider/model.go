@@ -11,11 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/prices"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/wire"
 )
-
-// DefaultMaxOutput stands in for a model's largest answer where neither the table nor the config gives it.
-const DefaultMaxOutput = 16_384
 
 const maxModelName = 512
 
@@ -23,11 +19,12 @@ const maxModelName = 512
 type Model struct {
 	Provider, Name string
 	Rates          money.Rates
-	// MaxOutput is the model's largest answer. With MaxOutputAssumed it is DefaultMaxOutput, and bounds only a call that is capped at it.
-	MaxOutput        int64
-	MaxOutputAssumed bool
-	// CapField is the name of the output cap that this model's server obeys in Chat Completions.
-	CapField string
+	// Markup is the percentage by which the call may turn out dearer, if it is served in another tier or place.
+	Markup int64
+	// MaxOutput is the model's largest answer, and Context its largest input. Either is zero if it is not known.
+	MaxOutput, Context int64
+	// MayIgnoreCap is set for a server that is not known to obey an output cap.
+	MayIgnoreCap bool
 }
 
 type model struct {
@@ -39,6 +36,10 @@ type model struct {
 	combines bool
 	// refusesUsage is set once the server has refused stream_options.
 	refusesUsage atomic.Bool
+	// wantsNewerCap is set for a model that takes its cap as max_completion_tokens.
+	wantsNewerCap atomic.Bool
+	// served is the tier of the latest answer to a call that asked for none: the account's default.
+	served atomic.Pointer[string]
 }
 
 // Model looks up "provider/model" with the rates in force at that time.
@@ -52,7 +53,7 @@ func (s *Set) ModelInService(name, service string, at time.Time) (Model, error) 
 	}
 	found := m.Model
 	if m.listed != nil {
-		found.Rates = m.listed.Rates(at, service)
+		found.Rates, found.Markup = m.ratesFor(service, at)
 	}
 	return found, nil
 }
@@ -68,11 +69,15 @@ func (s *Set) model(name string) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &model{Model: Model{Provider: p.name, Name: bare}, provider: p}
+	m := &model{Model: Model{Provider: p.name, Name: bare, MayIgnoreCap: !p.known}, provider: p}
 	price, listed := s.prices[strings.ToLower(name)], p.listing(bare)
 	switch {
 	case price.Input != nil:
-		m.Rates = price.rates()
+		var others money.Rates
+		if listed != nil {
+			others = listed.Rates(time.Now(), "")
+		}
+		m.Rates = price.rates(others)
 	case listed != nil:
 		m.listed = listed
 	default:
@@ -81,18 +86,13 @@ func (s *Set) model(name string) (*model, error) {
 				"with its US dollars per million tokens (0 for a model that costs nothing): %s: {input: 3, output: 15}",
 			name, prices.Date(), yamlKey(name))
 	}
-	if m.MaxOutput = price.MaxOutputTokens; m.MaxOutput == 0 && listed != nil {
-		m.MaxOutput = listed.MaxOutput
+	if m.MaxOutput, m.Context = price.MaxOutputTokens, price.ContextTokens; listed != nil {
+		m.MaxOutput, m.Context = cmp.Or(m.MaxOutput, listed.MaxOutput), cmp.Or(m.Context, listed.Context)
 	}
-	if m.MaxOutput == 0 {
-		m.MaxOutput, m.MaxOutputAssumed = DefaultMaxOutput, true
-	}
-	// OpenAI's reasoning models refuse the older name; Ollama and others silently ignore the newer.
-	seller, capField := p.seller(), wire.MaxTokens
-	if seller == "openai" || seller == "azure" || openAIModel.MatchString(bare) {
-		m.combines, capField = true, wire.MaxCompletionTokens
-	}
-	m.combines, m.CapField = m.combines || p.API == Anthropic, cmp.Or(p.CapField, capField)
+	seller := p.seller()
+	fromOpenAI := seller == "openai" || seller == "azure" || openAIModel.MatchString(bare)
+	m.combines = fromOpenAI || p.API == Anthropic
+	m.wantsNewerCap.Store(fromOpenAI)
 	s.models.Add(name, m)
 	return m, nil
 }

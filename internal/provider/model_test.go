@@ -11,6 +11,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wire"
 )
 
 var today = time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
@@ -42,17 +43,17 @@ func TestModelPrices(t *testing.T) {
 		"openai/gpt-4o-mini": {MaxOutputTokens: 100},
 	})
 	for name, want := range map[string][]any{
-		"openai/gpt-4o":           {2.5, 1.25, 2.5, int64(16_384), false, "max_completion_tokens"},
-		"proxy/gpt-4o-2024-08-06": {2.5, 1.25, 2.5, int64(16_384), false, "max_completion_tokens"},
-		"proxy/claude-haiku-4-5":  {1.0, 0.1, 2.0, int64(64_000), false, "max_tokens"},
-		"proxy/gpt-4o-mini":       {1.0, 0.0, 1.0, int64(16_384), false, "max_completion_tokens"},
-		"openai/gpt-4o-mini":      {0.15, 0.075, 0.15, int64(100), false, "max_completion_tokens"},
-		"proxy/local":             {0.0, 0.0, 0.0, int64(512), false, "max_tokens"},
-		"router/openai/gpt-4o":    {2.5, 1.25, 2.5, int64(DefaultMaxOutput), true, "max_completion_tokens"},
+		"openai/gpt-4o":           {2.5, 1.25, 2.5, int64(16_384), "max_completion_tokens"},
+		"proxy/gpt-4o-2024-08-06": {2.5, 1.25, 2.5, int64(16_384), "max_completion_tokens"},
+		"proxy/claude-haiku-4-5":  {1.0, 0.1, 2.0, int64(64_000), "max_tokens"},
+		"proxy/gpt-4o-mini":       {1.0, 0.0, 1.0, int64(16_384), "max_completion_tokens"},
+		"openai/gpt-4o-mini":      {0.15, 0.075, 0.15, int64(100), "max_completion_tokens"},
+		"proxy/local":             {0.0, 0.0, 0.0, int64(512), "max_tokens"},
+		"router/openai/gpt-4o":    {2.5, 1.25, 2.5, int64(0), "max_completion_tokens"},
 	} {
 		m, err := s.Model(name, today)
 		require.NoError(t, err)
-		require.Equal(t, want, []any{m.Rates.Input.USD(), m.Rates.CacheRead.USD(), m.Rates.CacheWrite1h.USD(), m.MaxOutput, m.MaxOutputAssumed, m.CapField}, name)
+		require.Equal(t, want, []any{m.Rates.Input.USD(), m.Rates.CacheRead.USD(), m.Rates.CacheWrite1h.USD(), m.MaxOutput, s.Cap(name, &wire.Request{}, 1).Name}, name)
 	}
 	m, err := s.ModelInService("openai/gpt-4o", "priority", today)
 	require.NoError(t, err)

@@ -86,7 +86,9 @@ func (s *Set) Send(ctx context.Context, providerName string, call Call) (*http.R
 	response.Header.Del("Set-Cookie")
 	for _, values := range response.Header {
 		for i, value := range values {
-			values[i] = p.withoutKey(value)
+			if p.secret || response.StatusCode >= http.StatusBadRequest {
+				values[i] = p.withoutKey(value)
+			}
 		}
 	}
 	if response.StatusCode < http.StatusMultipleChoices {

@@ -38,7 +38,10 @@ type provider struct {
 	Config
 	name   string
 	key    string
+	secret bool
 	format wire.Format
+	// known is set for the address of a company in the price table.
+	known bool
 	// root is the address that an API's paths are below.
 	root url.URL
 	// hangsUp is set for llama.cpp, which promises keep-alive and then closes after each stream. A call
@@ -86,13 +89,14 @@ func newProvider(name string, c Config, getenv func(string) string) (*provider, 
 	}
 	c.API = cmp.Or(c.API, OpenAI)
 	c.Timeout, c.IdleTimeout = cmp.Or(c.Timeout, defaultTimeout), cmp.Or(c.IdleTimeout, defaultIdleTimeout)
-	p := &provider{Config: c, name: name, format: wire.Chat, root: *root}
+	p := &provider{Config: c, name: name, format: wire.Chat, root: *root, known: prices.SellerAt(c.BaseURL) != ""}
 	p.root.Path, p.root.RawPath = strings.TrimRight(root.Path, "/"), ""
 	if c.API == Anthropic {
 		p.format, p.root.Path = wire.Messages, strings.TrimSuffix(p.root.Path, "/v1")+"/v1"
 	}
 	if c.APIKeyEnv != "" {
 		p.key = strings.TrimSpace(getenv(c.APIKeyEnv))
+		p.secret = isSecret(p.key)
 	}
 	return p, nil
 }

@@ -3,11 +3,11 @@ package wire
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/chat"
-	"github.com/dizgin/dizgin/internal/money"
 )
 
 // Answer gathers a provider's answer from a whole body or from a stream's events. Set Format, then
@@ -16,6 +16,8 @@ type Answer struct {
 	Format Format
 	// Origin names the provider, if its Chat reasoning should be kept for Encode to hand back to it.
 	Origin string
+	// MaxLetters is where reading a stream ends with ErrOverrun. Zero is nowhere.
+	MaxLetters int64
 
 	// ID is the provider's id of the response.
 	ID string
@@ -23,6 +25,8 @@ type Answer struct {
 	Finished bool
 	// Declined is set when the model or a content filter refused to go on.
 	Declined bool
+	// Ending is the provider's word for why the answer stopped.
+	Ending string
 	// Failure is an error that came in place of the answer, or within it.
 	Failure *Failure
 
@@ -31,9 +35,8 @@ type Answer struct {
 	size            int
 	truncated       bool
 	answered        bool
-	usage           money.Tokens
-	counts          anthropicCounts
-	sequence        int64
+	meter
+	sequence int64
 	// named holds the tools that the current event or body names.
 	named []string
 }
@@ -103,6 +106,10 @@ func (a *Answer) ReadEvent(event Event) (effect Effect, err error) {
 		effect.UsageOnly = a.readChat(gjson.ParseBytes(event.Data))
 	}
 	effect.Tools, effect.Last = a.named, effect.Last || a.Failure != nil
+	if a.MaxLetters > 0 && a.letters > a.MaxLetters && !a.Finished {
+		a.truncated = true
+		return effect, ErrOverrun
+	}
 	return effect, a.checkSize()
 }
 
@@ -113,8 +120,7 @@ func (a *Answer) checkSize() error {
 	return nil
 }
 
-// Reply is the first choice, as far as it has come. Its Usage is nil unless the answer is Finished,
-// since the counts of a cut stream are only a lower bound.
+// Reply is the first choice, as far as it has come.
 func (a *Answer) Reply() chat.Reply {
 	reply := chat.Reply{Message: chat.Message{Role: chat.Assistant, Text: string(a.text)}, Truncated: a.truncated}
 	m := &reply.Message
@@ -132,21 +138,26 @@ func (a *Answer) Reply() chat.Reply {
 	if a.Format == Chat && a.Origin != "" && len(m.Calls) > 0 {
 		m.Thinking = a.chatReasoning()
 	}
-	if a.Finished && plausible(a.usage) {
-		usage := a.usage
-		reply.Usage = &usage
-	}
+	a.bill(&reply)
 	return reply
 }
 
-// plausible is false for counts that are missing or absurd. No call has no input.
-func plausible(t money.Tokens) bool {
-	for _, n := range [...]int64{t.Input, t.Output, t.CacheRead, t.CacheWrite, t.CacheWrite1h} {
-		if n < 0 || n > maxCount {
-			return false
-		}
+// Void reports whether the provider disowned the answer: it was spoilt or broken off, and its calls must not be made.
+func (a *Answer) Void() bool {
+	switch strings.ToLower(a.Ending) {
+	case "schema_enforcement_failed", "malformed_function_call", "unexpected_tool_call", "insufficient_system_resource", "abort":
+		return true
 	}
-	return t.Input > 0 && t.CacheRead+t.CacheWrite+t.CacheWrite1h <= t.Input
+	return false
+}
+
+// Sound reports whether the answer ended in a way that is known to mean that its calls are whole and meant.
+func (a *Answer) Sound() bool {
+	switch strings.ToLower(a.Ending) {
+	case "", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_call", "tool_use", "function_call", "eos", "eos_token", "complete", "completed":
+		return true
+	}
+	return false
 }
 
 func (p *part) thinkingBlock() json.RawMessage {
@@ -166,6 +177,7 @@ func (a *Answer) grow(buffer *[]byte, text string) {
 
 // add keeps a new part. One past the limit is kept, so that checkSize sees it.
 func (a *Answer) add(p *part) {
+	a.begun = true
 	a.size += len(p.raw) + len(p.call.ID) + len(p.call.Name) + len(p.call.Args)
 	if len(a.parts) <= maxParts {
 		a.parts = append(a.parts, p)
@@ -183,32 +195,6 @@ func (a *Answer) find(choice, index int64) *part {
 		}
 	}
 	return nil
-}
-
-// readOpenAIUsage takes the usage of Chat, Responses or embeddings, whose input includes the cache counts.
-func (a *Answer) readOpenAIUsage(usage gjson.Result) {
-	var t money.Tokens
-	var total int64
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "prompt_tokens", "input_tokens":
-			t.Input = value.Int()
-		case "completion_tokens", "output_tokens":
-			t.Output = value.Int()
-		case "total_tokens":
-			total = value.Int()
-		case "prompt_tokens_details", "input_tokens_details":
-			t.CacheRead, t.CacheWrite = value.Get("cached_tokens").Int(), value.Get("cache_write_tokens").Int()
-		}
-	}
-	if a.Format == Embeddings {
-		t.Input = cmp.Or(t.Input, total)
-	}
-	// A server that leaves reasoning out of its output count still has it in the total.
-	t.Output = max(t.Output, total-t.Input)
-	t.CacheRead = min(t.CacheRead, t.Input)
-	t.CacheWrite = min(t.CacheWrite, t.Input-t.CacheRead)
-	a.usage = t
 }
 
 func (a *Answer) readEmbeddings(root gjson.Result) {

@@ -25,6 +25,8 @@ func (a *Answer) readChat(root gjson.Result) (usageOnly bool) {
 			if hasUsage = value.IsObject(); hasUsage {
 				a.readOpenAIUsage(value)
 			}
+		case "service_tier":
+			a.noteService(value)
 		case "error":
 			a.Failure = cmp.Or(a.Failure, failureOf(value))
 		}
@@ -54,7 +56,10 @@ func (a *Answer) readChoice(choice gjson.Result) {
 		a.readChatMessage(index, message, whole)
 	}
 	a.Finished = a.Finished || finish != ""
-	a.truncated = a.truncated || finish == "length"
+	if finish != "" && !a.Void() {
+		a.Ending = finish
+	}
+	a.truncated = a.truncated || finish == "length" || finish == "model_length"
 	a.Declined = a.Declined || finish == "content_filter"
 	if finish == "error" && a.Failure == nil {
 		a.Failure = &Failure{Message: "the answer ended with an error"}
@@ -62,17 +67,23 @@ func (a *Answer) readChoice(choice gjson.Result) {
 }
 
 func (a *Answer) readChatMessage(choice int64, message gjson.Result, whole bool) {
+	var reasoned string
 	for key, value := range message.All() {
 		switch key.Str {
 		case "content", "refusal":
-			if choice == 0 {
-				a.readChatContent(value)
-				a.Declined = a.Declined || key.Str == "refusal" && value.Str != ""
+			a.readChatContent(choice, value)
+			a.Declined = a.Declined || choice == 0 && key.Str == "refusal" && value.Str != ""
+		case "reasoning_content", "reasoning":
+			// Some servers give the same text under both names.
+			if value.Str != reasoned {
+				reasoned = value.Str
+				a.show(reasoned)
 			}
-		case "reasoning_content":
-			if a.Origin != "" {
+			if a.Origin != "" && key.Str == "reasoning_content" {
 				a.grow(&a.reasoning, value.Str)
 			}
+		case "audio", "images":
+			a.begun = a.begun || value.Type == gjson.JSON
 		case "tool_calls":
 			for call := range elements(value) {
 				a.readCallDelta(choice, readChatCall(call), whole)
@@ -85,10 +96,13 @@ func (a *Answer) readChatMessage(choice int64, message gjson.Result, whole bool)
 	}
 }
 
-func (a *Answer) readChatContent(content gjson.Result) {
-	a.grow(&a.text, content.Str)
+func (a *Answer) readChatContent(choice int64, content gjson.Result) {
+	text := content.Str
 	for part := range elements(content) {
-		a.grow(&a.text, part.Get("text").Str)
+		text += part.Get("text").Str
+	}
+	if a.show(text); choice == 0 {
+		a.grow(&a.text, text)
 	}
 }
 
@@ -148,6 +162,7 @@ func (a *Answer) readCallDelta(choice int64, delta chatCall, whole bool) {
 		p.call.Name += delta.Name
 		a.named = append(a.named, p.call.Name)
 	}
+	a.show(delta.Args)
 	a.grow(&p.deltas, delta.Args)
 }
 

@@ -57,11 +57,11 @@ func FuzzRequest(f *testing.F) {
 			return
 		}
 		conversation(r)
-		patched := r.Patched(77, MaxTokens)
+		patched := r.Patched(Cap{Limit: 77, Name: MaxTokens})
 		again, err := ReadRequest(r.Format, patched)
 		require.NoError(t, err)
 		require.Equal(t, []any{int64(77), r.History}, []any{again.Cap, again.History})
-		require.Equal(t, patched, again.Patched(77, MaxTokens))
+		require.Equal(t, patched, again.Patched(Cap{Limit: 77, Name: MaxTokens}))
 		if !json.Valid(body) {
 			return
 		}

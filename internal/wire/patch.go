@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 )
 
 // An edit replaces body[start:end].
@@ -14,13 +15,20 @@ type edit struct {
 	text       string
 }
 
-// Patched returns the body to send on: a Chat stream asks for its usage, and, unless limit is 0,
-// each answer is capped at limit. capField is the name that a Chat provider obeys. Every other
-// byte stays, and a body that needs no change is returned itself.
-func (r *Request) Patched(limit int64, capField string) []byte {
+// Cap is a limit to put on each of a request's answers. The zero Cap changes nothing.
+type Cap struct {
+	Limit int64
+	// Name is the one that a Chat server obeys. With Beside, a cap under the other name stays too.
+	Name   string
+	Beside bool
+}
+
+// Patched returns the body to send on: it has that cap, and a Chat stream asks for its usage.
+// Every other byte stays, and a body that needs no change is returned itself.
+func (r *Request) Patched(limit Cap) []byte {
 	var edits []edit
-	if limit > 0 && r.Format != Embeddings {
-		edits = r.capEdits(limit, capField)
+	if limit.Limit > 0 && r.Format != Embeddings {
+		edits = append(r.capEdits(limit), r.thinkingEdits(limit.Limit)...)
 	}
 	if r.Format == Chat && r.Stream && !r.IncludeUsage {
 		options := `{"include_usage":true`
@@ -46,27 +54,49 @@ func (r *Request) Patched(limit int64, capField string) []byte {
 	return append(patched, r.body[done:]...)
 }
 
-func (r *Request) capEdits(limit int64, capField string) []edit {
-	fields, value := r.Format.capFields(), strconv.FormatInt(limit, 10)
-	var edits []edit
-	given := false
+func (r *Request) capEdits(limit Cap) (edits []edit) {
+	fields, value := r.Format.capFields(), strconv.FormatInt(limit.Limit, 10)
+	obeyed := fields[0]
+	if r.Format == Chat {
+		obeyed = chatCapField(limit.Name)
+	}
+	placed := r.fields[obeyed].present()
 	for _, field := range fields {
-		if r.fields[field].present() {
-			given = true
-			if string(r.raw(field)) != value {
-				edits = append(edits, r.set(field, value))
-			}
+		switch at := r.fields[field]; {
+		case !at.present():
+		case !placed && !limit.Beside:
+			edits, placed = append(edits, edit{at.key, at.end, `"` + fieldNames[obeyed] + `":` + value}), true
+		case string(r.raw(field)) != value:
+			edits = append(edits, r.set(field, value))
 		}
 	}
-	olderNameOnly := r.Format == Chat && capField == MaxTokens
-	switch newer := r.fields[fieldMaxCompletionTokens]; {
-	case !given && olderNameOnly:
-		return []edit{r.set(fieldMaxTokens, value)}
-	case !given:
-		return []edit{r.set(fields[0], value)}
-	case olderNameOnly && !r.fields[fieldMaxTokens].present():
-		// The provider would ignore the caller's cap. Some refuse both names together, so it is renamed.
-		return []edit{{newer.key, newer.end, `"` + MaxTokens + `":` + value}}
+	if !placed {
+		edits = append(edits, r.set(obeyed, value))
+	}
+	return edits
+}
+
+// LeastThinkingCap leaves room for an answer above the smallest thinking budget that Anthropic takes.
+const (
+	leastThinking    = 1024
+	LeastThinkingCap = leastThinking + 256
+)
+
+// thinkingBudgets are Anthropic's and OpenRouter's.
+var thinkingBudgets = [...]struct {
+	field int
+	name  string
+}{{fieldThinking, "budget_tokens"}, {fieldReasoning, "max_tokens"}}
+
+// thinkingEdits brings a thinking budget under a cap that was lowered, since a provider refuses one that is not.
+func (r *Request) thinkingEdits(limit int64) (edits []edit) {
+	for _, budget := range thinkingBudgets {
+		room := max(leastThinking, limit*3/4)
+		if limit != r.Cap && r.get(budget.field).Get(budget.name).Int() > room {
+			if lowered, err := sjson.Set(r.get(budget.field).Raw, budget.name, room); err == nil {
+				edits = append(edits, r.set(budget.field, lowered))
+			}
+		}
 	}
 	return edits
 }

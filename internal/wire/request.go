@@ -18,6 +18,11 @@ type Request struct {
 	Stream bool
 	// Cap is the caller's limit on each of the N answers, or 0 for none.
 	Cap, N int64
+	// Thinks is set when the request has a budget for thinking, which must fit under its cap.
+	Thinks bool
+	// Demand is what the request may cost, apart from its answer. Painter is the model of its image tool, if it names one.
+	Demand  money.Demand
+	Painter string
 	// IncludeUsage is set when the caller of a Chat stream asked for the usage chunk.
 	IncludeUsage bool
 	// Service is the tier or speed that was asked for, which may have its own price.
@@ -31,10 +36,9 @@ type Request struct {
 	// History is the system prompt or instructions, if given apart, and then each message or input item.
 	History []Item
 
-	body            []byte
-	fields          [fieldCount]span
-	attachments     int
-	attachmentBytes int
+	body   []byte
+	fields [fieldCount]span
+	extras extras
 }
 
 // Item is one entry of a history, as the caller wrote it. Format.Messages reads it.
@@ -66,7 +70,18 @@ const (
 	fieldModels
 	fieldFallbacks
 	fieldThread
+	fieldMultiAgent
 	fieldContainer
+	fieldThinking
+	fieldReasoning
+	fieldModalities
+	fieldMaxToolCalls
+	fieldWebSearch
+	fieldSearchParameters
+	fieldPlugins
+	fieldMCPServers
+	fieldContextManagement
+	fieldPrompt
 	fieldSystem
 	fieldInstructions
 	fieldMessages
@@ -76,7 +91,8 @@ const (
 
 var fieldNames = [fieldCount]string{
 	"model", "stream", "stream_options", MaxTokens, MaxCompletionTokens, maxOutputTokens, "n", "service_tier", "speed",
-	"previous_response_id", "conversation", "background", "models", "fallbacks", "thread", "container",
+	"previous_response_id", "conversation", "background", "models", "fallbacks", "thread", "multi_agent", "container", "thinking", "reasoning",
+	"modalities", "max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt",
 	"system", "instructions", "messages", "input",
 }
 
@@ -102,14 +118,20 @@ func ReadRequest(f Format, body []byte) (*Request, error) {
 		case len(keys) == 2 && keys[1] == nil:
 			if f != Embeddings && string(keyName(keys[0])) == fieldNames[history] {
 				r.History = append(r.History, Item{Raw: body[start:end]})
-				r.Stored = append(r.Stored, item.ids()...)
+				ids := item.ids()
+				r.Stored, r.extras.items = append(r.Stored, ids...), r.extras.items+int64(len(ids))
 			}
 			item = storedItem{}
+			r.closeBlock(keys, start)
 		case body[start] == '"':
 			if f == Responses && len(keys) == 3 {
 				item.note(keys[2], body[start:end])
 			}
-			r.noteString(keys, body[start:end])
+			r.noteString(keys, body[start:end], start)
+		case body[start] == '{':
+			r.closeBlock(keys, start)
+		case is(keys[len(keys)-1], "max_uses"):
+			r.extras.maxUses += gjson.ParseBytes(body[start:end]).Int()
 		}
 	})
 	if err != nil {
@@ -122,6 +144,7 @@ func ReadRequest(f Format, body []byte) (*Request, error) {
 	if err := errors.Join(r.readOptions(), r.readCap()); err != nil {
 		return nil, err
 	}
+	r.readDemand()
 	return r, nil
 }
 
@@ -184,6 +207,12 @@ func (r *Request) readOptions() error {
 			r.Unmetered = fieldNames[field]
 		}
 	}
+	if agents := r.get(fieldMultiAgent); agents.Type != gjson.Null && agents.Type != gjson.False && agents.Get("enabled").Type != gjson.False {
+		r.Unmetered = fieldNames[fieldMultiAgent]
+	}
+	for _, budget := range thinkingBudgets {
+		r.Thinks = r.Thinks || r.get(budget.field).Get(budget.name).Int() > 0
+	}
 	if container := r.get(fieldContainer).Str; container != "" {
 		r.Stored = append(r.Stored, container)
 	}
@@ -220,6 +249,16 @@ func (r *Request) readCap() error {
 	return err
 }
 
+// CappedAs reports whether the caller gave a Chat cap under that name.
+func (r *Request) CappedAs(name string) bool { return r.get(chatCapField(name)).Int() > 0 }
+
+func chatCapField(name string) int {
+	if name == MaxTokens {
+		return fieldMaxTokens
+	}
+	return fieldMaxCompletionTokens
+}
+
 // count reads a whole number. Local servers take -1 for "no limit", so less than 1 reads as unset.
 func (r *Request) count(field int, most int64) (int64, error) {
 	value := r.get(field)
@@ -230,16 +269,4 @@ func (r *Request) count(field int, most int64) (int64, error) {
 		return 0, fmt.Errorf("%q must be a whole number up to %d", fieldNames[field], most)
 	}
 	return max(0, value.Int()), nil
-}
-
-// An attachment is billed by its pixels or pages, and not by its base64.
-const (
-	attachmentTokens        = 4000
-	attachmentBytesPerToken = 100
-)
-
-// EstimateInput guesses the input tokens of what the request itself holds.
-func (r *Request) EstimateInput() int64 {
-	return money.EstimateTokens(len(r.body)-r.attachmentBytes) +
-		int64(r.attachments*attachmentTokens+r.attachmentBytes/attachmentBytesPerToken)
 }

@@ -70,7 +70,7 @@ func TestAttachments(t *testing.T) {
 	image := func(pixels string) *Request {
 		return read(t, Chat, `{"model":"m","messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,`+strings.Repeat(pixels, 1e6)+`"}}]}]}`)
 	}
-	require.InDelta(t, 14_000, image("A").EstimateInput(), 100, "an image is not a third of a million tokens")
+	require.InDelta(t, 4000, image("A").Demand.Tokens, 100, "an image is not a third of a million tokens")
 	require.NotEqual(t, conversation(image("A")), conversation(image("B")))
 	require.Less(t, len(conversation(image("A"))[0].Text), 40)
 }
@@ -120,7 +120,10 @@ func TestPatched(t *testing.T) {
 		{Chat, 0, MaxTokens, `{ "model":"m", "x":1.50 }`, `{ "model":"m", "x":1.50 }`},
 		{Chat, 7, MaxTokens, `{ "model":"m", "x":1.50 }` + "\n", `{ "model":"m", "x":1.50 ,"max_tokens":7}` + "\n"},
 		{Chat, 7, MaxCompletionTokens, `{"model":"m","stream":true}`, `{"model":"m","stream":true,"max_completion_tokens":7,"stream_options":{"include_usage":true}}`},
-		{Chat, 7, MaxCompletionTokens, `{"max_tokens":null,"model":"m"}`, `{"max_tokens":7,"model":"m"}`},
+		{Chat, 7, MaxCompletionTokens, `{"max_tokens":null,"model":"m"}`, `{"max_completion_tokens":7,"model":"m"}`},
+		{Messages, 2000, "", `{"model":"m","thinking":{"budget_tokens":8000},"max_tokens":9000}`, `{"model":"m","thinking":{"budget_tokens":1500},"max_tokens":2000}`},
+		{Messages, 8500, "", `{"model":"m","thinking":{"budget_tokens":2000},"max_tokens":9000}`, `{"model":"m","thinking":{"budget_tokens":2000},"max_tokens":8500}`},
+		{Chat, 1280, MaxTokens, `{"model":"m","reasoning":{"max_tokens":8000}}`, `{"model":"m","reasoning":{"max_tokens":1024},"max_tokens":1280}`},
 		{Chat, 7, MaxTokens, `{"model":"m", "max_completion_tokens" : 7}`, `{"model":"m", "max_tokens":7}`},
 		{Chat, 7, MaxTokens, `{"max_tokens":-1,"max_completion_tokens":9,"model":"m"}`, `{"max_tokens":7,"max_completion_tokens":7,"model":"m"}`},
 		{Chat, 0, "", `{"stream_options":{"a":1,"include_usage":false},"model":"m","stream":true}`, `{"stream_options":{"include_usage":true,"a":1},"model":"m","stream":true}`},
@@ -128,6 +131,6 @@ func TestPatched(t *testing.T) {
 		{Messages, 7, MaxCompletionTokens, `{"model":"m","max_tokens":900}`, `{"model":"m","max_tokens":7}`},
 		{Embeddings, 7, MaxTokens, `{"model":"m"}`, `{"model":"m"}`},
 	} {
-		require.Equal(t, c.want, string(read(t, c.format, c.body).Patched(c.limit, c.field)))
+		require.Equal(t, c.want, string(read(t, c.format, c.body).Patched(Cap{Limit: c.limit, Name: c.field})))
 	}
 }

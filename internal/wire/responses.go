@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/money"
 )
 
 func (a *Answer) readResponsesEvent(event gjson.Result) (last bool) {
@@ -31,9 +32,13 @@ func (a *Answer) readResponsesEvent(event gjson.Result) (last bool) {
 			a.Failure = failureOf(value)
 		}
 	}
+	if kind != "response.audio.delta" {
+		a.show(delta.Str)
+	}
 	switch kind {
 	case "response.created":
 		a.ID = response.Get("id").Str
+		a.noteService(response.Get("service_tier"))
 	case "response.output_text.delta", "response.refusal.delta":
 		a.grow(&a.text, delta.Str)
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
@@ -41,6 +46,9 @@ func (a *Answer) readResponsesEvent(event gjson.Result) (last bool) {
 			a.grow(&p.deltas, delta.Str)
 		}
 	case "response.output_item.added", "response.output_item.done":
+		if a.begun = true; kind == "response.output_item.added" {
+			a.countSearch(item)
+		}
 		a.readCall(index, item)
 	case "response.completed", "response.incomplete", "response.failed":
 		a.readResponse(response)
@@ -66,9 +74,13 @@ func (a *Answer) readResponse(response gjson.Result) {
 			a.readOutput(value)
 		case "usage":
 			a.readOpenAIUsage(value)
+		case "tool_usage":
+			a.readToolUsage(value)
+		case "service_tier":
+			a.noteService(value)
 		case "incomplete_details":
-			reason := value.Get("reason").Str
-			a.truncated, a.Declined = reason == maxOutputTokens, reason == "content_filter"
+			a.Ending = value.Get("reason").Str
+			a.truncated, a.Declined = a.Ending == maxOutputTokens, a.Ending == "content_filter"
 		case "error":
 			a.Failure = failureOf(value)
 		}
@@ -79,6 +91,10 @@ func (a *Answer) readOutput(output gjson.Result) {
 	var texts []string
 	var index int64
 	for item := range elements(output) {
+		if a.begun = true; index == 0 {
+			a.searches = money.Tokens{}
+		}
+		a.countSearch(item)
 		if item.Get("type").Str == "message" {
 			texts = append(texts, textOf(item.Get("content")))
 		} else {

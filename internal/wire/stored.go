@@ -2,32 +2,38 @@ package wire
 
 import (
 	"bytes"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// minAttachment is the length from which a string may be an image or a document in base64.
-const minAttachment = 1024
-
-// noteString looks at a string below the top level: it may be an attachment, or name something that the provider keeps.
-func (r *Request) noteString(keys [][]byte, value []byte) {
+// noteString looks at a string below the top level, which begins at that place. It may be
+// an attachment or the type of one, or name something that the provider keeps.
+func (r *Request) noteString(keys [][]byte, value []byte, at int) {
 	key, parent := keys[len(keys)-1], keys[len(keys)-2]
 	if key == nil {
 		key = parent
 	}
-	switch string(keyName(key)) {
-	case "data", "file_data", "url", "image_url":
-		if len(value) >= minAttachment && bytes.IndexByte(value, ' ') < 0 {
-			r.attachments++
-			r.attachmentBytes += len(value)
+	switch name := keyName(key); string(name) {
+	case "type":
+		r.noteType(keys, value)
+	case "data", "file_data", "url", "image_url", "file_url", "audio_url", "result":
+		r.extras.source, r.extras.sourceAt = value, at
+		if len(keys) == 3 && is(keys[0], "mcp_servers") {
+			r.noteTunnel(value)
 		}
-	case "file_id", "file_ids":
-		if r.noteStored(keys, value) {
-			r.attachments++
+	case "ttl":
+		r.Demand.CachesLong = r.Demand.CachesLong || bytes.HasSuffix(value, []byte(`h"`)) && !inOwnData(keys)
+	case "model":
+		if len(keys) == 3 && is(keys[0], "tools") {
+			r.Painter = gjson.ParseBytes(value).Str
 		}
-	case "vector_store_ids", "container_id", "video_id":
+	case "file_id", "video_id":
+		r.extras.source, r.extras.sourceAt = value, at
+		r.noteStored(keys, value)
+	case "file_ids", "vector_store_ids", "container_id", "tunnel_id", "approval_request_id", "comparison_response_id", "previous_message_id", "cached_content":
 		r.noteStored(keys, value)
 	case "skill_id":
 		// The providers' own skills, such as pdf, are everyone's.
@@ -35,35 +41,61 @@ func (r *Request) noteString(keys [][]byte, value []byte) {
 			r.noteStored(keys, value)
 		}
 	case "container":
-		if len(keys) >= 3 && is(keys[len(keys)-3], "tools") && gjson.ParseBytes(value).Str != "auto" {
+		if definesTool(keys) && gjson.ParseBytes(value).Str != "auto" {
 			r.noteStored(keys, value)
 		}
 	case "id":
 		if is(parent, "audio") || len(keys) == 2 && (is(parent, "container") || is(parent, "prompt")) {
 			r.noteStored(keys, value)
 		}
-	case "type":
-		if len(keys) == 3 && is(keys[0], "tools") && strings.HasPrefix(gjson.ParseBytes(value).Str, "advisor_") {
-			r.Unmetered = "advisor"
+	case "connector_id": // these name public services
+	default:
+		// Providers keep adding kinds of thing that a tool can point at.
+		if (bytes.HasSuffix(name, []byte("_id")) || bytes.HasSuffix(name, []byte("_ids"))) && is(keys[0], "tools") {
+			r.noteStored(keys, value)
 		}
 	}
+}
+
+// noteTunnel keeps the tunnel of an MCP server that Anthropic reaches through one. Its hosts are below the tunnel's own domain.
+func (r *Request) noteTunnel(value []byte) {
+	if address, err := url.Parse(gjson.ParseBytes(value).Str); err == nil {
+		const tunnels = ".tunnel.anthropic.com"
+		if host, ok := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(address.Hostname()), "."), tunnels); ok {
+			r.Stored = append(r.Stored, host[strings.LastIndexByte(host, '.')+1:]+tunnels)
+		}
+	}
+}
+
+// definesTool reports whether a value is a member of a tool's definition: in a list of tools, or added within the history.
+func definesTool(keys [][]byte) bool {
+	return len(keys) >= 3 && (is(keys[len(keys)-3], "tools") || is(keys[len(keys)-2], "definition")) && !inOwnData(keys)
 }
 
 func is(key []byte, name string) bool { return string(keyName(key)) == name }
 
-// noteStored keeps an id, unless it stands in the caller's own data, such as a schema or a tool call's arguments.
-func (r *Request) noteStored(keys [][]byte, value []byte) bool {
-	for i, key := range keys {
-		// Below a stored prompt, the caller chooses the keys, and the values are content.
-		if !is(keys[0], "prompt") && (i > 0 && is(key, "input") || slices.Contains(ownData, string(keyName(key)))) {
-			return false
-		}
+// noteStored keeps an id, unless it stands in the caller's own data.
+func (r *Request) noteStored(keys [][]byte, value []byte) {
+	if !inOwnData(keys) {
+		r.Stored = append(r.Stored, gjson.ParseBytes(value).Str)
 	}
-	r.Stored = append(r.Stored, gjson.ParseBytes(value).Str)
-	return true
 }
 
-var ownData = []string{"metadata", "parameters", "input_schema", "input_examples", "schema"}
+// inOwnData is true within a schema, a tool call's arguments and the like, which mean nothing to the provider.
+func inOwnData(keys [][]byte) bool {
+	// Below a stored prompt, the caller chooses the keys, and the values are content.
+	if is(keys[0], "prompt") {
+		return false
+	}
+	for i, key := range keys {
+		if i > 0 && is(key, "input") || slices.Contains(ownData, string(keyName(key))) {
+			return true
+		}
+	}
+	return false
+}
+
+var ownData = []string{"metadata", "parameters", "input_schema", "output_schema", "input_examples", "schema", "headers", "filters"}
 
 // storedItem tells whether an input item of Responses is only a pointer, which the provider replaces with an item that it keeps.
 type storedItem struct {

@@ -44,4 +44,5 @@ const (
 var (
 	ErrMalformed = errors.New("the answer is not in the API's format")
 	ErrTooLarge  = errors.New("the answer is larger than 32 MiB or has more than 4096 parts")
+	ErrOverrun   = errors.New("the answer went on past its cap, and past what was reserved for it")
 )

@@ -51,7 +51,7 @@ func (e *Engine) askModel(ctx context.Context, f *Flight, call kernel.Call, resu
 	}
 	reply, err := providers.Complete(ctx, call.Model, request)
 	// A failed call may have reported its usage too.
-	if result.Usage, result.Truncated = reply.Usage, reply.Truncated; err != nil {
+	if *result = e.service.ModelResult(call, "", reply); err != nil {
 		return nil, err
 	}
 	return json.MarshalWithOption(reply.Message, json.DisableHTMLEscape())

@@ -150,10 +150,10 @@ func TestTheDeadlineCutsASlowProvider(t *testing.T) {
 
 func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 	release := make(chan struct{})
-	// A call's worst case is 10,000 tokens out at $15 a million, plus its short prompt.
+	// A call takes 10,000 tokens out at $15 a million, so ten fit. Eight fit at once, since this server might ignore a cap.
 	o := apptest.Options{Config: "tenants: {default: {budget_usd_per_day: 1.55}}", Model: func(sim.Request) sim.Reply {
 		<-release
-		return costing(10, 10_000, sim.Say("Done."))
+		return sim.Say(strings.Repeat("word", 10_000))
 	}}
 	apptest.Each(t, o, func(t *testing.T, app *apptest.App) {
 		release = make(chan struct{})
@@ -162,7 +162,7 @@ func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 		for range cap(ids) {
 			go func() { ids <- app.Begin("solo", `{}`) }()
 		}
-		apptest.Eventually(t, "all have started and ten are open", func() bool { return len(ids) == 100 && app.Provider.Open() >= 10 })
+		apptest.Eventually(t, "all have started and eight are open", func() bool { return len(ids) == 100 && app.Provider.Open() >= 8 })
 		balances, err := app.Runs.Ledger.Balances(context.Background(), "default", kernel.Day(time.Now().UnixMilli()))
 		require.NoError(t, err)
 		require.LessOrEqual(t, balances[0].Spent+balances[0].Reserved, balances[0].Limit)
@@ -172,7 +172,8 @@ func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 			reasons[app.Await(<-ids).Reason]++
 		}
 		require.Equal(t, map[string]int{"": 10, "tenant_budget": 90}, reasons)
-		require.Equal(t, 10, app.Provider.Calls())
+		used := app.Provider.Usage()
+		require.LessOrEqual(t, used.Input*3+used.Output*15, int64(1_550_000))
 	})
 }
 

@@ -51,61 +51,6 @@ type Budget struct {
 	Limit, Spent, Reserved int64
 }
 
-// Ask describes a call before it is made. A tool call has only a Fee.
-type Ask struct {
-	Rates  money.Rates
-	Input  int64
-	Output int64 // the longest answer that the call allows
-	// MayShrink is set when the caller chose no cap, so Output may be lowered to fit a budget.
-	MayShrink bool
-	// AtWorst is set where Output is only a guess. A budget that could not pay for it caps the answer.
-	AtWorst int64
-	Fee     money.Micros
-}
-
-// Grant is the reservation for an admitted call.
-type Grant struct {
-	Tokens money.Tokens `json:"tokens"`
-	Cost   money.Micros `json:"cost"`
-	// ShrunkBy names the budget that lowered the output cap; an answer cut by that cap is its trip.
-	ShrunkBy Reason `json:"shrunk_by,omitempty"`
-}
-
-// shortestAnswer is the least room worth making a call for. The Responses API refuses a lower cap too.
-const shortestAnswer = 16
-
-// Reserve admits a call against every budget. Only settled spend can trip it:
-// a call that is kept out by open reservations alone gets wait, since they may settle for less.
-func Reserve(ask Ask, budgets []Budget) (grant Grant, wait bool, trip *Trip) {
-	grant.Tokens = money.Tokens{Input: ask.Input, Output: ask.Output}
-	longest := max(ask.Output, ask.AtWorst)
-	for _, b := range budgets {
-		if room := b.answerRoom(ask); ask.MayShrink && room < longest {
-			longest = max(room, min(shortestAnswer, ask.Output))
-			grant.Tokens.Output, grant.ShrunkBy = longest, b.Reason
-		}
-	}
-	grant.Cost = ask.Rates.Cost(grant.Tokens) + ask.Fee
-	for _, b := range budgets {
-		need := int64(grant.Cost)
-		if b.Reason == TokenBudget {
-			need = grant.Tokens.Total()
-		}
-		if need > 0 && b.Spent+need > b.Limit {
-			return grant, false, b.Trip("the next call may take", need)
-		}
-		wait = wait || need > 0 && b.Spent+b.Reserved+need > b.Limit
-	}
-	return grant, wait, nil
-}
-
-func (b Budget) answerRoom(ask Ask) int64 {
-	if b.Reason == TokenBudget {
-		return b.Limit - b.Spent - ask.Input
-	}
-	return ask.Rates.OutputWithin(money.Micros(b.Limit-b.Spent), ask.Input)
-}
-
 // Trip says that the budget cannot cover what is needed.
 func (b Budget) Trip(what string, need int64) *Trip {
 	var sentence string

@@ -116,8 +116,8 @@ func (d *decider) budgets(r *Run) []guard.Budget {
 	return budgets
 }
 
-// reserve holds the call's worst case against every budget, or leaves the op waiting, or trips.
-func (d *decider) reserve(r *Run, op *Op, ask guard.Ask) bool {
+// reserve holds the call's worst case against every budget, or leaves the op waiting, or trips with that advice.
+func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 	budgets := d.budgets(r)
 	grant, wait, trip := guard.Reserve(ask, budgets)
 	if d.task.Observe {
@@ -127,6 +127,7 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask) bool {
 		grant, wait, trip = guard.Reserve(ask, budgets[len(budgets)-len(d.balances()):])
 	}
 	if trip != nil {
+		trip.Message += advice
 		d.tripBudget(r, trip)
 		return false
 	}
@@ -137,7 +138,7 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask) bool {
 		}
 		return false
 	}
-	op.Reserve = &Reservation{Grant: grant, Rates: ask.Rates, Day: Day(d.in.At)}
+	op.Reserve = &Reservation{Grant: grant, Day: Day(d.in.At)}
 	d.book(r, Usage{Reserved: grant.Cost, ReservedTokens: grant.Tokens.Total()})
 	d.Moves, d.Reserved = append(d.Moves, Move{Day: op.Reserve.Day, Reserved: grant.Cost}), d.Reserved || grant.Cost > 0
 	return true

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
@@ -26,6 +27,8 @@ type Conversation struct {
 	Reply Ref `json:"reply,omitempty"`
 	// Clipped lists the results that the agent saw only the head of.
 	Clipped []Ref `json:"clipped,omitempty"`
+	// Basis is its last call that reported usage.
+	Basis *guard.Basis `json:"basis,omitempty"`
 }
 
 const (

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
 )
 
 // Decision is what one input led to. The caller commits all of it with the new state, and only then makes the Calls.
@@ -79,6 +80,8 @@ type Charge struct {
 	// Failed marks an attempt that brought no answer, Duplicate a read that the task had made before,
 	// and Cached one that was answered from memory.
 	Failed, Duplicate, Cached bool
+	// Sample is what a model call teaches about the calls that follow.
+	Sample guard.Sample
 }
 
 // Place is the step that made the call, or in a guarded run, which has none, its agent.

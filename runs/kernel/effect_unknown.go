@@ -90,7 +90,7 @@ func (d *decider) resolveEffect(r *Run, op *Op) {
 	case block.ID != "" && intent.Resend && resend:
 		d.admit(r, op, false, 0)
 	case block.ID == "" && resend:
-		if tool.Fee == 0 || d.reserve(r, op, guard.Ask{Fee: tool.Fee}) {
+		if tool.Fee == 0 || d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
 			intent.Probes, intent.Resend = intent.Probes+1, false
 			d.sendTool(r, op, false)
 		} else if r.halted() {

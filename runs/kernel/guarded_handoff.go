@@ -66,7 +66,7 @@ func (d *decider) arriveBy(r *Run, event Event, q *ModelRequest) {
 	if len(r.Visits) < maxAgents {
 		put(&r.Visits, edge.Source, max(1, r.Visits[edge.Source]))
 	}
-	edge.Round, edge.ContextTokens = r.Visits[edge.Target]+1, q.InputTokens
+	edge.Round, edge.ContextTokens = r.Visits[edge.Target]+1, q.Demand.Tokens+q.Kept
 	if len(r.Visits) < maxAgents || edge.Round > 1 {
 		r.Visits[edge.Target] = edge.Round
 	}

@@ -11,17 +11,17 @@ import (
 
 // ModelRequest asks to make a model call.
 type ModelRequest struct {
-	Model       string `json:"model"`
-	Agent       string `json:"agent,omitempty"`
-	InputTokens int64  `json:"input_tokens"`
-	// MaxOutput is the caller's cap on each of its Answers, or zero. An embedding has no Answers.
-	MaxOutput int64 `json:"max_output,omitempty"`
-	Answers   int64 `json:"answers,omitempty"`
+	Model string `json:"model"`
+	Agent string `json:"agent,omitempty"`
+	ModelWant
 	// Prompt is a digest of the system prompt, and History one of all that follows it.
 	Prompt  string `json:"prompt,omitempty"`
 	History string `json:"history,omitempty"`
-	// Stateful is set when the provider holds the earlier part of the history.
-	Stateful bool `json:"stateful,omitempty"`
+	// Extends is the History of the latest request that this one begins with.
+	Extends string `json:"extends,omitempty"`
+	// Stateful is set when the provider holds the earlier part of the history, and Kept is the size of that.
+	Stateful bool  `json:"stateful,omitempty"`
+	Kept     int64 `json:"kept,omitempty"`
 	// Retry is set when the caller's SDK says that it has sent this request before.
 	Retry bool `json:"retry,omitempty"`
 	// Messages are those that the run has not been sent before, as far as can be told.
@@ -48,6 +48,8 @@ type Exchange struct {
 	Excused bool `json:"excused,omitempty"`
 	// Repeats counts how often it was sent again after it had been answered.
 	Repeats int `json:"repeats,omitempty"`
+	// Basis is its own usage, or until that is reported, that of the request which it carries on from.
+	Basis *guard.Basis `json:"basis,omitempty"`
 
 	// Answer is the latest one, given At that time. Action sums up its calls, and AskID is the first one's.
 	Answer Ref    `json:"answer,omitempty"`
@@ -58,11 +60,7 @@ type Exchange struct {
 	Asked []chat.ToolCall `json:"asked,omitempty"`
 }
 
-const (
-	maxExchanges = 12
-	// longestAnswer is what a model of unknown size is feared to write. Reserving that much would leave room for few calls at once.
-	longestAnswer = 128 << 10
-)
+const maxExchanges = 12
 
 // Knows reports whether a request with that History was passed on lately. With "", whether any was.
 func (s *Session) Knows(history string) bool {
@@ -110,11 +108,7 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 	if !beside && (x.Attempts > 0 || x.Call != 0 && q.Retry) {
 		op.Counted, op.Attempts = true, max(1, x.Attempts)
 	}
-	ask := guard.Ask{Rates: model.Rates, Input: q.InputTokens, Output: q.Answers * cmp.Or(q.MaxOutput, model.MaxOutput), MayShrink: q.MaxOutput == 0}
-	if model.Assumed {
-		ask.AtWorst = q.Answers * longestAnswer
-	}
-	if !d.admit(r, op, true, model.UsualMs) || !d.reserve(r, op, ask) {
+	if !d.admit(r, op, true, model.UsualMs) || !d.reserveModel(r, op, q.ModelWant, x.Basis) {
 		d.turnAway(r, op)
 		return nil
 	}
@@ -158,7 +152,7 @@ func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
 		d.followHandoff(r, q, cmp.Or(q.Agent, x.Agent), nil)
 		return x
 	}
-	x := Exchange{Model: q.Model, Prompt: q.Prompt, History: q.History}
+	x := Exchange{Model: q.Model, Prompt: q.Prompt, History: q.History, Basis: s.basisOf(q)}
 	switch sibling := s.exchange(func(x *Exchange) bool { return x.History == q.History }); {
 	case len(s.Exchanges) == 0:
 		x.Excused = d.inherit(r, q.Messages)
@@ -174,21 +168,50 @@ func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
 	return &s.Exchanges[len(s.Exchanges)-1]
 }
 
+// basisOf finds the last reported usage of a request's conversation.
+func (s *Session) basisOf(q *ModelRequest) *guard.Basis {
+	x := s.exchange(func(x *Exchange) bool { return x.Basis != nil && x.Model == q.Model && x.History == q.Extends })
+	if x == nil {
+		// The program may have rewritten its history. A request of another size, or with documents, could be another conversation's.
+		x = s.exchange(func(x *Exchange) bool {
+			b := x.Basis
+			return b != nil && x.Model == q.Model && (q.Stateful || x.Prompt == q.Prompt && b.Documents == 0 && b.Tokens < 2*q.Demand.Tokens && q.Demand.Tokens < 2*b.Tokens)
+		})
+	}
+	var basis guard.Basis
+	if x != nil {
+		basis = *x.Basis
+	}
+	if q.Kept > 0 {
+		// All that the request holds is new.
+		basis.Tokens, basis.Most, basis.Documents, basis.Used.Input, basis.Used.Output = 0, 0, 0, q.Kept, 0
+	} else if x == nil || q.Stateful {
+		return nil
+	}
+	return &basis
+}
+
 // settleRelayed books a model call that the gateway made, and decides whether the program gets its answer.
 func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	grant := op.Reserve.Grant
-	d.chargeModel(r, op, result)
+	basis := d.chargeModel(r, op, result)
 	r.drop(op)
 	x := d.task.Session.exchange(func(x *Exchange) bool { return x.Call == op.Call })
 	if x == nil {
 		x = &Exchange{Agent: op.Agent, Number: r.Steps, Excused: true}
 	}
-	x.Attempts++
+	if x.Attempts++; basis != nil {
+		x.Basis = basis
+	}
 	if result != d.in.Result {
 		return // it was lost with its node, and nobody waits for a Reply
 	}
 	d.forget()
 	d.Reply = &Reply{}
+	if result.Truncated && grant.ShrunkBy != "" {
+		d.tripShrunk(r, grant)
+		d.Reply.Why = r.refusal()
+	}
 	if result.Fault != nil {
 		if interrupted(result.Fault) && (r.Status.Over() || d.switchedOff(op)) {
 			d.turnAway(r, op)
@@ -198,10 +221,6 @@ func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	var answer chat.Message
 	if result.Output != "" {
 		answer = decode[chat.Message](d.payloads.Get(result.Output))
-	}
-	if result.Truncated && grant.ShrunkBy != "" {
-		d.tripShrunk(r, grant)
-		d.Reply.Why = r.refusal()
 	}
 	if d.Reply.Why == nil && !d.withholds(r, answer) && result.Output != "" {
 		x.Attempts = 0

@@ -56,6 +56,11 @@ type Result struct {
 	Output    Ref           `json:"output,omitempty"`
 	Usage     *money.Tokens `json:"usage,omitempty"`
 	Truncated bool          `json:"truncated,omitempty"`
+	// Seen stands in for a Usage that was not reported.
+	Seen *money.Seen `json:"seen,omitempty"`
+	// Rates are those of the service tier that the answer names. Fee is for work that the provider had another model do.
+	Rates *money.Rates `json:"rates,omitempty"`
+	Fee   money.Micros `json:"fee,omitempty"`
 	// Happened is a reconcile endpoint's answer.
 	Happened bool         `json:"happened,omitempty"`
 	Fault    *fault.Fault `json:"fault,omitempty"`

@@ -7,7 +7,6 @@ import (
 
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs/guard"
 )
 
 const (
@@ -33,17 +32,15 @@ func (d *decider) callModel(r *Run, op *Op) {
 		d.fail(r, refusal.Code, "", "%s", refusal.Message)
 		return
 	}
-	ask := guard.Ask{
-		Rates: model.Rates, Input: d.contextTokens(r),
-		Output: cmp.Or(agent.MaxOutputTokens, min(DefaultMaxOutput, model.MaxOutput)), MayShrink: agent.MaxOutputTokens == 0,
-	}
-	if !d.reserve(r, op, ask) {
+	longest := cmp.Or(agent.MaxOutputTokens, DefaultMaxOutput)
+	want := ModelWant{Demand: money.TextDemand(d.contextBytes(r)), Answers: 1, MaxOutput: min(longest, cmp.Or(model.MaxOutput, longest)), Streams: true}
+	if !d.reserveModel(r, op, want, talk.Basis) {
 		return
 	}
 	d.openModel(r, op, talk.History[talk.Reported:])
 	talk.Reported = len(talk.History)
 	request := d.request(r)
-	request.MaxOutput = op.Reserve.Tokens.Output
+	request.MaxOutput, request.MaxLetters = op.Reserve.Tokens.Output, op.Reserve.MaxLetters
 	d.Calls = append(d.Calls, Call{
 		Number: op.Call, Run: r.ID, Agent: op.Agent, Timeout: d.timeLeft(r), Model: op.Name, Request: request, Offer: agent.Tools,
 	})
@@ -56,33 +53,15 @@ func (d *decider) openModel(r *Run, op *Op, news []Entry) {
 	d.open(op)
 	d.emit(r, op.about(Event{
 		Type: ModelCalled, Number: r.Steps, Step: r.Step, Agent: op.Agent, Attempt: op.Attempts,
-		Reserved: op.Reserve.Cost, ContextTokens: op.Reserve.Tokens.Input, Messages: news,
-	}))
-}
-
-// chargeModel books a model call and reports it. Without reported usage, a call that may
-// have reached the provider costs its reservation; only one that was refused costs nothing.
-func (d *decider) chargeModel(r *Run, op *Op, result *Result) {
-	c := Charge{Model: op.Name, Failed: result.Fault != nil}
-	switch {
-	case result.Usage != nil:
-		c.Tokens, c.Cost = *result.Usage, op.Reserve.Rates.Cost(*result.Usage)
-	case result.Fault == nil || result.Fault.Uncertain:
-		c.Tokens, c.Cost, c.Estimated = op.Reserve.Tokens, op.Reserve.Cost, true
-	}
-	if c = d.charge(r, op, c); c.Failed {
-		d.emitFailure(r, op, result.Fault, c)
-		return
-	}
-	r.Watch.suspect(c)
-	d.emit(r, op.about(Event{
-		Type: ModelAnswered, Tokens: &c.Tokens, Cost: c.Cost, Estimated: c.Estimated, DurationMs: c.DurationMs, Output: result.Output,
+		Reserved: op.Reserve.Cost, ContextTokens: op.Reserve.Estimate.Input.Input, Messages: news,
 	}))
 }
 
 func (d *decider) settleModel(r *Run, op *Op, result *Result) {
 	grant := op.Reserve.Grant
-	d.chargeModel(r, op, result)
+	if basis := d.chargeModel(r, op, result); basis != nil {
+		r.Talk.Basis = basis
+	}
 	switch {
 	case result.Fault != nil:
 		d.modelFailed(r, op, result.Fault)
@@ -92,16 +71,6 @@ func (d *decider) settleModel(r *Run, op *Op, result *Result) {
 		op.finish(result.Output, false)
 		op.Truncated = result.Truncated
 	}
-}
-
-// tripShrunk treats an answer that ran into a budget's cap as that budget's trip.
-func (d *decider) tripShrunk(r *Run, grant guard.Grant) {
-	if r.halted() {
-		return
-	}
-	d.tripBudget(r, &guard.Trip{Reason: grant.ShrunkBy, Message: fmt.Sprintf(
-		"The %s left room for an answer of %d tokens, and the answer was longer; the task has spent %s and %d tokens.",
-		grant.ShrunkBy, grant.Tokens.Output, d.task.Root.Usage.Cost, d.task.Root.Usage.Tokens())})
 }
 
 func (d *decider) modelFailed(r *Run, op *Op, f *fault.Fault) {
@@ -133,7 +102,9 @@ func (d *decider) fallBack(r *Run, op *Op, f *fault.Fault, models []string) {
 // messageOverhead is what the wrapping of one message adds to a prompt, in bytes.
 const messageOverhead = 24
 
-func (d *decider) contextTokens(r *Run) int64 {
+func (d *decider) contextTokens(r *Run) int64 { return money.EstimateTokens(d.contextBytes(r)) }
+
+func (d *decider) contextBytes(r *Run) int {
 	size := r.Talk.Bytes + messageOverhead*len(r.Talk.History) + len(d.answerSchema(r))
 	for _, name := range d.agent(r).Tools {
 		size += d.tool(name).SpecBytes
@@ -141,5 +112,5 @@ func (d *decider) contextTokens(r *Run) int64 {
 	for _, spec := range d.builtInTools(r) {
 		size += len(spec.Name) + len(spec.Description) + len(spec.Input)
 	}
-	return money.EstimateTokens(size)
+	return size
 }

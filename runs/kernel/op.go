@@ -78,11 +78,14 @@ type Op struct {
 	Subject string `json:"subject,omitempty"`
 }
 
-// Reservation is a call's hold on the budgets. It pins the rates and the day that the call settles at.
+// Reservation is a call's hold on the budgets. It pins the day that the call settles on, and the rates unless its answer names others.
 type Reservation struct {
 	guard.Grant
 	Rates money.Rates `json:"rates"`
 	Day   string      `json:"day"`
+	// Estimate is what a model call is charged by if it reports no usage, and Basis what the next is weighed by if it does.
+	Estimate *guard.Estimate `json:"estimate,omitempty"`
+	Basis    *guard.Basis    `json:"basis,omitempty"`
 }
 
 // signature is equal for two ops exactly when they make the same call.

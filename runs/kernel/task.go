@@ -13,6 +13,8 @@ import (
 	json "github.com/goccy/go-json"
 
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
 )
 
 const (
@@ -77,8 +79,11 @@ func Decode(state []byte) (*Task, error) {
 	if err := json.Unmarshal(state, &t); err != nil {
 		return nil, fmt.Errorf("read task state: %w", err)
 	}
-	if t.Format != Format {
-		return nil, fmt.Errorf("task %s is stored in format %d; this Dizgin reads format %d", t.ID, t.Format, Format)
+	if t.Format < 1 || t.Format > Format {
+		return nil, fmt.Errorf("task %s is stored in format %d; this Dizgin reads up to format %d", t.ID, t.Format, Format)
+	}
+	if t.Format == 1 {
+		t.fromFormat1()
 	}
 	for r := range t.Root.Tree() {
 		for _, op := range r.Ops {
@@ -88,6 +93,16 @@ func Decode(state []byte) (*Task, error) {
 		}
 	}
 	return &t, nil
+}
+
+// fromFormat1 gives each open model call an Estimate, since a reservation is no longer what a lost call is charged.
+func (t *Task) fromFormat1() {
+	t.Format = 2
+	for _, op := range t.OpenCalls() {
+		if held := op.Reserve; op.Kind == ModelOp {
+			held.Estimate = &guard.Estimate{Input: money.Tokens{Input: held.Tokens.Input}, Answers: 1}
+		}
+	}
 }
 
 // OpenCalls lists the calls that are in flight, with the node that each belongs to.

@@ -29,7 +29,7 @@ func (d *decider) callTool(r *Run, op *Op) {
 		vetting.Key = op.Guest.Key
 	}
 	if !d.withinToolLimits(r, op, tool) || r.waitsForTwin(op, tool) || d.answerFromMemory(r, op, tool) ||
-		!d.cleared(r, op, tool, vetting.Key) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}) {
+		!d.cleared(r, op, tool, vetting.Key) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
 		return
 	}
 	d.countTool(r, op, tool, tool.Writes)

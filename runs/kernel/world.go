@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
 )
 
 // World answers the kernel's questions during a live decision. Each answer is copied into the
@@ -34,11 +35,16 @@ type Refusal struct {
 
 // ModelFacts describes a model.
 type ModelFacts struct {
-	Refusal   *Refusal    `json:"refusal,omitempty"`
-	Rates     money.Rates `json:"rates"`
-	MaxOutput int64       `json:"max_output,omitempty"`
-	// Assumed is set when MaxOutput stands in for a largest answer that is not known.
-	Assumed bool `json:"assumed,omitempty"`
+	Refusal *Refusal    `json:"refusal,omitempty"`
+	Rates   money.Rates `json:"rates"`
+	// Markup is the percentage that another service tier could add.
+	Markup int64 `json:"markup,omitempty"`
+	// MaxOutput is its largest answer and Context its largest input, or zero where that is not known.
+	MaxOutput    int64 `json:"max_output,omitempty"`
+	Context      int64 `json:"context,omitempty"`
+	MayIgnoreCap bool  `json:"may_ignore_cap,omitempty"`
+	// Usual is what the tenant's calls to it have been like.
+	Usual guard.Usual `json:"usual"`
 	// UsualMs is a fresh p95 of its calls, or zero.
 	UsualMs int64 `json:"usual_ms,omitempty"`
 }

@@ -77,7 +77,10 @@ func short(digest uint64) string { return strconv.FormatUint(digest, 36) }
 // Request describes the request to a run, and stores the messages that are new to it. A new run has no session.
 func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads) *kernel.ModelRequest {
 	request := c.request
-	q := &kernel.ModelRequest{InputTokens: request.EstimateInput(), MaxOutput: request.Cap}
+	q := &kernel.ModelRequest{ModelWant: kernel.ModelWant{Demand: request.Demand, MaxOutput: request.Cap, Streams: request.Stream}}
+	if request.Thinks {
+		q.LeastOutput = wire.LeastThinkingCap
+	}
 	if request.Format == wire.Embeddings {
 		return q
 	}
@@ -90,7 +93,9 @@ func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads
 			}
 		}
 	}
-	for _, m := range append(news, c.messages(c.firstNew(session), len(c.items))...) {
+	first := c.firstNew(session)
+	q.Extends = short(c.digests[first])
+	for _, m := range append(news, c.messages(first, len(c.items))...) {
 		said := kernel.Said{Entry: kernel.Entry{Role: m.Role, AskID: Name(m.CallID), IsError: m.IsError, Note: isNudge(m)}, Name: Name(m.Name)}
 		if m.Role == chat.Assistant {
 			said.Ref = payloads.Put(Encode(m))

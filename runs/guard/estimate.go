@@ -1,0 +1,150 @@
+package guard
+
+import (
+	"cmp"
+
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// A reservation is a bound, and a charge is our best knowledge. This file has what both are worked out from.
+
+// Basis is a conversation's last call that reported usage: what its request seemed to hold, and what it did.
+type Basis struct {
+	Tokens    int64        `json:"tokens"`
+	Most      int64        `json:"most"`
+	Documents int64        `json:"documents,omitempty"`
+	Used      money.Tokens `json:"used"`
+}
+
+// Usual is what one tenant's calls to a model have lately been like. Each figure is zero until it is known.
+type Usual struct {
+	// Output is a whole answer, and Beyond the longest that was billed in spite of a lower cap.
+	Output int64 `json:"output,omitempty"`
+	Beyond int64 `json:"beyond,omitempty"`
+	// Brought is the input that a request's documents added, and MostBrought the most that the provider added in any way.
+	Brought     int64 `json:"brought,omitempty"`
+	MostBrought int64 `json:"most_brought,omitempty"`
+	// Cached is the percentage of a conversation's first input that came from the cache.
+	Cached int64 `json:"cached,omitempty"`
+}
+
+// Or fills in what is not known from another.
+func (u Usual) Or(other Usual) Usual {
+	return Usual{
+		Output: cmp.Or(u.Output, other.Output), Beyond: cmp.Or(u.Beyond, other.Beyond), Brought: cmp.Or(u.Brought, other.Brought),
+		MostBrought: cmp.Or(u.MostBrought, other.MostBrought), Cached: cmp.Or(u.Cached, other.Cached),
+	}
+}
+
+// Sample is what one call adds to a Usual. Input and Cached are set if it was its conversation's first.
+type Sample struct {
+	Output, Beyond, Brought, MostBrought, Input, Cached int64
+	// Truncated is set when the answer would have been longer.
+	Truncated bool
+}
+
+// Estimate is the best guess at a call's input.
+type Estimate struct {
+	// Input leaves out the documents that it newly Refers to, and whatever it Fetches.
+	Input   money.Tokens `json:"input"`
+	Refers  bool         `json:"refers,omitempty"`
+	Fetches bool         `json:"fetches,omitempty"`
+	// First is set when there was no Basis.
+	First   bool  `json:"first,omitempty"`
+	Answers int64 `json:"answers,omitempty"`
+	// Usual is as it was when the call was admitted. It stands in after a restart.
+	Usual Usual `json:"usual"`
+}
+
+const (
+	// usualAnswer stands in until a model has given a whole one.
+	usualAnswer = 1000
+	// usualContext is needed for what a provider adds, where its model's context says too little. largeContext is held for it.
+	usualContext, largeContext = 200_000, 1 << 20
+	// searchTokens is about what one search adds to the input.
+	searchTokens = 10_000
+	// A drawing costs up to this much. A request with the image tool needs one, and ten are held.
+	drawing = money.Dollar / 4
+)
+
+// Weigh works out a request's input from its conversation's last reported usage, if there is any, and what is new.
+// context is the model's largest input, or zero. The Ask lacks all that concerns the answer.
+func Weigh(d money.Demand, last *Basis, rates money.Rates, context int64, usual Usual) (Estimate, Ask) {
+	e := Estimate{Input: money.Tokens{Input: d.Tokens, AudioInput: d.Audio}, Refers: d.Documents > 0, Fetches: d.Fetches, First: last == nil, Usual: usual}
+	most := d.Most
+	if last != nil {
+		used, grown := last.Used, d.Tokens-last.Tokens
+		e.Input.Input, e.Refers = used.Input+grown, d.Documents > last.Documents
+		if grown < 0 && last.Documents == 0 {
+			e.Input.Input = used.Input * d.Tokens / last.Tokens
+		}
+		// The model's unseen reasoning may come back as input.
+		most = used.Input + used.Output + max(0, d.Most-last.Most)
+		e.Input.Input = max(1, e.Input.Input)
+		if e.Input.CacheRead = min(e.Input.Input, used.CacheRead+used.Written()); used.Written() > 0 {
+			e.Input.CacheWrite = e.Input.Input - e.Input.CacheRead
+		}
+	}
+	need, ceiling := e.Input.Input, cmp.Or(context, largeContext)
+	if e.Refers || e.Fetches {
+		need, most = need+max(usualContext, usual.MostBrought), ceiling
+		if e.Refers && context > 0 {
+			need = context
+		}
+	}
+	// The table may be behind the model, so it bounds only what is guessed.
+	need = max(e.Input.Input, min(need, ceiling), min(need, usual.MostBrought))
+	ask := Ask{Rates: rates.Worst(d), Input: need, MoreInput: max(0, min(most, ceiling)-need), Beyond: usual.Beyond}
+	ask.Fee = money.Micros(d.Searches) * max(rates.WebSearch, rates.FileSearch)
+	if d.Draws {
+		ask.Fee, ask.MoreFee = ask.Fee+drawing, 9*drawing
+	}
+	return e, ask
+}
+
+// Guess is the usage of a call that reported none. Leaving a stream may not stop the bill, so an answer that
+// did not come to its end is taken for a usual whole one.
+func (e Estimate) Guess(grant Grant, seen money.Seen, truncated bool, usual Usual) money.Tokens {
+	usual = usual.Or(e.Usual)
+	t := seen.Tokens
+	if t.Input == 0 {
+		t = e.Input
+		t.WebSearches, t.FileSearches = seen.WebSearches, seen.FileSearches
+		if e.First {
+			t.CacheRead = t.Input * usual.Cached / 100
+		}
+		if e.Refers {
+			t.Input = max(t.Input, min(t.Input+cmp.Or(usual.Brought, usualContext), grant.Tokens.Input))
+		}
+	}
+	t.Input += (t.WebSearches + t.FileSearches) * searchTokens
+	switch allowed := grant.Tokens.Output; {
+	case truncated:
+		t.Output = max(seen.Output, allowed)
+	case seen.Whole:
+		t.Output = seen.Output
+	default:
+		t.Output = max(seen.Output, min(e.Answers*cmp.Or(usual.Output, usualAnswer), max(allowed, usual.Beyond)))
+	}
+	return t
+}
+
+// Sample is what a call that came to its end teaches. reported is false if its usage is a Guess.
+func (e Estimate) Sample(grant Grant, used money.Tokens, reported, truncated bool) Sample {
+	s := Sample{Output: used.Output / max(1, e.Answers), Truncated: truncated}
+	if !reported {
+		return s
+	}
+	if used.Output > grant.Tokens.Output {
+		s.Beyond = used.Output
+	}
+	if e.Refers || e.Fetches {
+		s.MostBrought = max(1, used.Input-e.Input.Input)
+	}
+	if e.Refers {
+		s.Brought = s.MostBrought
+	} else if e.First {
+		s.Input, s.Cached = used.Input, used.CacheRead
+	}
+	return s
+}

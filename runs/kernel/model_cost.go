@@ -1,0 +1,85 @@
+package kernel
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// ModelWant is what a model call asks of the budgets, in a hosted run and a guarded one alike.
+type ModelWant struct {
+	Demand money.Demand `json:"demand"`
+	// MaxOutput is the caller's cap on each of its Answers, or zero. An embedding has no Answers.
+	MaxOutput int64 `json:"max_output,omitempty"`
+	Answers   int64 `json:"answers,omitempty"`
+	// LeastOutput is the lowest cap that the request works with, if that is more than usual.
+	LeastOutput int64 `json:"least_output,omitempty"`
+	Streams     bool  `json:"streams,omitempty"`
+}
+
+// reserveModel is reserve for a model call whose conversation last reported that usage, if any.
+func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis) bool {
+	model, demand := d.model(op.Name), want.Demand
+	estimate, ask := guard.Weigh(demand, last, model.Rates, model.Context, model.Usual)
+	each := cmp.Or(want.MaxOutput, model.MaxOutput)
+	ask.Output, ask.Unbounded = want.Answers*cmp.Or(each, guard.LongAnswer), each == 0 && want.Answers > 0
+	ask.Least = want.Answers * max(want.LeastOutput, guard.ShortestAnswer)
+	ask.Markup, ask.Streams, ask.MayIgnoreCap = model.Markup, want.Streams, model.MayIgnoreCap
+	advice := ""
+	if estimate.Refers || estimate.Fetches {
+		advice = fmt.Sprintf(" The call refers to a document or lets the provider search, which may bring its input to %d tokens.", ask.Input)
+	}
+	if !d.reserve(r, op, ask, advice) {
+		return false
+	}
+	estimate.Answers = want.Answers
+	op.Reserve.Rates, op.Reserve.Estimate = model.Rates, &estimate
+	op.Reserve.Basis = &guard.Basis{Tokens: demand.Tokens, Most: demand.Most, Documents: demand.Documents}
+	return true
+}
+
+// chargeModel books a model call and reports it. Without reported usage, a call that may have reached the provider is
+// charged by the evidence; only one that was refused costs nothing. It returns the conversation's new Basis, if there is one.
+func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basis) {
+	held, c := op.Reserve, Charge{Model: op.Name, Failed: result.Fault != nil}
+	rates, seen := *cmp.Or(result.Rates, &held.Rates), *cmp.Or(result.Seen, &money.Seen{})
+	switch {
+	case result.Usage != nil:
+		c.Tokens, c.Cost = *result.Usage, rates.Cost(*result.Usage)
+		// A call that searched counts its input again for each round.
+		if basis = held.Basis; basis == nil || c.Tokens.WebSearches+c.Tokens.FileSearches > 0 {
+			basis = nil
+		} else {
+			basis.Used = c.Tokens
+		}
+	case result.Fault == nil || result.Fault.Uncertain:
+		c.Tokens, c.Estimated = held.Estimate.Guess(held.Grant, seen, result.Truncated, d.model(op.Name).Usual), true
+		// The reservation is the ceiling of a guess, but not of the input that the stream reported.
+		seen.Output = 0
+		c.Cost = max(min(rates.Cost(c.Tokens), held.Cost), rates.Cost(seen.Tokens))
+	}
+	if c.Cost += result.Fee; !c.Failed {
+		c.Sample = held.Estimate.Sample(held.Grant, c.Tokens, !c.Estimated, result.Truncated)
+	}
+	if c = d.charge(r, op, c); c.Failed {
+		d.emitFailure(r, op, result.Fault, c)
+		return basis
+	}
+	r.Watch.suspect(c)
+	d.emit(r, op.about(Event{
+		Type: ModelAnswered, Tokens: &c.Tokens, Cost: c.Cost, Estimated: c.Estimated, DurationMs: c.DurationMs, Output: result.Output,
+	}))
+	return basis
+}
+
+// tripShrunk treats an answer that ran into a budget's cap as that budget's trip.
+func (d *decider) tripShrunk(r *Run, grant guard.Grant) {
+	if r.halted() {
+		return
+	}
+	d.tripBudget(r, &guard.Trip{Reason: grant.ShrunkBy, Message: fmt.Sprintf(
+		"The %s left room for an answer of %d tokens, and the answer was longer; the task has spent %s and %d tokens.",
+		grant.ShrunkBy, grant.Tokens.Output, d.task.Root.Usage.Cost, d.task.Root.Usage.Tokens())})
+}
