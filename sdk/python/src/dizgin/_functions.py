@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from dizgin._errors import Declined
+from dizgin._declarations import Args, Effect, Tool, declare
+from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, around
-from dizgin._tools import Args, Call, Effect, Tool, declare
+from dizgin._tools import Call
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +28,7 @@ def tool(
         raise ValueError('Name the effect: @dizgin.tool("read"), "write" or "irreversible".')
 
     def decorate(function: F) -> F:
-        declare(effect, [Tool(function, key=key, poll=poll, repeatable=repeatable, timeout=timeout)])
+        declare(effect, Tool(function, key=key, poll=poll, repeatable=repeatable, timeout=timeout))
         signature = inspect.signature(function)
 
         async def guard(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,7 +52,7 @@ class _FunctionCall(Call):
         bound.arguments.update(changes)
         return await self._proceed(*bound.args, **bound.kwargs)
 
-    def declined(self, why: Declined) -> Any:
+    def declined(self, why: Declined | NotDone) -> Any:
         raise why
 
     def recorded(self, result: Any) -> Any:

@@ -44,9 +44,12 @@ def plain(value: Any) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    """Gives an error as a line that the server accepts."""
-    text = f"{type(error).__name__}: {error}"[:2000]
-    return "".join(character if character.isprintable() else " " for character in text)
+    return one_line(f"{type(error).__name__}: {error}")
+
+
+def one_line(text: str) -> str:
+    """Gives an error's text as a line that the server accepts."""
+    return "".join(character if character.isprintable() else " " for character in text[:2000])
 
 
 class Server:

@@ -1,107 +1,112 @@
-"""What a program declares of its tools, and the way of one call through admission and the effect record."""
+"""The way of one tool call through admission and the effect record."""
 
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
+from dizgin._declarations import Args, Tool, find, folded
 from dizgin._errors import Declined, DizginError, Invalid, NotDone
 from dizgin._io import IO
-from dizgin._server import Answer, describe, log, plain
+from dizgin._server import Answer, describe, log, one_line, plain
 from dizgin._session import Session, Suspend, agent_name, session
 
-Effect = Literal["read", "write", "irreversible"]
-Args = dict[str, Any]
+# How the server's note on a write that it did not repeat begins.
+_NOT_REPEATED = "This call was already made"
 
 
-@dataclass(frozen=True)
-class Tool:
-    """A tool, or its name, with options. It stands wherever `attach` takes a tool.
+@dataclass
+class Attempt:
+    """One execution of an admitted call. Frameworks turn errors into results, so each is noted where it arises."""
 
-    Args:
-        key: The argument that names the thing done, or a function of the arguments that does. One key runs once for
-            a tenant, across runs.
-        poll: The tool is meant to be asked again and again.
-        repeatable: The same write may be made twice in a row.
-        timeout: Seconds after which a write that has not reported back goes to a person.
-    """
-
-    tool: object
-    _: KW_ONLY
-    key: str | Callable[[Args], object] | None = None
-    poll: bool = False
-    repeatable: bool = False
-    timeout: float = 600
-
-
-_declared: dict[str, tuple[Effect, Tool]] = {}
-
-
-def declare(effect: Effect, tools: Iterable[object], spell: Callable[[str], str] = str) -> None:
-    """Remembers tools by name. `spell` gives a name as the framework shows it to the model."""
-    if isinstance(tools, str) or hasattr(tools, "name"):
-        raise TypeError(f"{effect}= takes a list, such as {effect}=[my_tool].")
-    for entry in tools:
-        options = entry if isinstance(entry, Tool) else Tool(entry)
-        name = spell(_name_of(options.tool))
-        earlier, _ = _declared.get(name, (effect, None))
-        if earlier != effect:
-            raise ValueError(f"The tool {name} is declared both {earlier} and {effect}. A name has one effect.")
-        _declared[name] = effect, options
-
-
-def declare_all(
-    read: Iterable[object], write: Iterable[object], irreversible: Iterable[object], spell: Callable[[str], str] = str
-) -> None:
-    declare("read", read, spell)
-    declare("write", write, spell)
-    declare("irreversible", irreversible, spell)
-
-
-def _name_of(tool: object) -> str:
-    name = tool if isinstance(tool, str) else getattr(tool, "name", None) or getattr(tool, "__name__", None)
-    if not isinstance(name, str) or isinstance(tool, type):
-        raise TypeError(f"{tool!r} is neither a tool nor a tool's name. For a class, pass an instance.")
-    return name
-
-
-class _Running(NamedTuple):
-    tool: str
+    call: "Call"
     args: Args
+    # The server gives one to each write, and to nothing else.
     idempotency_key: str | None
+    error: str | None = None
+    # Whether that error certainly came before any change.
+    sure: bool = False
+    # Another tool's NotDone, which says nothing of this one.
+    foreign: NotDone | None = None
+    # The latest result of each MCP request.
+    requests: dict[str, Any] = field(default_factory=dict)
+
+    def changed_nothing(self, error: BaseException) -> bool:
+        return self.sure or (error is not self.foreign and self.call.changed_nothing(error))
+
+    def begin(self) -> None:
+        """Forgets the error, since the tool goes on in spite of it."""
+        self.error, self.sure = None, False
+
+    def fail(self, error: str | None, sure: bool = False) -> None:
+        """Notes an error, if there is one. The first is kept, since later ones only reword it."""
+        if self.error is None and error is not None:
+            self.error, self.sure = error, sure
 
 
-_running: ContextVar[_Running | None] = ContextVar("dizgin_running", default=None)
+running: ContextVar[Attempt | None] = ContextVar("dizgin_running", default=None)
+# The wrapped methods that the running attempt is inside of.
+entered: ContextVar[tuple[object, ...]] = ContextVar("dizgin_entered", default=())
 
 
 def idempotency_key() -> str | None:
     """Inside a write, a key that is the same for every attempt at it. Pass it on to the service that you call."""
-    running = _running.get()
-    return running.idempotency_key if running else None
+    attempt = running.get()
+    return attempt.idempotency_key if attempt else None
 
 
 class Call(ABC):
-    """One call of a tool. A subclass says how its framework runs it and words its results."""
+    """One call of a tool. A subclass says how its framework runs it and words its results.
+
+    Args:
+        name: What the model calls the tool.
+        known_as: Its other names, and the function that it runs.
+        target: The framework's object for the tool.
+        method: The wrapped method that was called. One call passes several, and is admitted at the first.
+    """
 
     suspend: Suspend | None = None
-    # None if nobody declared the tool: the server then takes it for a write.
-    effect: Effect | None
+    # A handoff or a delegation shows in the model traffic, so it is admitted only if it is declared.
+    hands_off = False
+    # The tool does nothing but make one MCP request.
+    one_request = False
 
-    def __init__(self, tool: str, args: Args, call_id: str | None) -> None:
-        self.tool, self.args = tool, plain(args)
-        self.effect, self.options = _declared.get(tool, (None, Tool(tool)))
-        self.id = call_id or uuid.uuid4().hex
+    def __init__(
+        self,
+        name: str,
+        args: Args,
+        call_id: str | None,
+        *,
+        known_as: Iterable[object] = (),
+        target: object = None,
+        method: object = None,
+    ) -> None:
+        self.tool, self.args, self.id = name, plain(args), call_id
+        self.target, self._method = target, method
+        declaration = find(name, *known_as)
+        # None if nobody declared the tool: the server then takes it for a write.
+        self.effect = declaration.effect if declaration else None
+        self.options = declaration.options if declaration else Tool(name)
+        self.strict = bool(declaration and declaration.strict)
 
     @abstractmethod
     async def execute(self, edited: Args | None) -> Any:
-        """Runs the tool, with a person's arguments if there are any."""
+        """Calls the wrapped method, with a person's arguments if there are any."""
+
+    async def start(self, edited: Args | None) -> Any:
+        """Executes the call once it is admitted. It raises NotDone for one that can be refused beforehand."""
+        return await self.execute(edited)
 
     @abstractmethod
-    def declined(self, why: Declined) -> Any:
-        """What the agent gets for a call that was not allowed."""
+    def declined(self, why: Declined | NotDone) -> Any:
+        """What the agent gets for a call that was not allowed, or that says it changed nothing."""
+
+    def identify(self) -> str:
+        """What is the same whenever the program makes this very call."""
+        return self.id or uuid.uuid4().hex
 
     def record(self, value: Any) -> Any:
         """The tool's result as JSON data."""
@@ -122,11 +127,43 @@ class Call(ABC):
     def changed_nothing(self, error: BaseException) -> bool:
         return isinstance(error, NotDone)
 
+    def must_propagate(self, error: BaseException) -> bool:
+        """Whether the exception steers the program, so that it cannot wait for a person."""
+        return not isinstance(error, Exception)
+
     async def perform(self, io: IO) -> Any:
-        run, outer = session.get(), _running.get()
-        if outer and outer.tool == self.tool and all(self.args.get(k) == v for k, v in outer.args.items()):
-            return await self.execute(None)  # the admitted call, passing a second wrapper
-        if run is None and self.effect == "read":
+        outer = running.get()
+        if outer and self._is_part_of(outer):
+            return await self._execute_within(outer)
+        try:
+            return await self._perform(io)
+        except NotDone as error:
+            if outer:
+                outer.foreign = error
+            return self.declined(error)
+
+    def _is_part_of(self, attempt: Attempt) -> bool:
+        if self.target is not None and self.target is attempt.call.target:
+            return self._method not in entered.get()  # or else the tool calls itself
+        same_args = all(self.args.get(name) == value for name, value in attempt.args.items())
+        return folded(self.tool) == folded(attempt.call.tool) and same_args
+
+    async def _execute_within(self, attempt: Attempt) -> Any:
+        token = entered.set((*entered.get(), self._method))
+        attempt.begin()
+        try:
+            value = await self.execute(None)
+        except BaseException as error:
+            attempt.fail(describe(error))
+            raise
+        finally:
+            entered.reset(token)
+        attempt.fail(self.error_in(value))
+        return value
+
+    async def _perform(self, io: IO) -> Any:
+        run = session.get()
+        if (self.hands_off and self.effect is None) or (run is None and self.effect == "read"):
             return await self.execute(None)
         if run is None:
             raise DizginError(
@@ -134,24 +171,31 @@ class Call(ABC):
                 f"The tool {self.tool} may write, so it runs only inside `with dizgin.run(...)`. "
                 "Start a thread of your own through contextvars.copy_context().run.",
             )
+        call_id = self.identify()
         while True:
-            claim = {"id": self.id, "claim": uuid.uuid4().hex}
+            claim = {"id": call_id, "claim": uuid.uuid4().hex}
             try:
                 answer = await run.admit(io, "tool-calls", claim | self._request(), self.suspend)
             except Invalid as error:
                 return self.declined(Declined(error.reason, error.message))
             if answer["decision"] == "result":
-                return self.recorded(answer.get("result"))
+                return self._from_record(answer.get("result"))
             if answer["decision"] == "refused":
                 return self.declined(Declined(answer["reason"], answer["message"]))
+            edited = answer["args"] if answer.get("edited") else None
+            attempt = Attempt(self, self.args if edited is None else edited, answer.get("idempotency_key"))
             try:
-                value = await self._execute_admitted(answer)
+                value = await self._execute_admitted(attempt, edited)
             except BaseException as error:
-                if await self._left_to_a_person(io, run, claim, error):
-                    continue
-                raise
-            await self._settle(io, run, claim, value)
-            return value
+                in_doubt = await self._report_error(io, run, claim, describe(error), attempt.changed_nothing(error))
+                if not in_doubt or self.must_propagate(error):
+                    raise
+            else:
+                if attempt.error is None:
+                    await self._report_success(io, run, claim, value)
+                    return value
+                if not await self._report_error(io, run, claim, attempt.error, attempt.sure):
+                    return value
 
     def _request(self) -> Answer:
         options = self.options
@@ -175,39 +219,40 @@ class Call(ABC):
         # To a tool, 7, 7.0 and "7" are one order.
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
-    async def _execute_admitted(self, answer: Answer) -> Any:
-        edited = answer["args"] if answer.get("edited") else None
-        token = _running.set(
-            _Running(self.tool, self.args if edited is None else edited, answer.get("idempotency_key"))
-        )
+    def _from_record(self, result: Any) -> Any:
+        match result:
+            case {"note": str(note), "result": earlier} if note.startswith(_NOT_REPEATED):
+                if self.effect is None:
+                    log.warning("%s was not run again. If it only reads, list it under read= in attach.", self.tool)
+                return self.noted(self.recorded(earlier), f"({note})")
+        return self.recorded(result)
+
+    async def _execute_admitted(self, attempt: Attempt, edited: Args | None) -> Any:
+        tokens = running.set(attempt), entered.set((self._method,))
         try:
-            value = await self.execute(edited)
+            value = await self.start(edited)
+            attempt.fail(self.error_in(value))
         finally:
-            _running.reset(token)
+            running.reset(tokens[0])
+            entered.reset(tokens[1])
         if edited is None:
             return value
         return self.noted(value, f"(A person changed the arguments to {json.dumps(edited, ensure_ascii=False)}.)")
 
-    async def _left_to_a_person(self, io: IO, run: Session, claim: Answer, error: BaseException) -> bool:
-        """Reports an exception. The model must not hear that a write failed while that is not known."""
-        certain = self.changed_nothing(error)
-        report = claim | {"status": "failed" if certain else "unknown", "error": describe(error)}
+    async def _report_error(self, io: IO, run: Session, claim: Answer, error: str, sure: bool) -> bool:
+        """Gives whether the call is left in doubt. The model must not hear that a write failed until that is known."""
+        report = claim | {"status": "failed" if sure else "unknown", "error": one_line(error)}
         try:
             answer = await run.server.ask(io, run.path("tool-calls/settle"), report)
         except DizginError as unreported:
             run.failure = unreported
-            return isinstance(error, Exception)
-        return answer["decision"] == "wait" and isinstance(error, Exception)
+            return True
+        return bool(answer["decision"] == "wait")
 
-    async def _settle(self, io: IO, run: Session, claim: Answer, value: Any) -> None:
+    async def _report_success(self, io: IO, run: Session, claim: Answer, value: Any) -> None:
         # The tool has run, so nothing here may pass for its failure.
         try:
-            if (error := self.error_in(value)) is not None:
-                least = claim | {"status": "failed"}
-                whole = least | {"error": error}
-            else:
-                least = claim | {"status": "succeeded", "result": "Done. The result could not be recorded."}
-                whole = least | {"result": self.record(value)}
-            await run.report(io, "tool-calls/settle", whole, least)
+            least = claim | {"status": "succeeded", "result": "Done. The result could not be recorded."}
+            await run.report(io, "tool-calls/settle", least | {"result": self.record(value)}, least)
         except Exception as unreported:
             log.warning("%s ran, but its result was not recorded. %s", self.tool, unreported)

@@ -7,31 +7,40 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool
+from langchain_core.tools.base import _get_runnable_config_param
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphBubbleUp
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
+from dizgin import _mcp
+from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, wrap
+from dizgin._server import describe
 from dizgin._session import Session, Suspend, agent_finders, session
-from dizgin._tools import Args, Call, declare_all
+from dizgin._tools import Call, running
 from dizgin._traffic import RESEND_SECONDS, caller_waits
 
 __all__ = ["attach"]
 
 # The nodes of the prebuilt agents.
 _INNER_NODES = {"agent", "model", "tools", "generate_structured_response"}
+_MCP_BRIDGES = ("langchain.mcp.", "langchain_mcp_adapters.")
 # It builds none but LangGraph's own types, since a reviewer can write a result.
 _serializer = JsonPlusSerializer(allowed_msgpack_modules=None)
 
 
 def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irreversible: Iterable[object] = ()) -> None:
     """Guards every LangChain tool and chat model of this process. A tool that is not listed counts as a write."""
-    declare_all(read, write, irreversible)
     agent_finders.add(_agent)
+    # A subclass may replace any of these without calling the next.
+    wrap(BaseTool, _invoke_tool, "invoke", "ainvoke", overrides=True)
     wrap(BaseTool, _run_tool, "run", "arun", overrides=True)
+    wrap(BaseTool, _run_body, "_run", "_arun", overrides=True)
+    wrap(BaseTool, _parse_arguments, "_to_args_and_kwargs", overrides=True)
     wrap(BaseChatModel, _generate, "generate", "agenerate")
+    declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool))
 
 
 def _agent() -> str:
@@ -81,44 +90,86 @@ async def _only_waits(io: IO, run: Session, error: Exception) -> bool:
     return bool((await run.server.ask(io, run.path("admission")))["decision"] == "wait")
 
 
+async def _invoke_tool(io: IO, proceed: Proceed, tool: BaseTool, /, input: Any, *args: Any, **kwargs: Any) -> Any:
+    whole = isinstance(input, dict) and input.get("type") == "tool_call"
+    given, call_id = (input["args"], input["id"]) if whole else (input, None)
+
+    def run(sent: Any) -> Any:
+        return proceed(tool, input | {"args": sent} if whole else sent, *args, **kwargs)
+
+    return await _ToolCall(tool, given, call_id, proceed, run).perform(io)
+
+
 async def _run_tool(io: IO, proceed: Proceed, tool: BaseTool, /, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    if "__handoff_destination" in (tool.metadata or {}):
-        return await proceed(tool, tool_input, *args, **kwargs)
-    call = _ToolCall(tool, tool_input, kwargs.get("tool_call_id"), lambda given: proceed(tool, given, *args, **kwargs))
-    return await call.perform(io)
+    def run(sent: Any) -> Any:
+        return proceed(tool, sent, *args, **kwargs)
+
+    return await _ToolCall(tool, tool_input, kwargs.get("tool_call_id"), proceed, run).perform(io)
+
+
+async def _run_body(io: IO, proceed: Proceed, tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+    given = dict(zip(tool.args if args else (), args, strict=False)) | kwargs
+
+    def run(sent: Args) -> Any:
+        return proceed(tool, *args, **kwargs) if sent is given else proceed(tool, **sent)
+
+    return await _ToolCall(tool, given, None, proceed, run, _get_runnable_config_param(tool._run)).perform(io)
+
+
+async def _parse_arguments(io: IO, proceed: Proceed, tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+    # The body can raise the same errors, and then they are no proof that it changed nothing.
+    try:
+        return await proceed(tool, *args, **kwargs)
+    except Exception as error:
+        if (attempt := running.get()) and attempt.call.target is tool:
+            attempt.fail(describe(error), sure=True)
+        raise
 
 
 class _ToolCall(Call):
-    def __init__(self, tool: BaseTool, given: str | Args, call_id: str | None, proceed: Proceed) -> None:
+    """`run` calls the wrapped `method` with an input. `config` names the argument that holds the RunnableConfig."""
+
+    def __init__(
+        self, tool: BaseTool, given: Any, call_id: str | None, method: Proceed, run: Proceed, config: str | None = None
+    ) -> None:
         # Injected arguments, such as the graph's state, are neither shown nor open to edits.
-        args = {next(iter(tool.args), "input"): given} if isinstance(given, str) else tool._filter_injected_args(given)
-        super().__init__(tool.name, args, call_id)
+        if isinstance(given, dict):
+            args = {name: value for name, value in tool._filter_injected_args(given).items() if name != config}
+        else:
+            args = {next(iter(tool.args), "input"): given}
+        functions = [getattr(tool, "func", None), getattr(tool, "coroutine", None)]
+        super().__init__(tool.name, args, call_id, known_as=functions, target=tool, method=method)
+        self.hands_off = "__handoff_destination" in (tool.metadata or {})
+        self.suspend = _suspension()
+        self._tool, self._given, self._run = tool, given, run
+
+    def identify(self) -> str:
         # Both are the same when a node reruns. Some providers number their calls anew in each answer.
         task = ensure_config().get("metadata", {}).get("langgraph_checkpoint_ns")
-        if task and (call_id or not self.options.repeatable):
-            self.id = f"{task}/{call_id or tool.name}"
-        self.suspend = _suspension()
-        self._tool, self._given, self._call_id, self._proceed = tool, given, call_id, proceed
+        if task and (self.id or not self.options.repeatable):
+            return f"{task}/{self.id or self.tool}"
+        return super().identify()
+
+    async def start(self, edited: Args | None) -> Any:
+        schema, coroutine = self._tool.args_schema, getattr(self._tool, "coroutine", None)
+        is_mcp = (getattr(coroutine, "__module__", None) or "").startswith(_MCP_BRIDGES)
+        if is_mcp and isinstance(schema, dict) and self.effect != "read":
+            _mcp.check_arguments(self.tool, schema, self.args if edited is None else edited)
+        return await self.execute(edited)
 
     async def execute(self, edited: Args | None) -> Any:
-        self._sent = self._given
-        if edited is not None:
-            injected = (
-                {} if isinstance(self._given, str) else {k: v for k, v in self._given.items() if k not in self.args}
-            )
-            self._sent = edited | injected
-        try:
-            return await self._proceed(self._sent)
-        except NotDone as error:
-            return self.declined(error)
+        if edited is None:
+            return await self._run(self._given)
+        given = self._given if isinstance(self._given, dict) else {}
+        return await self._run(edited | {name: value for name, value in given.items() if name not in self.args})
 
     def declined(self, why: Declined | NotDone) -> Any:
-        if self._call_id is None:
+        if self.id is None:
             raise why
-        return ToolMessage(str(why), tool_call_id=self._call_id, name=self.tool, status="error")
+        return ToolMessage(str(why), tool_call_id=self.id, name=self.tool, status="error")
 
     def record(self, value: Any) -> Any:
-        if self._call_id is None:
+        if self.id is None:
             return super().record(value)
         if isinstance(value, ToolMessage) and value.artifact is None:
             return super().record(value.content)
@@ -128,17 +179,17 @@ class _ToolCall(Call):
             kind, data = _serializer.dumps_typed(value)
         except TypeError:
             return text
-        return {"content": text, "langgraph": [self._call_id, kind, base64.b64encode(data).decode()]}
+        return {"content": text, "langgraph": [self.id, kind, base64.b64encode(data).decode()]}
 
     def recorded(self, result: Any) -> Any:
-        if self._call_id is None:
+        if self.id is None:
             return result
         match result:
             case {"content": text, "langgraph": [call_id, kind, data]}:
-                if call_id == self._call_id:
+                if call_id == self.id:
                     return _serializer.loads_typed((kind, base64.b64decode(data)))
                 result = text
-        return ToolMessage(super().recorded(result), tool_call_id=self._call_id, name=self.tool)
+        return ToolMessage(super().recorded(result), tool_call_id=self.id, name=self.tool)
 
     def noted(self, value: Any, note: str) -> Any:
         if isinstance(value, ToolMessage):
@@ -146,14 +197,17 @@ class _ToolCall(Call):
         return value
 
     def error_in(self, value: Any) -> str | None:
-        return value.text if isinstance(value, ToolMessage) and value.status == "error" else None
+        match value:
+            case ToolMessage(status="error") if value.tool_call_id == self.id:
+                return value.text
+            case Command(update={"messages": list(parts)}) | list(parts):
+                return next((error for error in map(self.error_in, parts) if error is not None), None)
+        return None
 
     def changed_nothing(self, error: BaseException) -> bool:
-        # A tool that interrupts is run again from its start, so LangGraph already asks that it has changed nothing.
-        if super().changed_nothing(error) or isinstance(error, ToolException | GraphBubbleUp):
-            return True
-        try:
-            self._tool._parse_input(self._sent, self._call_id)
-        except ValueError:
-            return True
-        return False
+        # LangGraph runs a tool that interrupts again from its start, and asks that it be safe to. A payment is not
+        # left to that promise.
+        return super().changed_nothing(error) or (isinstance(error, GraphBubbleUp) and not self.strict)
+
+    def must_propagate(self, error: BaseException) -> bool:
+        return super().must_propagate(error) or isinstance(error, GraphBubbleUp)
