@@ -8,8 +8,13 @@ from typing import Any
 
 from agents import (
     AgentBase,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
     FunctionTool,
+    LocalShellTool,
     ModelBehaviorError,
+    ShellTool,
     ToolTimeoutError,
 )
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
@@ -23,7 +28,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from dizgin import _mcp
+from dizgin import _mcp, _openai_builtin
 from dizgin._declarations import Args, declare_all, find
 from dizgin._errors import Declined, DizginError, NotDone
 from dizgin._io import IO, Async, Proceed, wrap
@@ -39,11 +44,14 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(AgentBase, _begin_turn, "get_all_tools", overrides=True)
     wrap(_FailureHandlingFunctionToolInvoker, _invoke_directly, "__call__")
     wrap(MCPServer, _mcp.call_tool, "call_tool", overrides=True)
+    _openai_builtin.watch()
     declare_all(read, write, irreversible, _can_gate)
 
 
 def _can_gate(tool: object) -> bool:
-    return isinstance(tool, FunctionTool)
+    if isinstance(tool, ShellTool):
+        return tool.executor is not None
+    return isinstance(tool, FunctionTool | CustomTool | LocalShellTool | ApplyPatchTool | ComputerTool)
 
 
 async def _begin_turn(io: IO, proceed: Proceed, worker: AgentBase[Any], /, *args: Any, **kwargs: Any) -> Any:
