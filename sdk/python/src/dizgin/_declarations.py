@@ -115,3 +115,7 @@ def find(*known_as: object) -> Declaration | None:
 def _listed_name(tool: object) -> str | None:
     function = _function_of(tool)
     return function.__name__ if function and function in _functions else None
+
+
+def strict_declarations() -> list[Declaration]:
+    return [declaration for declaration in list(_declared.values()) if declaration.strict]

@@ -1,7 +1,7 @@
 """Names the run and agent on model calls, and waits when the gateway says to.
 
 Every model client that the frameworks use sends through httpx or httpx2, and most are made once and shared by all
-runs. So the names are added where a request is sent. A request outside a run, or to anything else, is left alone.
+runs. So the names are added where a request is sent. A request outside a run, or to anything else, gets none.
 """
 
 import functools
@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote
 
+from dizgin import _hosted
 from dizgin._errors import DizginError
 from dizgin._io import IO, Proceed, wrap
 from dizgin._session import Session, agent_name, session
@@ -34,6 +35,11 @@ def watch() -> None:
 
 
 async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, request: Any, **options: Any) -> Any:
+    if _is_model_call(request) and isinstance(request.stream, library.ByteStream):
+        try:
+            _hosted.check_request(b"".join(request.stream))
+        except DizginError as error:
+            return _refusal(library, request, error)
     run = session.get()
     if run is None or not _goes_to_gateway(run, request):
         return await proceed(client, request, **options)
@@ -50,9 +56,17 @@ async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, requ
         except DizginError as error:
             run.failure = error
         await io.sleep(RESEND_SECONDS)
-    # An exception from here would be retried as a connection error.
-    error_body = {"type": "permission_error", "code": run.failure.reason, "message": str(run.failure)}
+    return _refusal(library, request, run.failure)
+
+
+def _refusal(library: ModuleType, request: Any, error: DizginError) -> Any:
+    # An exception from `send` would be retried as a connection error.
+    error_body = {"type": "permission_error", "code": error.reason, "message": str(error)}
     return library.Response(403, request=request, json={"type": "error", "error": error_body})
+
+
+def _is_model_call(request: Any) -> bool:
+    return bool(request.method == "POST" and request.url.path.endswith(_MODEL_PATHS))
 
 
 def _goes_to_gateway(run: Session, request: Any) -> bool:
@@ -61,7 +75,7 @@ def _goes_to_gateway(run: Session, request: Any) -> bool:
     has_key = server.key in (request.headers.get("X-Api-Key"), request.headers.get("Authorization", "")[7:])
     if str(url).startswith(f"{server.url}/gateway/") or (has_key and "/gateway/" in url.path):
         return True
-    if request.method == "POST" and url.path.endswith(_MODEL_PATHS):
+    if _is_model_call(request):
         warnings.warn(
             f"A model call to {url.host} does not pass through Dizgin, so no loop rule or budget sees it. "
             f"{server.url}/connect shows the base URL to set.",

@@ -21,6 +21,7 @@ from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from crewai import Agent, Task
+from dizgin import _traffic
 from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, wrap
@@ -38,6 +39,7 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     # A subclass may replace any of these without calling the next, and CrewAI itself calls each of them.
     wrap(BaseTool, _run_tool, "run", "arun", "_run", "_arun", overrides=True)
     wrap(CrewStructuredTool, _invoke_tool, "invoke", "ainvoke", overrides=True)
+    _traffic.watch()
     declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool | CrewStructuredTool))
 
 

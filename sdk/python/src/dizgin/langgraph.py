@@ -13,7 +13,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, interrupt
 
-from dizgin import _mcp
+from dizgin import _mcp, _traffic
 from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, wrap
@@ -40,6 +40,7 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(BaseTool, _run_body, "_run", "_arun", overrides=True)
     wrap(BaseTool, _parse_arguments, "_to_args_and_kwargs", overrides=True)
     wrap(BaseChatModel, _generate, "generate", "agenerate")
+    _traffic.watch()
     declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool))
 
 

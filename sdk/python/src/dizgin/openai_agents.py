@@ -12,6 +12,7 @@ from agents import (
     ComputerTool,
     CustomTool,
     FunctionTool,
+    Handoff,
     LocalShellTool,
     ModelBehaviorError,
     ShellTool,
@@ -28,7 +29,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from dizgin import _mcp, _openai_builtin
+from dizgin import _hosted, _mcp, _openai_builtin, _traffic
 from dizgin._declarations import Args, declare_all, find
 from dizgin._errors import Declined, DizginError, NotDone
 from dizgin._io import IO, Async, Proceed, wrap
@@ -45,6 +46,7 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(_FailureHandlingFunctionToolInvoker, _invoke_directly, "__call__")
     wrap(MCPServer, _mcp.call_tool, "call_tool", overrides=True)
     _openai_builtin.watch()
+    _traffic.watch()
     declare_all(read, write, irreversible, _can_gate)
 
 
@@ -58,7 +60,13 @@ async def _begin_turn(io: IO, proceed: Proceed, worker: AgentBase[Any], /, *args
     # The runner asks for an agent's tools before each of its turns.
     agent.set(worker.name)
     tools = await proceed(worker, *args, **kwargs)
+    _hosted.check_names(getattr(tool, "name", None) for tool in tools if not _can_gate(tool))
+    _hosted.check_names(map(_handoff_name, getattr(worker, "handoffs", ())), "it is a handoff")
     return [_gated(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
+
+
+def _handoff_name(handoff: Handoff[Any, Any] | AgentBase[Any]) -> str:
+    return handoff.tool_name if isinstance(handoff, Handoff) else Handoff.default_tool_name(handoff)
 
 
 def _names(tool: FunctionTool) -> list[object]:
