@@ -8,7 +8,7 @@ It needs DIZGIN_URL, DIZGIN_KEY, OPENAI_BASE_URL and OPENAI_API_KEY, as the serv
 
 import os
 
-from agents import Agent, Runner, function_tool, set_tracing_disabled
+from agents import Agent, Runner, function_tool
 
 import dizgin.openai_agents
 
@@ -31,9 +31,6 @@ def refund(order: int, amount: int) -> str:
 
 billing = Agent("Billing", instructions="Check the order, then refund it.", model=MODEL, tools=[find_order, refund])
 triage = Agent("Triage", instructions="Send refunds to billing.", model=MODEL, handoffs=[billing])
-
-# The SDK would send its traces to OpenAI with OPENAI_API_KEY, which is now a Dizgin key.
-set_tracing_disabled(True)
 
 dizgin.openai_agents.attach(read=[find_order], irreversible=[refund])
 

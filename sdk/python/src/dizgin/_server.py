@@ -19,6 +19,9 @@ _TIMEOUT_SECONDS = 30.0
 _LONGEST_BACKOFF_SECONDS = 2.0
 _TRY_AGAIN = {429, 502, 503, 504}
 _NOT_ACCEPTED = {400, 413, 422}
+_KEY_PREFIX = "dzg_"
+# The keys without that prefix that runs have used.
+_other_keys: set[str] = set()
 
 Answer = dict[str, Any]
 
@@ -52,6 +55,13 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text[:2000])
 
 
+def is_dizgin_key(key: str) -> bool:
+    # The server's own admin key can have any form.
+    return key.startswith(_KEY_PREFIX) or (
+        key != "" and key in {os.environ.get("DIZGIN_KEY", "").strip(), *_other_keys}
+    )
+
+
 class Server:
     def __init__(self, url: str | None, key: str | None, outage: float) -> None:
         self.url = (url or os.environ.get("DIZGIN_URL") or DEFAULT_URL).strip().rstrip("/")
@@ -61,6 +71,8 @@ class Server:
             raise DizginError("invalid_url", f"DIZGIN_URL must look like {DEFAULT_URL}.")
         if not self.key:
             raise DizginError("no_key", f"Set DIZGIN_KEY to a runner key. {self.url}/connect makes one.")
+        if not is_dizgin_key(self.key):
+            _other_keys.add(self.key)
 
     async def ask(self, io: IO, path: str, body: Any = None, *, hold: float = 0, again: bool = True) -> Answer:
         """POSTs body, or GETs without one. The server may take `hold` seconds over a decision to wait."""

@@ -1,6 +1,7 @@
 """The adapter for the OpenAI Agents SDK."""
 
 import copy
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -28,12 +29,13 @@ from agents.tool import (
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
+from agents.tracing.processors import BackendSpanExporter
 
 from dizgin import _hosted, _mcp, _openai_builtin, _traffic
 from dizgin._declarations import Args, declare_all, find
 from dizgin._errors import Declined, DizginError, NotDone
 from dizgin._io import IO, Async, Proceed, wrap
-from dizgin._server import describe
+from dizgin._server import describe, is_dizgin_key, log
 from dizgin._session import agent
 from dizgin._tools import Call, running
 
@@ -45,6 +47,7 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(AgentBase, _begin_turn, "get_all_tools", overrides=True)
     wrap(_FailureHandlingFunctionToolInvoker, _invoke_directly, "__call__")
     wrap(MCPServer, _mcp.call_tool, "call_tool", overrides=True)
+    wrap(BackendSpanExporter, _export, "_export_with_deadline")
     _openai_builtin.watch()
     _traffic.watch()
     declare_all(read, write, irreversible, _can_gate)
@@ -54,6 +57,22 @@ def _can_gate(tool: object) -> bool:
     if isinstance(tool, ShellTool):
         return tool.executor is not None
     return isinstance(tool, FunctionTool | CustomTool | LocalShellTool | ApplyPatchTool | ComputerTool)
+
+
+async def _export(io: IO, proceed: Proceed, exporter: BackendSpanExporter, items: list[Any], deadline: Any) -> None:
+    # The exporter falls back on OPENAI_API_KEY, and would send it to OpenAI with the prompts.
+    kept = [item for item in items if not is_dizgin_key(item.tracing_api_key or exporter.api_key or "")]
+    if len(kept) < len(items):
+        _warn_of_traces()
+    await proceed(exporter, kept, deadline)
+
+
+@functools.cache
+def _warn_of_traces() -> None:
+    log.warning(
+        "The Agents SDK's traces are not sent to OpenAI, since their key is a Dizgin key. "
+        "To send them, give agents.set_tracing_export_api_key an OpenAI key."
+    )
 
 
 async def _begin_turn(io: IO, proceed: Proceed, worker: AgentBase[Any], /, *args: Any, **kwargs: Any) -> Any:
