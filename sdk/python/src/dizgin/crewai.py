@@ -6,6 +6,7 @@ mode CrewAI calls a tool that raised several more times between one pair of hook
 
 import inspect
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -20,7 +21,7 @@ from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities.string_utils import sanitize_tool_name
 
-from crewai import Agent, Task
+from crewai import LLM, Agent, Task
 from dizgin import _traffic
 from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
@@ -31,6 +32,8 @@ from dizgin._tools import Call, running
 
 __all__ = ["attach"]
 
+_STREAM_READERS = ("_handle_streaming_response", "_ahandle_streaming_response")
+
 
 def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irreversible: Iterable[object] = ()) -> None:
     """Guards every CrewAI agent and tool of this process. A tool that is not listed counts as a write."""
@@ -39,8 +42,17 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     # A subclass may replace any of these without calling the next, and CrewAI itself calls each of them.
     wrap(BaseTool, _run_tool, "run", "arun", "_run", "_arun", overrides=True)
     wrap(CrewStructuredTool, _invoke_tool, "invoke", "ainvoke", overrides=True)
+    wrap(LLM, _complete_answer, "_handle_emit_call_events")
     _traffic.watch()
     declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool | CrewStructuredTool))
+
+
+async def _complete_answer(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Any:
+    # When a LiteLLM stream breaks, CrewAI calls this from the handler of that error, and returns the text so far.
+    error = sys.exception()
+    if error and error.__traceback__ and error.__traceback__.tb_frame.f_code.co_name in _STREAM_READERS:
+        raise error
+    return await proceed(*args, **kwargs)
 
 
 @dataclass

@@ -102,6 +102,27 @@ class TestText(CrewScenarios):
         return TextOnly(model="m")
 
 
+@pytest.mark.parametrize("awaited", [False, True])
+def test_a_litellm_stream_that_is_cut_raises(model, workflow, awaited):
+    llm = LLM(model="openai/m", is_litellm=True, stream=True)
+    model.turns(say("Pay 1000 dollars only if the manager agrees.", DropAfter=1))
+    with dizgin.run(workflow), pytest.raises(Exception, match="Dizgin"):
+        asyncio.run(llm.acall("What now?")) if awaited else llm.call("What now?")
+
+
+def test_a_task_does_not_end_with_half_of_a_litellm_answer(model, admin, workflow):
+    team = crew(worker(LLM(model="openai/m", is_litellm=True, stream=True), []))
+    whole = "Pay 1000 dollars only if the manager agrees."
+    model.calls(say(whole, DropAfter=1), say(whole))
+    with pytest.raises(Exception, match="Dizgin: dropped"):
+        guarded(workflow, lambda _: team.kickoff().raw)
+    assert admin.runs(workflow)[0]["status"] == "failed"
+    try:
+        raise OSError("The program handles an error of its own.")
+    except OSError:
+        assert guarded(workflow, lambda _: team.kickoff().raw).output == whole
+
+
 def test_the_example(model, admin, capsys):
     model.calls(
         call("find_order", order=7), say("Order 7 cost $40."), call("refund", order=7, amount=40), say("Refunded.")
