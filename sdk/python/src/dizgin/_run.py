@@ -4,7 +4,7 @@ import uuid
 from typing import Any, Self
 from urllib.parse import quote
 
-from dizgin import _mcp, _traffic
+from dizgin import _mcp, _threads, _traffic
 from dizgin._errors import DizginError, Unreachable, Waiting
 from dizgin._io import IO, Async, Blocking, block
 from dizgin._server import Server, describe, log, plain
@@ -73,6 +73,7 @@ class Run:
     async def _open(self, io: IO) -> Self:
         _traffic.watch()
         _mcp.watch()
+        _threads.watch()
         answer = await self._server.ask(io, "/guarded-runs", self._names)
         headers = {"X-Dizgin-Run": quote(self.name)}
         if tenant := self._names["tenant"]:
