@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +22,16 @@ import (
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
+// The provider "raw" lets a test write a Responses answer that the simulator has no form for.
 const config = `
+providers:
+  main: {api: openai, base_url: "$MODEL/v1", api_key_env: PROVIDER_KEY}
+  claude: {api: anthropic, base_url: "$MODEL", api_key_env: PROVIDER_KEY}
+  raw: {api: openai, base_url: "$TOOLS/raw", api_key_env: PROVIDER_KEY}
+prices:
+  main/m: {input: 3, output: 15}
+  claude/m: {input: 3, output: 15}
+  raw/m: {input: 3, output: 15}
 tenants:
   broke: {budget_usd_per_day: 0.000001}
   acme: {}
@@ -43,7 +54,10 @@ func pytest(t *testing.T, suite string) {
 
 	home := t.TempDir()
 	scriptFile := filepath.Join(home, "script-url")
-	world := apptest.NewWorld(t, apptest.Options{Config: config, Model: scriptAt(scriptFile)})
+	world := apptest.NewWorld(t, apptest.Options{
+		Config: config, Model: scriptAt(scriptFile),
+		Tools: map[string]http.HandlerFunc{"raw/responses": rawAt(scriptFile)},
+	})
 	node := world.Serve()
 
 	cmd := exec.CommandContext(t.Context(), python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/"+suite)
@@ -70,18 +84,36 @@ func dependOn(t *testing.T, root string, folders ...string) {
 	}
 }
 
+// rawAt sends each request on, as it is, to the URL that pytest has written to that file.
+func rawAt(file string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		address, err := os.ReadFile(file)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		target := &url.URL{Scheme: "http", Host: strings.TrimPrefix(string(address), "http://")}
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}
+}
+
 // scriptAt posts each request to the URL that pytest has written to that file.
 func scriptAt(file string) sim.Script {
 	ask := func(request sim.Request, reply *sim.Reply) error {
-		url, err := os.ReadFile(file)
+		address, err := os.ReadFile(file)
 		if err != nil {
 			return err
+		}
+		for i, tool := range request.Tools {
+			if len(tool.Input) == 0 {
+				request.Tools[i].Input = nil // a hosted tool has no schema, and empty JSON cannot be encoded
+			}
 		}
 		body, err := json.Marshal(request)
 		if err != nil {
 			return err
 		}
-		response, err := http.Post(string(url), "application/json", bytes.NewReader(body))
+		response, err := http.Post(string(address), "application/json", bytes.NewReader(body))
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "scenarios")
 
-from harness import Admin, Model, Relay  # noqa: E402
+from bank import Bank  # noqa: E402
+from harness import Admin, Model, RawModel, Relay  # noqa: E402
 
 if "TEST_SCRIPT_FILE" not in os.environ:
     pytest.exit(__doc__, returncode=2)
@@ -28,6 +29,8 @@ os.environ.update(
     CREWAI_TRACING_ENABLED="false",
     CREWAI_TESTING="true",
     LANGSMITH_TRACING="false",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    FASTMCP_CHECK_FOR_UPDATES="off",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     OTEL_SDK_DISABLED="true",
     ANONYMIZED_TELEMETRY="false",
@@ -62,6 +65,31 @@ def model() -> Iterator[Model]:
     with Model() as served:
         Path(os.environ["TEST_SCRIPT_FILE"]).write_text(served.url)
         yield served
+
+
+@pytest.fixture
+def raw() -> Iterator[RawModel]:
+    with RawModel() as served:
+        Path(os.environ["TEST_SCRIPT_FILE"]).write_text(served.url)
+        yield served
+
+
+@pytest.fixture
+def own_declarations(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Starts a test with no tool declared, and forgets what it declares."""
+    monkeypatch.setattr("dizgin._declarations._declared", {})
+
+
+@pytest.fixture
+def bank() -> Iterator[Bank]:
+    with Bank() as served:
+        yield served
+
+
+@pytest.fixture
+def order() -> int:
+    """A business key that no other test has used."""
+    return uuid.uuid4().int % 10**9
 
 
 @pytest.fixture

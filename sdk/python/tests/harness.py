@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -74,6 +75,7 @@ class Served:
             def do_POST(self):
                 if reply := answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0)))):
                     self.send_response(reply[0])
+                    self.send_header("Content-Type", "application/json")
                     self.send_header("Content-Length", str(len(reply[1])))
                     self.end_headers()
                     self.wfile.write(reply[1])
@@ -129,6 +131,29 @@ class Model(Served):
         request = Request(json.loads(body))
         self.requests.append(request)
         return 200, json.dumps(self.dialect(request, self.script(request))).encode()
+
+
+class RawModel(Served):
+    """Is the provider "raw". It answers with the Responses items in `items`, one a turn, and then says All done."""
+
+    def __init__(self):
+        self.items, self.requests = [], []
+
+    @property
+    def heard(self):
+        return json.dumps(self.requests[-1]["input"][-1])
+
+    def answer(self, _, body):
+        self.requests.append(json.loads(body))
+        name = uuid.uuid4().hex
+        text = {"type": "output_text", "text": "All done.", "annotations": []}
+        last = {"type": "message", "role": "assistant", "content": [text]}
+        item = self.items.pop(0) | {"call_id": f"call_{name}"} if self.items else last
+        usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+        usage |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+        output = [item | {"id": f"item_{name}", "status": "completed"}]
+        response = {"id": f"resp_{name}", "object": "response", "status": "completed", "output": output, "usage": usage}
+        return 200, json.dumps(response).encode()
 
 
 class Relay(Served):
@@ -192,6 +217,11 @@ class Admin:
         """Waits for the one open review item."""
         (item,) = eventually(lambda: self.items(workflow), unless=program)
         return item
+
+    def effects(self, workflow):
+        """The status of each write."""
+        runs = self.runs(workflow)
+        return [effect["status"] for run in runs for effect in self.get("/effects", run=run["id"])["items"]]
 
     def decide(self, item, action, **more):
         self.post(f"/reviews/{item['id']}/{action}", version=item["version"], reason="checked", **more)

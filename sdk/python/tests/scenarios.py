@@ -11,6 +11,7 @@ import dizgin
 from harness import MICROS_PER_CALL, PATIENCE, ROOT, call, documented, eventually, in_background, say
 
 EFFECTS = {"read": ["search"], "irreversible": ["refund"], "write": [dizgin.Tool("ship", key="order")]}
+BANK = {"read": ["balance"], "write": [dizgin.Tool("pay", key="order")]}
 
 
 class Shop:
@@ -171,8 +172,7 @@ class Scenarios:
         guarded(workflow, agent, wait=0)
         assert shop.done == [("email", "ada")]
 
-    def test_a_business_key_runs_once_across_runs(self, agent, model, workflow, shop):
-        order = int(workflow[-8:], 16)
+    def test_a_business_key_runs_once_across_runs(self, agent, model, workflow, shop, order):
         model.turns(call("ship", order=order), say("All done."))
         guarded(workflow, agent)
         guarded(workflow, agent)
@@ -220,6 +220,65 @@ class Scenarios:
         for run in [admin.run(program.result(PATIENCE).id) for program in programs]:
             assert (run["usage"]["steps"], run["usage"]["tool_calls"]) == (2, 1)
         assert len(set(shop.keys)) == runs
+
+
+class McpScenarios:
+    """What every MCP client must do. `teller` is like `agent`, with the bank's tools declared as in BANK."""
+
+    def shown(self, bank, tool):
+        """The name that the model is given for one of the bank's tools."""
+        return tool
+
+    @pytest.mark.parametrize("fault", ["isError", "protocol error"])
+    def test_an_mcp_tool_that_pays_and_then_fails_pays_once(self, teller, bank, model, admin, workflow, order, fault):
+        bank.fault = fault
+        pay = call(self.shown(bank, "pay"), order=order)
+        model.turns(pay, pay, say("All done."))
+        program = in_background(lambda: guarded(workflow, teller))
+        item = admin.item(workflow, program)
+        assert (item["kind"], admin.effects(workflow), bank.paid) == ("effect", ["unknown"], [order])
+        assert len(model.requests) == 1
+        admin.decide(item, "approve")
+        assert (program.result(PATIENCE).output, bank.paid) == ("All done.", [order])
+
+    def test_an_mcp_tool_keeps_its_key_across_runs(self, teller, bank, model, admin, workflow, order):
+        model.turns(call(self.shown(bank, "pay"), order=order), say("All done."))
+        guarded(workflow, teller, wait=0)
+        guarded(workflow, teller, wait=0)
+        assert (bank.paid, admin.effects(workflow)) == ([order], ["succeeded"])
+
+    def test_mcp_arguments_that_do_not_fit_go_back_to_the_model(self, teller, bank, model, admin, workflow, order):
+        pay = self.shown(bank, "pay")
+        model.turns(call(pay, order=order, cents="lots"), call(pay, order=order), say("All done."))
+        guarded(workflow, teller, wait=0)
+        assert (bank.paid, sorted(admin.effects(workflow))) == ([order], ["failed", "succeeded"])
+
+    def test_an_mcp_read_that_fails_needs_no_person(self, teller, bank, model, workflow):
+        model.turns(call(self.shown(bank, "balance")), say("All done."))
+        assert guarded(workflow, teller, wait=0).output == "All done."
+        assert "The books are closed." in model.heard
+
+
+def check_unknown(admin, workflow, program):
+    """Runs a program whose one write ends in doubt."""
+    with pytest.raises(dizgin.Waiting, match="effect_unknown"), dizgin.run(workflow, wait=0):
+        program("Help the customer.")
+    assert admin.effects(workflow) == ["unknown"]
+
+
+def check_held(admin, workflow, program, done):
+    """Runs a program that calls one irreversible tool, which adds to `done`."""
+
+    def run():
+        with dizgin.run(workflow):
+            program("Help the customer.")
+
+    running = in_background(run)
+    item = admin.item(workflow, running)
+    assert (item["kind"], done) == ("approval", [])
+    admin.decide(item, "approve")
+    running.result(PATIENCE)
+    assert (len(done), admin.effects(workflow)) == (1, ["succeeded"])
 
 
 def check_healthy_team(admin, model, run, edges, tool_calls):
