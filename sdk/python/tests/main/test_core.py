@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import openai
@@ -139,6 +140,49 @@ def test_a_call_without_its_business_key_is_declined(workflow):
         settle_invoice()
 
 
+def test_attaching_a_tool_again_keeps_its_key(workflow, order, own_declarations):
+    import dizgin.langgraph
+
+    sent = []
+
+    @dizgin.tool("write", key="order")
+    def post_parcel(order: int) -> dict:
+        sent.append(order)
+        return {"parcel": len(sent)}
+
+    dizgin.langgraph.attach(write=["Post Parcel", post_parcel, dizgin.Tool(post_parcel, timeout=60)])
+    for _ in range(2):
+        with dizgin.run(workflow):
+            assert post_parcel(order) == {"parcel": 1}
+
+
+def test_only_a_tool_itself_can_say_that_it_changed_nothing(admin, workflow):
+    @dizgin.tool("write")
+    def print_receipt():
+        raise dizgin.NotDone("No paper.")
+
+    @dizgin.tool("write")
+    def sell():
+        print_receipt()
+
+    with pytest.raises(dizgin.Waiting, match="effect_unknown"), dizgin.run(workflow, wait=0):
+        sell()
+    assert sorted(admin.effects(workflow)) == ["failed", "unknown"]
+
+
+def test_work_in_a_thread_pool_belongs_to_the_run_that_submitted_it(model, admin, workflow):
+    with ThreadPoolExecutor(1) as pool, openai.OpenAI() as client:
+
+        def ask(question):
+            client.chat.completions.create(model="m", messages=[{"role": "user", "content": question}])
+
+        for questions in (["One?"], ["Two?", "Three?"]):
+            with dizgin.run(workflow):
+                list(pool.map(ask, questions))
+        pool.submit(ask, "In no run?").result()
+    assert sorted(run["usage"]["steps"] for run in admin.runs(workflow)) == [1, 2]
+
+
 def test_a_model_call_that_bypasses_the_gateway_warns(model, workflow):
     direct = openai.OpenAI(base_url=os.environ["TEST_PROVIDER_URL"] + "/v1")
     with dizgin.run(workflow), pytest.warns(UserWarning, match="does not pass through Dizgin"):
@@ -168,6 +212,8 @@ def test_declarations_that_would_leave_a_tool_unguarded_are_refused():
         dizgin.langgraph.attach(irreversible="refund")
     with pytest.raises(ValueError, match="both read and irreversible"):
         dizgin.langgraph.attach(read=["close_account"], irreversible=["close_account"])
+    with pytest.raises(ValueError, match="a read has no key"):
+        dizgin.langgraph.attach(read=[dizgin.Tool("open_account", key="owner")])
 
 
 def test_the_wheel_is_typed_and_imports_no_framework(tmp_path):
