@@ -20,7 +20,7 @@ func whoami(_ context.Context, who auth.Principal, _ *none) (auth.Principal, err
 type keyRequest struct {
 	Name   string    `json:"name" doc:"Who or what uses it."`
 	Role   auth.Role `json:"role" enum:"admin,operator,reviewer,viewer,runner"`
-	Tenant string    `json:"tenant,omitempty" doc:"The only tenant that it sees. Default: the caller's, or all."`
+	Tenant string    `json:"tenant,omitempty" doc:"The only tenant that it sees, or * for all. Default: the caller's; else the tenant default for a runner or a reviewer, and all for the other roles."`
 }
 
 type newKey struct {

@@ -49,9 +49,20 @@ func (a *app) serve(ctx context.Context, listen string) error {
 	if err := a.offerFirstSignIn(ctx, node); err != nil {
 		node.Log.Error("make a sign-in link", "error", err)
 	}
+	logStrayKeys(ctx, node)
 	<-ctx.Done()
 	a.sayf("Stopping: calls in flight have %s to finish. Interrupt again to cut them.", drainTime)
 	return a.shutDown(node, drainTime)
+}
+
+func logStrayKeys(ctx context.Context, node *server.Server) {
+	keys, err := node.Access.StrayKeys(ctx, access.Console())
+	if err != nil {
+		node.Log.Error("look for keys without a tenant", "error", err)
+	}
+	for _, key := range keys {
+		node.Log.Warn("a key was never given a tenant, so it reaches every one", "key", key.ID, "name", key.Name, "role", key.Role, "advice", access.StrayAdvice)
+	}
 }
 
 func (a *app) offerFirstSignIn(ctx context.Context, node *server.Server) error {

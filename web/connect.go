@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -24,7 +25,8 @@ type connection struct {
 	// form is what was typed for the key, and failure why it was refused.
 	form    url.Values
 	failure string
-	// secret is shown only in the answer to the form that made it.
+	// The new key's secret is shown only in the answer to the form that made it.
+	key    access.Key
 	secret string
 
 	// keyID is the key whose first run, since that time, the page waits for.
@@ -50,7 +52,7 @@ func (s *site) makeRunnerKey(v *visit) error {
 	}
 	key, secret, err := s.Access.CreateKey(v.ctx, v.who, form.Get("name"), auth.Runner, form.Get("tenant"))
 	if err == nil {
-		return s.drawConnect(v, connection{form: form, secret: secret, keyID: key.ID, since: key.CreatedAt})
+		return s.drawConnect(v, connection{form: form, key: key, secret: secret, keyID: key.ID, since: key.CreatedAt})
 	}
 	if failure := v.refused(err); failure != "" {
 		return s.drawConnect(v, connection{form: form, failure: failure, keyID: v.who.ID, since: time.Now()})

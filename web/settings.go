@@ -27,6 +27,7 @@ type settingsView struct {
 	url     *url.URL
 	who     auth.Principal
 	keys    listing.Page[access.Key]
+	stray   []access.Key
 	form    keyForm
 	tenants []runs.Tenant
 }
@@ -35,6 +36,7 @@ type settingsView struct {
 type keyForm struct {
 	name, tenant    string
 	role            auth.Role
+	made            access.Key
 	secret, failure string
 }
 
@@ -45,6 +47,9 @@ func (s *site) drawSettings(v *visit, form keyForm) (err error) {
 	}
 	if v.who.Can(auth.ManageKeys) {
 		if view.keys, err = s.Access.Keys(v.ctx, v.who, v.paging()); err != nil {
+			return err
+		}
+		if view.stray, err = s.Access.StrayKeys(v.ctx, v.who); err != nil {
 			return err
 		}
 	}
@@ -58,7 +63,7 @@ func (s *site) createKey(v *visit) error {
 		return err
 	}
 	form := keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: auth.Role(typed.Get("role"))}
-	_, form.secret, err = s.Access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
+	form.made, form.secret, err = s.Access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
 	if form.failure = v.refused(err); err != nil && form.failure == "" {
 		return err
 	}
@@ -91,7 +96,15 @@ func (view settingsView) tenantOptions() []ui.Option {
 	if view.who.Tenant != "" {
 		return ui.Options("", view.who.Tenant)
 	}
-	return ui.Options("All tenants", view.config().TenantNames()...)
+	return append(ui.Options("The usual one for the role", view.config().TenantNames()...),
+		ui.Option{Value: access.AllTenants, Label: "All tenants, those added later too"})
+}
+
+func (view settingsView) tenantHint() string {
+	if view.who.Tenant != "" {
+		return ""
+	}
+	return "Unless you choose, a runner or a reviewer belongs to the tenant “" + config.DefaultTenant + "”, and the other roles see all tenants."
 }
 
 func (view settingsView) config() *config.Config { return view.Runs.Config }

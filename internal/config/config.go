@@ -159,7 +159,7 @@ func (c *Config) ToolOptions(getenv func(string) string) tools.Options {
 
 // AccessOptions is the argument of access.New.
 func (c *Config) AccessOptions(getenv func(string) string) access.Options {
-	return access.Options{Getenv: getenv, HasTenant: c.hasTenant, OIDC: c.OIDC}
+	return access.Options{Getenv: getenv, HasTenant: c.hasTenant, DefaultTenant: DefaultTenant, OIDC: c.OIDC}
 }
 
 // Locate gives the errors of tools.New their file and line.

@@ -2,9 +2,11 @@ package apptest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,6 +17,23 @@ import (
 type Client struct {
 	Base, Key string
 	t         testing.TB
+	browser   *http.Client
+}
+
+// With gives a client of the same node with another key.
+func (c Client) With(key string) Client { return Client{Base: c.Base, Key: key, t: c.t} }
+
+// Browser gives a client of the same node that has no key, and keeps cookies.
+func (c Client) Browser() Client {
+	jar, err := cookiejar.New(nil)
+	require.NoError(c.t, err)
+	return Client{Base: c.Base, t: c.t, browser: &http.Client{Jar: jar}}
+}
+
+// Submit sends a page's form, whose fields are URL-encoded.
+func (c Client) Submit(path, fields string) Response {
+	c.t.Helper()
+	return c.Do(http.MethodPost, path, fields, "Content-Type", "application/x-www-form-urlencoded")
 }
 
 // Response is an answer, read to its end.
@@ -61,7 +80,7 @@ func (c Client) Try(method, path string, body any, headers ...string) (Response,
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := cmp.Or(c.browser, http.DefaultClient).Do(request)
 	if err != nil {
 		return Response{}, err
 	}
@@ -79,3 +98,6 @@ func (r Response) OK() Response {
 
 // JSON picks a value from the body by a gjson path.
 func (r Response) JSON(path string) gjson.Result { return gjson.GetBytes(r.Body, path) }
+
+// At gives a client without a key for a node that a command started for itself.
+func (w *World) At(base string) Client { return Client{Base: base, t: w.t} }

@@ -1,12 +1,14 @@
 package apptest
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -82,11 +84,11 @@ func (a *App) RequireReplay(id string) {
 	require.True(t, replay.Identical, "%s %+v", replay.Message, replay.Difference)
 }
 
-// As gives a client with a new key of that role, and of that tenant if one is named.
+// As gives a client with a new key of that role, and of that tenant or else of all.
 func (a *App) As(role auth.Role, tenant string) Client {
 	t := a.World.t
 	t.Helper()
-	_, key, err := a.Access.CreateKey(context.Background(), Admin, string(role)+"-key", role, tenant)
+	_, key, err := a.Access.CreateKey(context.Background(), Admin, string(role)+"-key", role, cmp.Or(tenant, access.AllTenants))
 	require.NoError(t, err)
 	return Client{Base: a.URL, Key: key, t: t}
 }

@@ -40,6 +40,8 @@ type Options struct {
 	Getenv func(string) string
 	// HasTenant reports whether a tenant is configured.
 	HasTenant func(string) bool
+	// DefaultTenant gets the keys that need a tenant and were given none.
+	DefaultTenant string
 	// OIDC is nil without single sign-on.
 	OIDC *OIDCConfig
 	// Now is time.Now by default.
@@ -48,11 +50,12 @@ type Options struct {
 
 // Service answers for one node.
 type Service struct {
-	db        *db.DB
-	hasTenant func(string) bool
-	now       func() time.Time
-	adminKey  string // its digest, or ""
-	sso       *sso
+	db            *db.DB
+	hasTenant     func(string) bool
+	defaultTenant string
+	now           func() time.Time
+	adminKey      string // its digest, or ""
+	sso           *sso
 
 	// known maps digests to *knownKey. A revocation replaces the whole map, so a lookup that
 	// raced with it can only have added to the old one.
@@ -76,7 +79,7 @@ type use struct {
 
 // New starts a Service. It does not wait for the identity provider.
 func New(d *db.DB, o Options) (_ *Service, err error) {
-	s := &Service{db: d, hasTenant: o.HasTenant, now: o.Now, uses: make(chan use, 1024)}
+	s := &Service{db: d, hasTenant: o.HasTenant, defaultTenant: o.DefaultTenant, now: o.Now, uses: make(chan use, 1024)}
 	if s.now == nil {
 		s.now = time.Now
 	}

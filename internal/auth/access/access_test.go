@@ -29,10 +29,11 @@ func start(t *testing.T, d *db.DB, env map[string]string, sso *access.OIDCConfig
 	t.Helper()
 	skew := &atomic.Int64{}
 	s, err := access.New(d, access.Options{
-		Getenv:    func(name string) string { return env[name] },
-		HasTenant: func(name string) bool { return name == "acme" || name == "globex" },
-		Now:       func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
-		OIDC:      sso,
+		Getenv:        func(name string) string { return env[name] },
+		HasTenant:     func(name string) bool { return name == "acme" || name == "globex" },
+		DefaultTenant: "acme",
+		Now:           func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
+		OIDC:          sso,
 	})
 	require.NoError(t, err)
 	t.Cleanup(s.Close)

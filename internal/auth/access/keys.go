@@ -37,14 +37,17 @@ type Key struct {
 	// LastUsedAt is right to about a minute.
 	LastUsedAt time.Time `json:"last_used_at,omitzero"`
 	RevokedAt  time.Time `json:"revoked_at,omitzero"`
+	Stray      bool      `json:"stray,omitempty" doc:"A live runner or reviewer key that reaches every tenant, though nobody asked for that. Replace it."`
 }
 
-const keyColumns = `id, name, role, tenant, hint, created_at, created_by, last_used_at, revoked_at`
+const keyColumns = `id, name, role, tenant, all_tenants, hint, created_at, created_by, last_used_at, revoked_at`
 
 func scanKey(row db.Scanner) (k Key, err error) {
 	var created, used, revoked sql.NullInt64
-	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &k.Hint, &created, &k.CreatedBy, &used, &revoked)
+	var allTenants bool
+	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &allTenants, &k.Hint, &created, &k.CreatedBy, &used, &revoked)
 	k.CreatedAt, k.LastUsedAt, k.RevokedAt = moment(created), moment(used), moment(revoked)
+	k.Stray = k.Tenant == "" && !allTenants && servesOneTenant(k.Role) && !revoked.Valid
 	return k, err
 }
 
@@ -55,12 +58,14 @@ func moment(millis sql.NullInt64) time.Time {
 	return time.UnixMilli(millis.Int64).UTC()
 }
 
-// CreateKey returns a new key and its secret. A tenant's admin makes keys of that tenant only.
-func (s *Service) CreateKey(ctx context.Context, by auth.Principal, name string, role auth.Role, tenant string) (_ Key, secret string, err error) {
+// CreateKey returns a new key and its secret. asked is a tenant, AllTenants, or "" for the usual one of the role.
+// A tenant's admin makes keys of that tenant only.
+func (s *Service) CreateKey(ctx context.Context, by auth.Principal, name string, role auth.Role, asked string) (_ Key, secret string, err error) {
 	if err := by.Require(auth.ManageKeys); err != nil {
 		return Key{}, "", err
 	}
-	if tenant, err = by.Scope(tenant); err != nil {
+	tenant, err := s.tenantOfNewKey(by, role, asked)
+	if err != nil {
 		return Key{}, "", err
 	}
 	// 26 characters of base32 are 130 bits; the hint gives away characters beyond those.
@@ -74,8 +79,8 @@ func (s *Service) CreateKey(ctx context.Context, by auth.Principal, name string,
 		return Key{}, "", err
 	}
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
-		_, err := tx.Exec(ctx, `INSERT INTO api_keys (digest, `+keyColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, NULL)`,
-			digest(secret), key.ID, key.Name, key.Role, key.Tenant, key.Hint, key.CreatedAt.UnixMilli(), key.CreatedBy)
+		_, err := tx.Exec(ctx, `INSERT INTO api_keys (digest, `+keyColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL)`,
+			digest(secret), key.ID, key.Name, key.Role, key.Tenant, asked == AllTenants, key.Hint, key.CreatedAt.UnixMilli(), key.CreatedBy)
 		if err != nil {
 			return err
 		}
@@ -124,7 +129,7 @@ func (s *Service) RevokeKey(ctx context.Context, by auth.Principal, id, reason s
 		if key = before; err != nil || !key.RevokedAt.IsZero() {
 			return err
 		}
-		key.RevokedAt = s.now().UTC().Truncate(time.Millisecond)
+		key.RevokedAt, key.Stray = s.now().UTC().Truncate(time.Millisecond), false
 		if _, err := tx.Exec(ctx, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1`, id, key.RevokedAt.UnixMilli()); err != nil {
 			return err
 		}

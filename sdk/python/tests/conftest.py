@@ -16,7 +16,7 @@ from harness import Admin, Model, RawModel, Relay  # noqa: E402
 if "TEST_SCRIPT_FILE" not in os.environ:
     pytest.exit(__doc__, returncode=2)
 
-_key = Admin().post("/keys", name="pytest", role="runner")["key"]
+_key = Admin().post("/keys", name="pytest", role="runner", tenant="*")["key"]
 os.environ.update(
     DIZGIN_KEY=_key,
     OPENAI_API_KEY=_key,

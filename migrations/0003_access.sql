@@ -1,0 +1,4 @@
+-- +goose Up
+
+-- Set on a key whose maker asked for every tenant, which tells it from one that was merely given none.
+ALTER TABLE api_keys ADD COLUMN all_tenants BOOLEAN NOT NULL DEFAULT FALSE;
