@@ -19,7 +19,7 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Start the server", Args: cobra.NoArgs,
 		Long: "Start the server: the API, the gateway and the pages. With no config it uses ./dizgin.db and the providers\n" +
-			"whose usual key variables are set. It prints a sign-in link for as long as there is no admin key.",
+			"whose usual key variables are set. It prints a sign-in link for as long as there is no admin.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), listen) },
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to serve on, instead of the config's")
@@ -42,12 +42,16 @@ func (a *app) serve(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
+	// Old set-up links are ended before the server says that it has started.
+	token, err := node.Access.BeginSetUp(ctx)
 	a.sayf("Dizgin %s is listening on %s", a.version, node.URL)
 	if len(c.Providers) == 0 {
 		a.sayf("No model provider is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add one to the config that `dizgin init` writes.")
 	}
-	if err := a.offerFirstSignIn(ctx, node); err != nil {
+	if err != nil {
 		node.Log.Error("make a sign-in link", "error", err)
+	} else if token != "" {
+		a.sayf("There is no admin key yet. This link signs you in once, within an hour; then make an admin key under Settings:\n\n  %s\n", linkTo(node, token))
 	}
 	logStrayKeys(ctx, node)
 	<-ctx.Done()
@@ -65,25 +69,18 @@ func logStrayKeys(ctx context.Context, node *server.Server) {
 	}
 }
 
-func (a *app) offerFirstSignIn(ctx context.Context, node *server.Server) error {
-	if has, err := node.Access.HasAdmin(ctx); has || err != nil {
-		return err
-	}
-	link, err := signInLink(ctx, node, "")
-	if err == nil {
-		a.sayf("There is no admin key yet. This link signs you in once, within an hour; then make a key under Settings:\n\n  %s\n", link)
-	}
-	return err
-}
-
-// signInLink signs whoever can read this process's output in, once, and leads to the page at next.
+// signInLink signs whoever can read this process's output in, once and while the process lasts, and leads to the page at next.
 func signInLink(ctx context.Context, node *server.Server, next string) (string, error) {
 	token, err := node.Access.NewLink(ctx, access.Console())
-	link := node.PublicURL + "/signin/link?token=" + token
+	link := linkTo(node, token)
 	if next != "" {
 		link += "&next=" + next
 	}
 	return link, err
+}
+
+func linkTo(node *server.Server, token string) string {
+	return node.PublicURL + "/signin/link?token=" + token
 }
 
 func (a *app) shutDown(node *server.Server, patience time.Duration) error {

@@ -67,6 +67,15 @@ func (s *site) createKey(v *visit) error {
 	if form.failure = v.refused(err); err != nil && form.failure == "" {
 		return err
 	}
+	if v.who == access.SetUp() && form.made.EndsSetUp() {
+		// The key has ended its maker's session, and the page must stay until its secret is copied.
+		session, err := s.Access.SignIn(v.ctx, form.secret)
+		if err != nil {
+			return err
+		}
+		s.Door.SetSession(v.w, v.r, session)
+		v.who = session.Principal
+	}
 	return s.drawSettings(v, form)
 }
 

@@ -5,6 +5,7 @@ package access
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"database/sql"
@@ -56,6 +57,8 @@ type Service struct {
 	now           func() time.Time
 	adminKey      string // its digest, or ""
 	sso           *sso
+	// processSecret is known to no other process, and to no later one.
+	processSecret string
 
 	// known maps digests to *knownKey. A revocation replaces the whole map, so a lookup that
 	// raced with it can only have added to the old one.
@@ -79,7 +82,7 @@ type use struct {
 
 // New starts a Service. It does not wait for the identity provider.
 func New(d *db.DB, o Options) (_ *Service, err error) {
-	s := &Service{db: d, hasTenant: o.HasTenant, defaultTenant: o.DefaultTenant, now: o.Now, uses: make(chan use, 1024)}
+	s := &Service{db: d, hasTenant: o.HasTenant, defaultTenant: o.DefaultTenant, now: o.Now, processSecret: rand.Text(), uses: make(chan use, 1024)}
 	if s.now == nil {
 		s.now = time.Now
 	}

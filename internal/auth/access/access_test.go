@@ -112,13 +112,13 @@ func TestTenantAdminManagesOnlyItsTenant(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, n := t.Context(), start(t, d, nil, nil)
 		acme, _ := n.key(t, root, auth.Admin, "acme")
-		hasAdmin, err := n.HasAdmin(ctx)
+		link, err := n.BeginSetUp(ctx)
 		require.NoError(t, err)
-		require.False(t, hasAdmin)
+		require.NotEmpty(t, link)
 		global, _ := n.key(t, root, auth.Admin, "")
-		hasAdmin, err = n.HasAdmin(ctx)
+		link, err = n.BeginSetUp(ctx)
 		require.NoError(t, err)
-		require.True(t, hasAdmin)
+		require.Empty(t, link)
 		globex, _ := n.key(t, root, auth.Runner, "globex")
 
 		own, _ := n.key(t, acme, auth.Admin, "")

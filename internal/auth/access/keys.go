@@ -133,19 +133,14 @@ func (s *Service) RevokeKey(ctx context.Context, by auth.Principal, id, reason s
 		if _, err := tx.Exec(ctx, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1`, id, key.RevokedAt.UnixMilli()); err != nil {
 			return err
 		}
+		if key.EndsSetUp() {
+			if err := endSetUp(ctx, tx); err != nil {
+				return err
+			}
+		}
 		return audit.Record(ctx, tx, audit.Entry{
 			At: key.RevokedAt, By: by, Tenant: key.Tenant, Action: "key.revoke", Subject: id, Reason: reason, Before: before, After: key,
 		})
 	})
 	return key, err
-}
-
-// HasAdmin reports whether anyone holds a key that can make any other key. If nobody does, the
-// server prints a link for Console.
-func (s *Service) HasAdmin(ctx context.Context) (has bool, err error) {
-	if s.adminKey != "" {
-		return true, nil
-	}
-	err = s.db.QueryRow(ctx, `SELECT count(*) > 0 FROM api_keys WHERE tenant = '' AND role = $1 AND revoked_at IS NULL`, auth.Admin).Scan(&has)
-	return has, err
 }

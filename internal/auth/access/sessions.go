@@ -24,7 +24,7 @@ const (
 	linkKind, sessionKind = "link", "session"
 )
 
-// Console is whoever can read the server's output or open its database.
+// Console is whoever can read this process's output. Its links and sessions work in this process alone.
 func Console() auth.Principal {
 	return auth.Principal{ID: "console", Name: "console", Role: auth.Admin}
 }
@@ -66,7 +66,7 @@ func (s *Service) NewLink(ctx context.Context, p auth.Principal) (token string, 
 // RedeemLink uses a link up and starts its session.
 func (s *Service) RedeemLink(ctx context.Context, token string) (session Session, err error) {
 	spent := problem.New(problem.Unauthorized, "invalid_link",
-		"This sign-in link has been used or has expired. Sign in with a key; if there is none yet, restart the server for a new link.")
+		"This sign-in link has been used, or has run out. Sign in with a key; if there is no admin yet, restart the server for a new link.")
 	principal, ok, err := s.holder(ctx, linkKind, token)
 	if err != nil {
 		return Session{}, err
@@ -137,14 +137,21 @@ func (s *Service) holder(ctx context.Context, kind, token string) (p auth.Princi
 	if err != nil || !same(proof, s.proof(token, p)) {
 		return auth.Principal{}, false, nil
 	}
+	if p.ID == SetUp().ID {
+		if has, err := s.hasAdmin(ctx); has || err != nil {
+			return auth.Principal{}, false, cannotCheck(err)
+		}
+	}
 	return p, true, nil
 }
 
-// proof ties a session to the setting that let it in, so that it ends when the admin key or the
-// mapping of groups changes. Without the token, which is not stored, it tells nothing of either.
+// proof ties a session to what let it in, so that it ends with the admin key, the mapping of groups
+// or the console's process. Without the token, which is not stored, it tells nothing of those.
 func (s *Service) proof(token string, p auth.Principal) string {
 	var setting string
 	switch {
+	case p.ID == Console().ID:
+		setting = s.processSecret
 	case p.ID == adminKeyID:
 		setting = s.adminKey
 	case strings.HasPrefix(p.ID, ssoPrefix) && s.sso != nil:
