@@ -50,10 +50,7 @@ func (a *API) getPayload(w http.ResponseWriter, r *http.Request, who auth.Princi
 }
 
 func (a *API) getRecords(w http.ResponseWriter, r *http.Request, who auth.Principal, in *RunPath) error {
-	if err := who.Require(auth.ReadPayloads); err != nil {
-		return err
-	}
-	run, err := a.Runs.Get(r.Context(), who, in.ID)
+	run, err := a.Runs.Output(r.Context(), who, in.ID)
 	if err != nil {
 		return err
 	}

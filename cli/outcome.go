@@ -28,7 +28,9 @@ func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
 func (a *app) report(run runs.Run, o outcomeOptions) error {
 	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
 	var unprinted error
-	if hasOutput || a.asJSON || run.Status == kernel.Succeeded {
+	if run.ContentHidden && !a.asJSON {
+		a.sayf("This key may not read the run's output. Use the key that started it, or a reviewer's, operator's or admin's.")
+	} else if hasOutput || a.asJSON || run.Status == kernel.Succeeded {
 		unprinted = a.printOutput(run, o.format.value)
 	}
 	if run.Status == kernel.Succeeded {

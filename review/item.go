@@ -51,12 +51,13 @@ type Item struct {
 	Tool            string       `json:"tool,omitempty"`
 	Usage           kernel.Usage `json:"usage" doc:"What the task had spent when it asked."`
 
-	OpenedAt  time.Time `json:"opened_at"`
-	DueAt     time.Time `json:"due_at" doc:"The end of its SLA."`
-	ExpiresAt time.Time `json:"expires_at,omitzero" required:"false" doc:"The end of its maximum wait. An effect has none."`
-	Claim     *Claim    `json:"claim,omitempty"`
-	Outcome   *Outcome  `json:"outcome,omitempty"`
-	Options   []Option  `json:"options" doc:"The commands that it takes now."`
+	OpenedAt      time.Time `json:"opened_at"`
+	DueAt         time.Time `json:"due_at" doc:"The end of its SLA."`
+	ExpiresAt     time.Time `json:"expires_at,omitzero" required:"false" doc:"The end of its maximum wait. An effect has none."`
+	Claim         *Claim    `json:"claim,omitempty"`
+	Outcome       *Outcome  `json:"outcome,omitempty"`
+	Options       []Option  `json:"options" doc:"The commands that it takes now."`
+	ContentHidden bool      `json:"content_hidden,omitempty" doc:"Set when the caller may not read the run's content, so value, evidence and the like are left out."`
 	Content
 
 	asked      kernel.Item
@@ -65,7 +66,7 @@ type Item struct {
 	editedInto kernel.Ref
 }
 
-// Content is the part of an item that only roles that may read payloads get.
+// Content is the part of an item that only those who may read its run's content get.
 type Content struct {
 	Subject    string          `json:"subject,omitempty" doc:"A record's id, or an effect's idempotency key."`
 	Detail     string          `json:"detail,omitempty"`
@@ -158,6 +159,8 @@ func (q *Queue) Get(ctx context.Context, who auth.Principal, id string) (*Item, 
 
 // Source is what an item's Content is made from.
 type Source struct {
+	// Readable is set if the Content may be shown.
+	Readable bool
 	Payloads kernel.Payloads
 	// Schema is that of an edit's value, for a record or a call.
 	Schema json.RawMessage
@@ -168,14 +171,14 @@ type Source struct {
 // maxBrief keeps a page of items within a few megabytes.
 const maxBrief = 32 << 10
 
-// Show makes the item ready for who to see at that time: with its Content if they may read payloads.
+// Show makes the item ready for who to see at that time.
 func (i *Item) Show(who auth.Principal, now time.Time, from Source) {
 	if i.Claim != nil {
 		if i.Claim.Mine = i.Claim.byID == who.ID; !i.Claim.Until.After(now) {
 			i.Claim = nil
 		}
 	}
-	if !who.Can(auth.ReadPayloads) {
+	if i.ContentHidden = !from.Readable; i.ContentHidden {
 		if i.Outcome != nil {
 			i.Outcome.Reason = "" // a reviewer's words may quote what they read
 		}

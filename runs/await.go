@@ -32,7 +32,7 @@ func (s *Service) Await(ctx context.Context, who auth.Principal, id string, pati
 		case <-watcher.signal:
 			if whole := watcher.whole.Load(); whole != nil {
 				run := *whole
-				run.Name, run.StartedBy = origin.Name, origin.By
+				run.Name, run.StartedBy, run.owner = origin.Name, origin.By, owner{key: origin.By}
 				return run.For(who), nil
 			}
 		case <-time.After(left):

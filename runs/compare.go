@@ -59,8 +59,12 @@ func (s *Service) Compare(ctx context.Context, who auth.Principal, tasks []Compa
 
 // trials reads one side's runs of one task. The first run that it meets gives the report its tenant, and the side its version.
 func (s *Service) trials(ctx context.Context, who auth.Principal, report *compare.Report, side *compare.Side, ids []string, expected []byte) (trials []compare.Trial, err error) {
+	read := s.Get
+	if expected != nil {
+		read = s.Output // A score tells whether a guess at the output was right.
+	}
 	for _, id := range ids {
-		run, err := s.Get(ctx, who, id)
+		run, err := read(ctx, who, id)
 		if err != nil {
 			return nil, err
 		}

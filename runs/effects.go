@@ -22,7 +22,7 @@ type Effect struct {
 	Tool         string              `json:"tool"`
 	Irreversible bool                `json:"irreversible"`
 	Status       kernel.EffectStatus `json:"status" enum:"pending,succeeded,failed,unknown"`
-	// IdempotencyKey may hold a business key, so only roles that read payloads see it.
+	// IdempotencyKey may hold a business key, so it counts as the run's content.
 	IdempotencyKey string     `json:"idempotency_key,omitempty"`
 	Args           kernel.Ref `json:"args" doc:"A payload of the run."`
 	Result         kernel.Ref `json:"result,omitempty" doc:"A payload of the run."`
@@ -122,11 +122,22 @@ func (s *Service) Effects(ctx context.Context, who auth.Principal, f EffectFilte
 		var created, updated int64
 		err = row.Scan(&e.ID, &e.Run, &e.Tenant, &e.Agent, &e.Tool, &e.Irreversible, &e.Status, &e.IdempotencyKey, &e.Args, &e.Result, &created, &updated)
 		e.CreatedAt, e.UpdatedAt = timeOf(created), timeOf(updated)
-		if !who.Can(auth.ReadPayloads) {
-			e.IdempotencyKey = ""
-		}
 		return e, err
 	}, `SELECT id, run_id, tenant, agent, tool, irreversible, status, idempotency_key, args, result, created_at, updated_at FROM effects`+
 		s.DB.IndexedBy(f.index())+q.Page(newestFirst, f.Paging), q.Args()...)
-	return listing.Of(effects, f.Paging, func(e Effect) string { return e.ID }), err
+	if err != nil {
+		return listing.Page[Effect]{}, err
+	}
+	var grant Grant
+	for i, e := range effects {
+		if i == 0 || TaskOf(e.Run) != TaskOf(effects[i-1].Run) {
+			if grant, err = s.Grant(ctx, who, TaskOf(e.Run)); err != nil {
+				return listing.Page[Effect]{}, err
+			}
+		}
+		if !grant.Covers(e.CreatedAt) {
+			effects[i].IdempotencyKey = ""
+		}
+	}
+	return listing.Of(effects, f.Paging, func(e Effect) string { return e.ID }), nil
 }

@@ -22,14 +22,6 @@ type Event struct {
 	kernel.Event
 }
 
-// For hides what the caller may not read.
-func (e Event) For(who auth.Principal) Event {
-	if !who.Can(auth.ReadPayloads) {
-		e.Detail = ""
-	}
-	return e
-}
-
 func numbered(task string, events []kernel.Event, lastSeq, at int64) []Event {
 	trace := make([]Event, len(events))
 	for i, e := range events {
@@ -117,8 +109,9 @@ func (s *Service) Trace(ctx context.Context, who auth.Principal, id string, afte
 		if run.ID != run.Task {
 			events = s.childEvents(ctx, run, after)
 		}
+		grant := run.owner.grant(who)
 		for e, err := range events {
-			if !yield(e.For(who), err) {
+			if !yield(e.For(grant), err) {
 				return
 			}
 		}

@@ -69,7 +69,7 @@ func (s *Service) applyGuarded(ctx context.Context, c Caller, change Change) (*C
 	if !isNameTaken(err) || c.Name == "" {
 		return commit, err
 	}
-	if change.Task, err = named(ctx, s.DB, c.Tenant, kernel.Guarded, c.Name); err != nil {
+	if change.Task, err = s.joinNamed(ctx, c); err != nil {
 		return nil, err
 	}
 	return s.Apply(ctx, change)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"time"
 
@@ -85,12 +86,12 @@ func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) 
 	if err != nil {
 		return Admission{}, err
 	}
-	return s.tell(ctx, c, id, 0, func(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+	return s.tell(ctx, c, id, 0, sayNothing, func(*kernel.Task, *kernel.Decision, *Admission) error { return nil })
 }
 
 // Standing says whether a guarded run may go on, once it may or after that long.
 func (s *Service) Standing(ctx context.Context, who auth.Principal, id string, patience time.Duration) (Admission, error) {
-	return s.tellRun(ctx, who, id, patience, func(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} })
+	return s.tellRun(ctx, who, id, patience, sayNothing)
 }
 
 // AdmitTool decides on a tool call, waiting that long for a person, a switch or another attempt.
@@ -167,6 +168,8 @@ func (s *Service) Finish(ctx context.Context, who auth.Principal, id string, out
 // speech makes what a program says to its run, and stores the payloads of that.
 type speech func(*kernel.Task, kernel.Payloads) kernel.Traffic
 
+func sayNothing(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} }
+
 func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, patience time.Duration, say speech) (Admission, error) {
 	if err := who.Require(auth.StartRuns); err != nil {
 		return Admission{}, err
@@ -178,11 +181,26 @@ func (s *Service) tellRun(ctx context.Context, who auth.Principal, id string, pa
 	if run.Kind != kernel.Guarded {
 		return Admission{}, problem.New(problem.Invalid, "not_guarded", "Run %s is hosted, so Dizgin makes its calls itself. Open a guarded run first.", id)
 	}
-	return s.tell(ctx, Caller{}, id, patience, say)
+	k := &speaker{who: who, run: run}
+	signed := func(task *kernel.Task, p kernel.Payloads) kernel.Traffic { return k.sign(task, say(task, p)) }
+	admission, err := s.tell(ctx, Caller{}, id, patience, signed, func(task *kernel.Task, decision *kernel.Decision, a *Admission) error {
+		// Only what adds to the run makes it a shared one.
+		if err := k.screen(decision, a); err != nil || k.said == (kernel.Traffic{}) || len(decision.Events) == 0 {
+			return err
+		}
+		return s.share(ctx, who, id, run.owner, task.At)
+	})
+	if errors.Is(err, errForeignCall) {
+		err = nil
+	}
+	return admission, err
 }
 
 // tell gives traffic to a run, or with no id to a new one of the caller's, and words the reply.
-func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.Duration, say speech) (Admission, error) {
+// check sees the decision before it is stored, and may change the words.
+func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.Duration, say speech,
+	check func(*kernel.Task, *kernel.Decision, *Admission) error,
+) (Admission, error) {
 	var admission Admission
 	var held *payloads
 	change := Change{
@@ -193,8 +211,10 @@ func (s *Service) tell(ctx context.Context, c Caller, id string, patience time.D
 			return kernel.Input{Traffic: &said}
 		},
 		Check: func(task *kernel.Task, decision *kernel.Decision) error {
-			admission = admissionOf(task, decision.Reply, held)
-			return held.err
+			if admission = admissionOf(task, decision.Reply, held); held.err != nil {
+				return held.err
+			}
+			return check(task, decision, &admission)
 		},
 	}
 	_, err := s.persist(ctx, func(kernel.Wait) time.Duration { return patience }, func() (*Commit, error) { return s.applyGuarded(ctx, c, change) })

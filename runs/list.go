@@ -48,8 +48,17 @@ func (s *Service) List(ctx context.Context, who auth.Principal, f Filter) (listi
 		return listing.Page[Run]{}, err
 	}
 	page := listing.Of(rows, f.Paging, func(r Run) string { return r.ID })
+	var root owner
+	if f.Task != "" {
+		if root, err = s.ownerFor(ctx, who, f.Task); err != nil {
+			return listing.Page[Run]{}, err
+		}
+	}
 	var task storedTask
 	for i, run := range page.Items {
+		if f.Task != "" {
+			run.owner = root
+		}
 		if !run.Status.Over() {
 			if task.Task == nil || task.ID != run.Task {
 				if task, err = s.readTask(ctx, run.Task); err != nil {

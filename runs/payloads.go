@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -119,12 +120,12 @@ func (p *payloads) empty() { p.known, p.bytes, p.packing = map[kernel.Ref][]byte
 
 // Payload returns a message, argument or result that an event of the run refers to.
 func (s *Service) Payload(ctx context.Context, who auth.Principal, run string, ref kernel.Ref) ([]byte, error) {
-	if err := who.Require(auth.ReadPayloads); err != nil {
-		return nil, err
-	}
 	summary, err := s.Summary(ctx, who, run)
 	if err != nil {
 		return nil, err
+	}
+	if readable, err := s.readableRefs(ctx, who, summary, []kernel.Ref{ref}); len(readable) == 0 {
+		return nil, cmp.Or(err, errHidden(who))
 	}
 	body, err := s.payloadsOf(ctx, summary.Task).read(ref)
 	if errors.Is(err, sql.ErrNoRows) {

@@ -20,12 +20,13 @@ type Head struct {
 	Size int
 }
 
-// Heads reads the beginnings of a run's payloads, up to a few thousand at once. One that is not stored is left out.
+// Heads reads the beginnings of a run's payloads, up to a few thousand at once.
+// One that is not stored, or that the caller may not read, is left out.
 func (s *Service) Heads(ctx context.Context, who auth.Principal, run string, refs []kernel.Ref) (map[kernel.Ref]Head, error) {
-	if err := who.Require(auth.ReadPayloads); err != nil {
-		return nil, err
-	}
 	summary, err := s.Summary(ctx, who, run)
+	if err == nil {
+		refs, err = s.readableRefs(ctx, who, summary, refs)
+	}
 	if err != nil || len(refs) == 0 {
 		return nil, err
 	}

@@ -17,15 +17,10 @@ func (s *Service) Summary(ctx context.Context, who auth.Principal, id string) (R
 	if errors.Is(err, sql.ErrNoRows) || err == nil && !who.Sees(run.Tenant) {
 		return Run{}, errNoRun(id)
 	}
-	return run.For(who), err
-}
-
-// For hides what the caller may not read.
-func (r Run) For(who auth.Principal) Run {
-	if !who.Can(auth.ReadPayloads) {
-		r.Detail, r.Output = "", nil
+	if err == nil && run.ID != run.Task {
+		run.owner, err = s.ownerFor(ctx, who, run.Task)
 	}
-	return r
+	return run.For(who), err
 }
 
 // storedTask is a task's committed state, as a reader's own copy.
@@ -52,7 +47,7 @@ func (t storedTask) update(row Run) Run {
 	for r := range t.Root.Tree() {
 		if r.ID == row.ID {
 			run := runOf(t.Task, r, t.version)
-			run.Name, run.StartedBy, run.firstSeq = row.Name, row.StartedBy, row.firstSeq
+			run.Name, run.StartedBy, run.firstSeq, run.owner = row.Name, row.StartedBy, row.firstSeq, row.owner
 			return run
 		}
 	}
@@ -83,10 +78,19 @@ func (s *Service) Get(ctx context.Context, who auth.Principal, id string) (Run, 
 			return Run{}, err
 		}
 	}
-	if who.Can(auth.ReadPayloads) {
+	if run.owner.grant(who).All() {
 		err = s.fillOutput(ctx, &run, task.Task)
 	}
 	return run.For(who), err
+}
+
+// Output is Get for a caller that has no use for the figures alone.
+func (s *Service) Output(ctx context.Context, who auth.Principal, id string) (Run, error) {
+	run, err := s.Get(ctx, who, id)
+	if err == nil && run.ContentHidden {
+		return Run{}, errHidden(who)
+	}
+	return run, err
 }
 
 func (s *Service) fillOutput(ctx context.Context, run *Run, task *kernel.Task) (err error) {

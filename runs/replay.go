@@ -65,7 +65,7 @@ func (s *Service) Replay(ctx context.Context, who auth.Principal, id string) (Re
 			decision = &kernel.Decision{}
 		}
 		payloads.stored()
-		if result.Difference, err = firstDifference(run.Task, r, decision.Events, who); err != nil {
+		if result.Difference, err = firstDifference(run.Task, r, decision.Events, run.owner.grant(who)); err != nil {
 			return Replay{}, err
 		} else if result.Difference != nil {
 			result.Message = fmt.Sprintf("The replay differs from the record at event %d.", result.Difference.Seq)
@@ -88,7 +88,7 @@ func (s *Service) Replay(ctx context.Context, who auth.Principal, id string) (Re
 	return result, err
 }
 
-func firstDifference(task string, r record, replayed []kernel.Event, who auth.Principal) (*Difference, error) {
+func firstDifference(task string, r record, replayed []kernel.Event, grant Grant) (*Difference, error) {
 	encoded, err := json.Marshal(replayed)
 	if err != nil || bytes.Equal(encoded, r.events) {
 		return nil, err
@@ -103,7 +103,7 @@ func firstDifference(task string, r record, replayed []kernel.Event, who auth.Pr
 			return nil, nil
 		}
 		encoded, _ := json.Marshal(events[i]) // Both lists have been through JSON already.
-		return new(numbered(task, events[i:i+1], before+int64(i)+1, r.at)[0].For(who)), encoded
+		return new(numbered(task, events[i:i+1], before+int64(i)+1, r.at)[0].For(grant)), encoded
 	}
 	for i := range max(len(recorded), len(replayed)) {
 		was, wasJSON := at(recorded, i)

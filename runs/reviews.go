@@ -68,8 +68,12 @@ func (s *Service) show(ctx context.Context, who auth.Principal, item *review.Ite
 	if err != nil {
 		return err
 	}
+	grant, err := s.Grant(ctx, who, item.Task)
+	if err != nil {
+		return err
+	}
 	payloads := keptPayloads{s.payloadsOf(ctx, item.Task)}
-	item.Show(who, s.Now(), review.Source{Payloads: payloads, Schema: form, Brief: brief})
+	item.Show(who, s.Now(), review.Source{Readable: grant.Covers(item.OpenedAt), Payloads: payloads, Schema: form, Brief: brief})
 	return payloads.err
 }
 

@@ -27,14 +27,15 @@ type Run struct {
 	Status  kernel.Status `json:"status" enum:"queued,running,waiting,succeeded,stopped,failed,cancelled,ended"`
 	Reason  string        `json:"reason" doc:"A stable code; empty while queued or running, and after success."`
 	Message string        `json:"message,omitempty" doc:"The reason as a sentence with the figures."`
-	Detail  string        `json:"detail,omitempty" doc:"What a model, tool or person said about it. Hidden from viewers."`
+	Detail  string        `json:"detail,omitempty" doc:"What a model, tool or person said about it."`
 	WaitsOn kernel.Wait   `json:"waits_on,omitempty" enum:"person,switch,effect,budget,retry"`
 
-	StateVersion int64           `json:"state_version" doc:"Of its task; it rises with every transition."`
-	Output       json.RawMessage `json:"output" doc:"The result, or the partial one. Null in lists and for viewers."`
-	Provisional  bool            `json:"provisional,omitempty" doc:"Set when the run waits, and its output may still change."`
-	Usage        kernel.Usage    `json:"usage"`
-	Streak       int             `json:"streak,omitempty" doc:"Steps in a row without progress; the longest among it and its open children."`
+	StateVersion  int64           `json:"state_version" doc:"Of its task; it rises with every transition."`
+	Output        json.RawMessage `json:"output" doc:"The result, or the partial one. Null in lists."`
+	Provisional   bool            `json:"provisional,omitempty" doc:"Set when the run waits, and its output may still change."`
+	ContentHidden bool            `json:"content_hidden,omitempty" doc:"Set when the caller may not read the run's content, so output is null and detail is left out."`
+	Usage         kernel.Usage    `json:"usage"`
+	Streak        int             `json:"streak,omitempty" doc:"Steps in a row without progress; the longest among it and its open children."`
 	// Limits, Observe, FailedChildren and Output are left out of lists and summaries.
 	Limits         *limits.Limits `json:"limits,omitempty"`
 	Observe        bool           `json:"observe,omitempty"`
@@ -48,6 +49,7 @@ type Run struct {
 	ElapsedMs int64      `json:"elapsed_ms" doc:"Working time, as the deadline counts it."`
 
 	firstSeq int64
+	owner    owner
 }
 
 // Settled reports whether the run is over or waits on a person: whether a caller should stop waiting for it.
@@ -115,7 +117,7 @@ var (
 	}
 	runColumns = append(fixedColumns[:len(fixedColumns):len(fixedColumns)], changingColumns...)
 	upsertRuns = db.NewInsert("runs", runColumns, "ON CONFLICT (root_id, id) DO UPDATE SET "+listColumns(changingColumns, "# = excluded.#"))
-	selectRuns = "SELECT " + listColumns(runColumns[1:], "#") + " FROM runs"
+	selectRuns = "SELECT " + listColumns(runColumns[1:], "#") + ", shared_at FROM runs"
 )
 
 // listColumns writes the pattern once for each column, with its name for #.
@@ -152,8 +154,9 @@ func scanRun(row db.Scanner) (r Run, err error) {
 		&r.Status, &r.Reason, &r.Message, &r.Detail, &r.WaitsOn, &r.OutputRef, &updated, &r.ElapsedMs,
 		&u.Steps, &u.ToolCalls, &u.DuplicateCalls, &u.Effects, &u.Handoffs, &u.Retries,
 		&u.InputTokens, &u.OutputTokens, &u.WastedTokens,
-		&u.Cost, &u.Reserved, &u.EstimatedCost, &u.WastedCost,
+		&u.Cost, &u.Reserved, &u.EstimatedCost, &u.WastedCost, &r.owner.sharedAt,
 	)
+	r.owner.key = r.StartedBy
 	r.Task, r.CreatedAt, r.UpdatedAt = TaskOf(r.ID), timeOf(created), timeOf(updated)
 	return r, err
 }

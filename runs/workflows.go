@@ -140,7 +140,7 @@ func (s *Service) Versions(ctx context.Context, who auth.Principal, name string)
 
 // Definition returns a version of a workflow, or with none given the active one. It holds prompts, so viewers may not read it.
 func (s *Service) Definition(ctx context.Context, who auth.Principal, name, version string) (*workflow.Workflow, error) {
-	if err := who.Require(auth.ReadPayloads); err != nil {
+	if err := who.Require(auth.ReadWorkflows); err != nil {
 		return nil, err
 	}
 	return s.resolve(ctx, name, version)

@@ -18,7 +18,8 @@ import (
 // Who may. These are spelt out, not read from package auth, so that a change there shows here.
 var (
 	everyRole = []auth.Role{auth.Admin, auth.Operator, auth.Reviewer, auth.Runner, auth.Viewer}
-	readers   = []auth.Role{auth.Admin, auth.Operator, auth.Reviewer, auth.Runner}
+	butViewer = []auth.Role{auth.Admin, auth.Operator, auth.Reviewer, auth.Runner}
+	readers   = []auth.Role{auth.Admin, auth.Operator, auth.Reviewer}
 	starters  = []auth.Role{auth.Admin, auth.Operator, auth.Runner}
 	deciders  = []auth.Role{auth.Admin, auth.Operator, auth.Reviewer}
 	staff     = []auth.Role{auth.Admin, auth.Operator}
@@ -35,7 +36,7 @@ const (
 	global              // only a key without a tenant may
 )
 
-// row is one request. Its $NAMES stand for things of acme's, which accessWorld.make lists.
+// row is one request. Its $NAMES stand for things of acme's, which accessWorld.make lists. None of the callers started those runs.
 type row struct {
 	roles   []auth.Role
 	reach   reach
@@ -58,10 +59,10 @@ func accessTable() []row {
 		{staff, global, "POST /api/v1/workflows?activate=false", source},
 		{everyRole, shared, "GET /api/v1/workflows", ""},
 		{everyRole, shared, "GET /api/v1/workflows/labels/versions", ""},
-		{readers, shared, "GET /api/v1/workflows/labels", ""},
-		{readers, shared, "GET /api/v1/workflows/labels/source", ""},
-		{readers, shared, "GET /api/v1/workflows/labels/diagram", ""},
-		{readers, shared, "GET /api/v1/workflows/labels/diff", ""},
+		{butViewer, shared, "GET /api/v1/workflows/labels", ""},
+		{butViewer, shared, "GET /api/v1/workflows/labels/source", ""},
+		{butViewer, shared, "GET /api/v1/workflows/labels/diagram", ""},
+		{butViewer, shared, "GET /api/v1/workflows/labels/diff", ""},
 		{staff, global, "POST /api/v1/workflows/labels/activate", `{"version": "$LABELS"}`},
 
 		{starters, shared, "POST /api/v1/runs", `{"workflow": "ask"}`},
@@ -122,7 +123,7 @@ func accessTable() []row {
 		{everyRole, shared, "GET /api/v1/costs/budgets", ""},
 		{everyRole, shared, "GET /api/v1/costs/findings", ""},
 		{everyRole, shared, "GET /api/v1/backtest?limits={steps:+1}", ""},
-		{readers, shared, "GET /api/v1/workflows/payout/writes", ""},
+		{butViewer, shared, "GET /api/v1/workflows/payout/writes", ""},
 		{starters, acmes, "POST /api/v1/comparisons", comparison},
 		{everyRole, acmes, "GET /api/v1/comparisons/$COMPARISON", ""},
 		{everyRole, shared, "GET /api/v1/comparisons", ""},
@@ -258,7 +259,7 @@ func check(t *testing.T, w *accessWorld, r row, c caller) {
 		assert.False(t, got.changed, "%s changed something that is not its own", asked)
 	}
 	for _, mark := range w.marks {
-		if (stranger || c.role == auth.Viewer && mark == acmeSecret) && !strings.Contains(target+body, mark) {
+		if (stranger || !slices.Contains(readers, c.role) && mark == acmeSecret) && !strings.Contains(target+body, mark) {
 			assert.False(t, strings.Contains(got.body, mark), "%s shows %q", asked, mark)
 		}
 	}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -28,10 +27,7 @@ func (s *site) downloadCSV(v *visit) error {
 
 // outputFile names the file so that one which is not final cannot pass for it.
 func (s *site) outputFile(v *visit) (name string, output []byte, err error) {
-	if err := v.who.Require(auth.ReadPayloads); err != nil {
-		return "", nil, err
-	}
-	run, err := s.Runs.Get(v.ctx, v.who, v.param("id"))
+	run, err := s.Runs.Output(v.ctx, v.who, v.param("id"))
 	if err == nil && len(run.Output) == 0 {
 		err = problem.New(problem.NotFound, "no_output", "Run %s has no output.", run.ID)
 	}

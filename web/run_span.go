@@ -127,7 +127,7 @@ func (s *site) readPayload(v *visit, p *payloadView) error {
 	body, err := s.Runs.Payload(v.ctx, v.who, v.param("id"), p.ref)
 	switch {
 	case problem.Is(err, problem.Forbidden):
-		p.absence = withheld(v.who)
+		p.absence = runs.WhyHidden(v.who)
 	case problem.Is(err, problem.NotFound):
 		p.absence = fmt.Sprintf("Its text is not stored, only its digest, %s. A tenant set to payloads: digests keeps no more.", p.ref)
 	case err != nil:

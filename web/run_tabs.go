@@ -8,7 +8,6 @@ import (
 	"github.com/a-h/templ"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -25,13 +24,11 @@ func (s *site) effectsTab(v *visit, view runView) (_ templ.Component, err error)
 	if page.Page, err = s.Runs.Effects(v.ctx, v.who, runs.EffectFilter{Run: view.ID, Paging: v.paging()}); err != nil {
 		return nil, err
 	}
-	if v.who.Can(auth.ReadPayloads) {
-		var refs []kernel.Ref
-		for _, e := range page.Items {
-			refs = append(refs, e.Args, e.Result)
-		}
-		page.heads, err = s.Runs.Heads(v.ctx, v.who, view.ID, refs)
+	var refs []kernel.Ref
+	for _, e := range page.Items {
+		refs = append(refs, e.Args, e.Result)
 	}
+	page.heads, err = s.Runs.Heads(v.ctx, v.who, view.ID, refs)
 	return runEffects(view.url, page), err
 }
 
@@ -44,13 +41,12 @@ func (s *site) inputTab(v *visit, view runView) (templ.Component, error) {
 }
 
 func (s *site) outputTab(v *visit, view runView) (templ.Component, error) {
-	if !v.who.Can(auth.ReadPayloads) {
-		return nothingCard("No output to show", withheld(v.who)), nil
-	}
 	run, err := s.Runs.Get(v.ctx, v.who, view.ID)
 	switch {
 	case err != nil:
 		return nil, err
+	case run.ContentHidden:
+		return nothingCard("No output to show", runs.WhyHidden(v.who)), nil
 	case len(run.Output) == 0 && run.Status.Over():
 		return nothingCard("No output", "The run ended without one."), nil
 	case len(run.Output) == 0:

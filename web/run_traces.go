@@ -25,10 +25,12 @@ type traceCache struct {
 	byTask *simplelru.LRU[traceKey, *cachedTrace]
 }
 
-// traceKey keeps apart the copy of those who may not read payloads, from which the service has left out all outside text.
+// traceKey keeps apart the copies from which the service may have left out different text.
 type traceKey struct {
 	task     string
 	payloads bool
+	// reader is set for one who reads only its own runs.
+	reader string
 }
 
 type cachedTrace struct {
@@ -45,7 +47,11 @@ func newTraceCache(service *runs.Service) *traceCache {
 
 // read brings a task's trace up to date and lends it to look, which must keep no span.
 func (c *traceCache) read(ctx context.Context, who auth.Principal, task string, look func(*trace.Trace) error) error {
-	entry := c.entry(traceKey{task, who.Can(auth.ReadPayloads)})
+	key := traceKey{task: task, payloads: who.Can(auth.ReadPayloads)}
+	if runs.ReadsOnlyItsOwn(who) {
+		key.reader = who.ID
+	}
+	entry := c.entry(key)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
 	for e, err := range c.runs.Trace(ctx, who, task, entry.trace.Seq) {

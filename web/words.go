@@ -7,7 +7,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"
@@ -70,9 +69,4 @@ func waitPhrase(on kernel.Wait) string {
 		kernel.OnPerson: "a person", kernel.OnSwitch: "a kill switch", kernel.OnRetry: "a retry",
 		kernel.OnBudget: "reserved budget", kernel.OnEffect: "another run's effect",
 	}[on], string(on))
-}
-
-// withheld says why a reader gets no payloads.
-func withheld(who auth.Principal) string {
-	return "The " + string(who.Role) + " role sees figures, but no prompts, inputs or results."
 }

@@ -43,7 +43,7 @@ func (s *site) showWorkflow(v *visit, version string, start startForm) (err erro
 		return problem.New(problem.NotFound, "workflow_not_found", "Workflow %q has no version %q.", name, version)
 	}
 	view.Version, view.tenants = view.versions[at], s.tenantsSeen(v.who)
-	if v.who.Can(auth.ReadPayloads) {
+	if v.who.Can(auth.ReadWorkflows) {
 		if view.definition, err = s.Runs.Definition(v.ctx, v.who, name, version); err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func workflowPage(w workflowView) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if w.definition == nil {
-			templ_7745c5c3_Err = nothingCard("No text to show", withheld(w.who)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = nothingCard("No text to show", runs.WhyHidden(w.who)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -37,7 +37,9 @@ type Permission string
 
 // The permissions.
 const (
-	ReadFigures  Permission = "read runs and costs"
+	ReadFigures   Permission = "read runs and costs"
+	ReadWorkflows Permission = "read the texts of workflows"
+	// ReadPayloads is for every run. Whoever may start runs reads those that it started, as package runs decides.
 	ReadPayloads Permission = "read prompts, inputs and results"
 	StartRuns    Permission = "start runs or use the gateway"
 	ControlRuns  Permission = "cancel or resume runs"
@@ -53,11 +55,11 @@ func (r Role) allows(permission Permission) bool {
 	switch permission {
 	case ReadFigures:
 		return staff || r == Reviewer || r == Runner || r == Viewer
-	case ReadPayloads:
+	case ReadWorkflows:
 		return staff || r == Reviewer || r == Runner
 	case StartRuns, ControlRuns:
 		return staff || r == Runner
-	case Review:
+	case ReadPayloads, Review:
 		return staff || r == Reviewer
 	case Publish, Kill, ReadAudit:
 		return staff

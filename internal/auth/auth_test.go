@@ -11,15 +11,16 @@ import (
 
 func TestPermissions(t *testing.T) {
 	for permission, roles := range map[Permission][]Role{
-		ReadFigures:  {"admin", "operator", "reviewer", "viewer", "runner"},
-		ReadPayloads: {"admin", "operator", "reviewer", "runner"},
-		StartRuns:    {"admin", "operator", "runner"},
-		ControlRuns:  {"admin", "operator", "runner"},
-		Publish:      {"admin", "operator"},
-		Review:       {"admin", "operator", "reviewer"},
-		Kill:         {"admin", "operator"},
-		ReadAudit:    {"admin", "operator"},
-		ManageKeys:   {"admin"},
+		ReadFigures:   {"admin", "operator", "reviewer", "viewer", "runner"},
+		ReadWorkflows: {"admin", "operator", "reviewer", "runner"},
+		ReadPayloads:  {"admin", "operator", "reviewer"},
+		StartRuns:     {"admin", "operator", "runner"},
+		ControlRuns:   {"admin", "operator", "runner"},
+		Publish:       {"admin", "operator"},
+		Review:        {"admin", "operator", "reviewer"},
+		Kill:          {"admin", "operator"},
+		ReadAudit:     {"admin", "operator"},
+		ManageKeys:    {"admin"},
 	} {
 		for _, role := range append(Roles(), "", "root") {
 			allowed := slices.Contains(roles, role)

@@ -149,11 +149,12 @@ func (o *overview) encode(ctx context.Context, changed []map[string]*runs.Run) (
 	}
 	messages := make([]message, 0, len(roots)+len(read))
 	for _, root := range append(roots, read...) {
-		text, err := json.Marshal(root.For(auth.Principal{Role: auth.Viewer}))
+		root.Detail, root.Output = "", nil
+		text, err := json.Marshal(root)
 		if err != nil {
 			return nil, err
 		}
-		messages = append(messages, message{full: text, figures: text, tenant: root.Tenant})
+		messages = append(messages, message{figures: text, tenant: root.Tenant})
 	}
 	return messages, nil
 }

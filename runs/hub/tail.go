@@ -3,14 +3,19 @@ package hub
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/runs"
 )
 
-// message is JSON in two forms: for roles that read payloads, and for the others.
+// message is JSON in two forms: for those who may read its content, and for the others.
 type message struct {
+	// full is nil if it has no content, and at is when that was added.
 	full, figures []byte
+	at            time.Time
 	// tenant is set where viewers of several tenants share the tail.
 	tenant string
 }
@@ -71,23 +76,30 @@ type Viewer struct {
 	cursor int64
 	// stored reads some of the messages after a cursor that the tail no longer holds.
 	stored func(ctx context.Context, after int64) ([]message, error)
+	// grant is asked again for each send that has content, since another key may join the run meanwhile.
+	grant func(context.Context) (runs.Grant, error)
 }
 
 // Follow passes each message to send, once and in order, until send fails or ctx ends. send must not keep or change them.
 func (v *Viewer) Follow(ctx context.Context, send func([][]byte) error) error {
-	readsPayloads := v.who.Can(auth.ReadPayloads)
 	var texts [][]byte
 	for {
 		messages, err := v.next(ctx)
 		if err != nil {
 			return err
 		}
+		var grant runs.Grant
+		if slices.ContainsFunc(messages, func(m message) bool { return m.full != nil }) {
+			if grant, err = v.grant(ctx); err != nil {
+				return err
+			}
+		}
 		v.cursor += int64(len(messages))
 		texts = texts[:0]
 		for _, m := range messages {
 			switch {
 			case m.tenant != "" && !v.who.Sees(m.tenant):
-			case readsPayloads:
+			case m.full != nil && grant.Covers(m.at):
 				texts = append(texts, m.full)
 			default:
 				texts = append(texts, m.figures)

@@ -69,7 +69,11 @@ func (h *Hub) Trace(ctx context.Context, who auth.Principal, run string, after i
 			delete(h.traces, task)
 		}
 	}
-	return &Viewer{who: who, tail: t.tail, cursor: after, stored: t.behind, Leave: func() { h.leave(who, &t.audience, forget) }}, nil
+	return &Viewer{
+		who: who, tail: t.tail, cursor: after, stored: t.behind,
+		grant: func(ctx context.Context) (runs.Grant, error) { return h.runs.Grant(ctx, who, task) },
+		Leave: func() { h.leave(who, &t.audience, forget) },
+	}, nil
 }
 
 func (t *trace) committed(c *runs.Commit) {
@@ -189,8 +193,9 @@ func encodeEvent(e runs.Event) (m message, err error) {
 	if m.full, err = json.Marshal(e); err != nil {
 		return m, err
 	}
-	if m.figures, err = json.Marshal(e.For(auth.Principal{Role: auth.Viewer})); bytes.Equal(m.figures, m.full) {
-		m.figures = m.full
+	m.at = e.At
+	if m.figures, err = json.Marshal(e.For(runs.Grant{})); bytes.Equal(m.figures, m.full) {
+		m.full = nil
 	}
 	return m, err
 }
