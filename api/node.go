@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/pool"
@@ -57,11 +58,14 @@ func Healthy(w http.ResponseWriter, _ *http.Request) {
 
 // Ready answers /readyz: the node may start calls.
 func (o Options) Ready(w http.ResponseWriter, r *http.Request) {
-	if !o.Runs.Calling() {
+	switch {
+	case o.Runs.DB.Damaged():
+		o.Door.Fail(w, r, db.ErrDamaged)
+	case !o.Runs.Calling():
 		o.Door.Fail(w, r, problem.New(problem.Unavailable, "not_ready", "This node starts no calls now: it is shutting down, or cannot use its database."))
-		return
+	default:
+		Healthy(w, r)
 	}
-	Healthy(w, r)
 }
 
 // Metrics puts a node's metrics behind any key without a tenant.

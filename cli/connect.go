@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -49,11 +48,18 @@ func (a *app) connect(ctx context.Context, d duty) (*client.Client, error) {
 	return a.startLocal(ctx, c, d)
 }
 
-// requireDatabase keeps a command that was typed in the wrong folder from making an empty database there.
+// requireDatabase keeps a command that was typed in the wrong folder from making an empty database there,
+// and a backup from copying a damaged one.
 func requireDatabase(location string) error {
-	if _, err := os.Stat(location); errors.Is(err, fs.ErrNotExist) && !db.IsPostgres(location) {
+	if db.IsPostgres(location) {
+		return nil
+	}
+	switch err := db.CheckFile(context.Background(), location); {
+	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("There is no database at %s, and %s is not set.\nTo use a server, set %[2]s and %s. To use another folder's database, give its --config. `dizgin serve` makes a new one.",
 			location, client.URLVariable, client.KeyVariable)
+	case err != nil:
+		return fmt.Errorf("open the database %s: %w", location, err)
 	}
 	return nil
 }

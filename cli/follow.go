@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/client"
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
@@ -75,7 +76,7 @@ func (a *app) follow(ctx context.Context, api *client.Client, id string, patient
 // passing reports the errors of a server that restarts, or of the proxy before it.
 func passing(err error) bool {
 	p, refused := errors.AsType[*problem.Problem](err)
-	return errors.Is(err, client.ErrUnreachable) || refused && (p.Kind > 500 || p.Kind == problem.Overloaded)
+	return errors.Is(err, client.ErrUnreachable) || refused && p.Code != db.ErrDamaged.Code && (p.Kind > 500 || p.Kind == problem.Overloaded)
 }
 
 // sayTrace adds a sign-in link only where a person will use it, since stderr is often a shared log.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
 )
 
 // trustMemory is how long a waiter believes this node that a run is at work. Another node may just have ended it.
@@ -14,6 +15,9 @@ const trustMemory = time.Second
 func (s *Service) Await(ctx context.Context, who auth.Principal, id string, patience time.Duration) (Run, error) {
 	if patience <= 0 {
 		return s.Get(ctx, who, id)
+	}
+	if s.DB.Damaged() {
+		return Run{}, db.ErrDamaged // This node would never see the run go on.
 	}
 	watcher, stop := s.watchers.add(TaskOf(id), true)
 	defer stop()

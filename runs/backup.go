@@ -23,6 +23,7 @@ func (s *Service) BackUp(ctx context.Context, who auth.Principal, deliver func(*
 	defer os.RemoveAll(folder)
 	path := filepath.Join(folder, "dizgin.db")
 	if err := db.BackUp(ctx, s.Config.Database, path); err != nil {
+		s.DB.Notice(err)
 		return err
 	}
 	if err := s.DB.Write(ctx, func(tx *db.Tx) error {

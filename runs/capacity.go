@@ -12,7 +12,9 @@ import (
 // Admitting says why this node takes no new run of that tenant now, if it does not. Tenants share
 // max_open_runs as they share a pool, so one that floods the node leaves room for the others.
 func (s *Service) Admitting(tenant string) error {
-	if !s.DB.Healthy() {
+	if s.DB.Damaged() {
+		return db.ErrDamaged
+	} else if !s.DB.Healthy() {
 		return errNoDatabase()
 	}
 	ownQueued, queued := s.queued.of(tenant)

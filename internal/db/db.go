@@ -11,6 +11,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,7 @@ type DB struct {
 	closeOnce  sync.Once
 
 	down     atomic.Bool
+	damaged  atomic.Bool
 	stalled  atomic.Int32 // batchers that are waiting out an outage
 	outages  chan struct{}
 	onCommit atomic.Pointer[func(time.Duration)]
@@ -69,8 +71,12 @@ func (d *DB) Close() (err error) {
 	d.closeOnce.Do(func() {
 		d.end()
 		d.background.Wait()
-		// The writer goes last, so that SQLite folds its log into the file.
-		for _, pool := range []*sql.DB{d.reader, d.checkpointer, d.writer} {
+		// The writer goes last, so that SQLite folds its log into the file. A damaged file is left as it is.
+		pools := []*sql.DB{d.reader, d.checkpointer, d.writer}
+		if d.Damaged() {
+			slices.Reverse(pools)
+		}
+		for _, pool := range pools {
 			if pool != nil {
 				err = errors.Join(err, pool.Close())
 			}

@@ -8,8 +8,8 @@ import (
 )
 
 // Healthy reports whether writes are working. It turns false when one meets an outage, such as a
-// full disk or a lost server, and true again by itself.
-func (d *DB) Healthy() bool { return !d.down.Load() && d.stalled.Load() == 0 }
+// full disk or a lost server, and true again by itself. After damage it stays false.
+func (d *DB) Healthy() bool { return !d.Damaged() && !d.down.Load() && d.stalled.Load() == 0 }
 
 func (d *DB) markDown(cause error) {
 	if d.life.Err() != nil || d.down.Swap(true) {
@@ -29,7 +29,7 @@ func (d *DB) probeOutages() {
 		case <-d.outages:
 		}
 		var wait backoff
-		for wait.sleep(d.life.Done()) {
+		for !d.Damaged() && wait.sleep(d.life.Done()) {
 			err := d.Write(d.life, func(t *Tx) error {
 				_, err := t.Exec(d.life, d.dialect.probe)
 				return err

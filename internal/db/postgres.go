@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
@@ -56,6 +57,11 @@ func (d *DB) connectPostgres(location string) error {
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "dizgin")
+	keepsConnection := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
+		d.Notice(err)
+		return keepsConnection(conn, err)
+	}
 	d.dialect = postgresDialect
 	d.server = &postgresServer{config: config, node: rand.Text()}
 	d.reader = sized(stdlib.OpenDB(*config, onConnect(sessionSettings)), postgresReaders)

@@ -16,15 +16,19 @@ import (
 // keptStatements bounds the prepared statements of one connection.
 const keptStatements = 256
 
-type sqliteConnector struct{ driver.Connector }
+type sqliteConnector struct {
+	driver.Connector
+	notice func(error)
+}
 
 func (c sqliteConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := c.Connector.Connect(ctx)
 	if err != nil {
+		c.notice(err)
 		return nil, err
 	}
 	kept, err := simplelru.NewLRU(keptStatements, func(_ string, s *statement) { s.prepared.Close() })
-	return &sqliteConn{driverConn: conn.(driverConn), kept: kept}, err
+	return &sqliteConn{driverConn: conn.(driverConn), kept: kept, notice: c.notice}, err
 }
 
 type driverConn interface {
@@ -36,8 +40,9 @@ type driverConn interface {
 // sqliteConn keeps statements prepared, where the driver alone would parse each one on every use.
 type sqliteConn struct {
 	driverConn
-	kept *simplelru.LRU[string, *statement]
-	inTx bool
+	kept   *simplelru.LRU[string, *statement]
+	notice func(error)
+	inTx   bool
 	// reading is true while a result is open. Another statement would reset it or evict it.
 	reading bool
 	// failed is the transaction's first error. After some errors SQLite rolls back by itself, and
@@ -105,6 +110,9 @@ func (c *sqliteConn) statement(query string) (*statement, error) {
 }
 
 func (c *sqliteConn) fail(err error) error {
+	if err != nil {
+		c.notice(err)
+	}
 	if c.inTx && c.failed == nil {
 		c.failed = err
 	}

@@ -29,6 +29,8 @@ func (d *DB) keepLog() {
 		case <-d.file.written:
 		}
 		switch pages, folded := checkpoint(d.checkpointer, "NOOP"); {
+		case d.Damaged():
+			return
 		case pages < foldAt:
 			trimAt = logLimit
 		case pages >= trimAt:

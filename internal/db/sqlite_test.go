@@ -164,3 +164,23 @@ func TestCloseEndsTheWaitForAnOutage(t *testing.T) {
 	require.True(t, problem.Is(<-result, problem.Unavailable))
 	require.Empty(t, things(t, d))
 }
+
+func TestZerosThatAreOnlyInTheLogAreNotDamage(t *testing.T) {
+	path, crashed := dbtest.SQLite(t), dbtest.SQLite(t)
+	addThings(t, openThings(t, path), []any{"zeros", 1, true, make([]byte, 1<<20)})
+	for _, suffix := range []string{"", "-wal"} {
+		file, err := os.ReadFile(path + suffix)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(crashed+suffix, file, 0o600))
+	}
+	require.Len(t, things(t, dbtest.Open(t, crashed)), 1)
+}
+
+func TestADatabaseIsMadeWhereALinkLeads(t *testing.T) {
+	path, link := dbtest.SQLite(t), dbtest.SQLite(t)
+	if err := os.Symlink(path, link); err != nil {
+		t.Skip("this system makes no links:", err)
+	}
+	dbtest.Open(t, link)
+	require.FileExists(t, path)
+}

@@ -64,6 +64,9 @@ func (d *DB) Write(ctx context.Context, f func(*Tx) error) error {
 }
 
 func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), err error) {
+	if d.Damaged() {
+		return nil, ErrDamaged
+	}
 	conn, err := d.writer.Conn(ctx)
 	if err != nil {
 		return nil, d.outage(ctx, err)
@@ -81,7 +84,7 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 			conn.Close()
 			err = d.resolve(ctx, doubt)
 		}
-		if err != nil && (lost || isOutage(err)) && !errors.Is(err, ErrOutcomeUnknown) {
+		if err != nil && (lost || isOutage(err) || IsDamage(err)) && !errors.Is(err, ErrOutcomeUnknown) {
 			return nil, d.outage(ctx, err)
 		}
 		if err != nil {
@@ -183,8 +186,11 @@ func (t *Tx) SQL() *sql.Tx { return t.sql.(*sql.Tx) }
 var errOutage = problem.New(problem.Unavailable, "database_unavailable",
 	"The database cannot be written to just now, so nothing was changed. Try again shortly.")
 
-// outage marks the database as down, unless it was the caller that gave up.
+// outage marks the database as down, unless it was the caller that gave up, or waiting would not help.
 func (d *DB) outage(ctx context.Context, cause error) error {
+	if IsDamage(cause) {
+		return fmt.Errorf("%w (%w)", ErrDamaged, cause)
+	}
 	if ctx.Err() != nil {
 		return errors.Join(ctx.Err(), cause)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
 )
 
@@ -32,6 +33,9 @@ func NewProblem(status int, code, detail string) *Problem {
 // Explain is the one place where an error gets its status. An error that is no *problem.Problem is
 // logged here, as the failure of what, and not shown; so call it once for each error.
 func (d *Door) Explain(ctx context.Context, what string, err error) *Problem {
+	if db.IsDamage(err) {
+		err = db.ErrDamaged // The database has logged the cause.
+	}
 	if known, ok := errors.AsType[*problem.Problem](err); ok {
 		p := NewProblem(int(known.Kind), known.Code, known.Message)
 		p.Current = known.Current
