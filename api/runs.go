@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"reflect"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -19,7 +21,7 @@ const maxWait = 10 * time.Minute
 func (a *API) runRoutes() {
 	handleRaw(a, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: runs.Run{}}, a.startRun)
 	handle(a, op("GET /runs", "list-runs", "List root runs, newest first"), a.listRuns)
-	handle(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), a.getRun)
+	handleRaw(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), nil, content{jsonType: runs.Run{}}, a.getRun)
 	handle(a, op("GET /runs/{id}/children", "list-children", "List the child runs of a run's task, at every depth"), a.listChildren)
 	handle(a, op("POST /runs/{id}/cancel", "cancel-run", "Cancel a run and its children"), a.cancelRun)
 	handle(a, op("POST /runs/{id}/resume", "resume-run", "Resume a stopped or failed run, keeping its finished work"), a.resumeRun)
@@ -59,14 +61,28 @@ type getRunInput struct {
 	Wait duration `query:"wait" doc:"Such as 30s; above 10m counts as 10m. The answer comes sooner once the run is over or waits on a person, or if the node shuts down."`
 }
 
-func (a *API) getRun(ctx context.Context, who auth.Principal, in *getRunInput) (runs.Run, error) {
-	waiting, stop := a.untilStopping(ctx)
+func (a *API) getRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *getRunInput) error {
+	waiting, stop := a.untilStopping(r.Context())
 	defer stop()
 	run, err := a.Runs.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
 	if err != nil && a.Stopping.Err() != nil {
-		return a.Runs.Get(ctx, who, in.ID)
+		run, err = a.Runs.Get(r.Context(), who, in.ID)
 	}
-	return run, err
+	if err == nil && in.Wait.Duration > 0 {
+		err = a.stillLetIn(r)
+	}
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, run)
+}
+
+// stillLetIn refuses a request whose key was revoked, or whose session ended, while it waited.
+func (a *API) stillLetIn(r *http.Request) error {
+	if _, err := a.Door.Identify(r); !problem.Is(err, problem.Unavailable) {
+		return err
+	}
+	return nil
 }
 
 // untilStopping gives a context that also ends when shutdown begins.

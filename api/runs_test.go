@@ -156,6 +156,21 @@ func TestShutdownAnswersALongPoll(t *testing.T) {
 	require.NoError(t, <-stopped)
 }
 
+func TestALongPollGivesNothingToAKeyThatWasRevokedMeanwhile(t *testing.T) {
+	app, held := startApp(t, "")
+	app.Publish(heldWorkflow(1))
+	id := start(app.Client, "held", `{}`)
+	poller, answered := app.As(auth.Reviewer, ""), make(chan apptest.Response)
+	go func() {
+		response, _ := poller.Try("GET", v1+"/runs/"+id+"?wait=10m", nil) // A cut connection leaves no status.
+		answered <- response
+	}()
+	apptest.Eventually(t, "the poll's key has been used", func() bool { return app.Do("GET", v1+"/keys", nil).JSON("items.0.last_used_at").Exists() })
+	app.Do("DELETE", v1+"/keys/"+app.Do("GET", v1+"/keys", nil).JSON("items.0.id").Str, nil).OK()
+	held.pass(1)
+	requireProblem(t, <-answered, 401, "invalid_key")
+}
+
 func TestARunIsCancelledOrResumedWithNewLimits(t *testing.T) {
 	each(t, func(t *testing.T, app *apptest.App, held *gate) {
 		app.Publish("limits: {steps: 1}\non_trip: stop\n" + heldWorkflow(2))

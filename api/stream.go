@@ -9,7 +9,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/hub"
 )
 
@@ -79,7 +78,7 @@ func (a *API) keep(s *socket, r *http.Request) error {
 				return err
 			}
 		case <-recheck:
-			if _, err := a.Door.Identify(r); err != nil && !problem.Is(err, problem.Unavailable) {
+			if a.stillLetIn(r) != nil {
 				return errSignedOut
 			}
 		}
