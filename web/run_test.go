@@ -124,3 +124,11 @@ func TestVersionsAreComparedAndRolledBack(t *testing.T) {
 	require.Contains(t, v.post("/workflows/labels/activate", form).HTML, "New runs of labels use "+first.Version)
 	require.Equal(t, first.Version, app.Get(app.Begin("labels", traceRecords(1))).Version)
 }
+
+func TestARunnerIsToldWhyAnotherKeysRunShowsNoContent(t *testing.T) {
+	app := apptest.Start(t, traceWorld(nil))
+	run := app.Run(traceLoop, "{}").ID
+	b := browserAs(t, app, auth.Principal{ID: "agent", Name: "agent", Role: auth.Runner}, "/runs/"+run+"?tab=output")
+	b.WaitText("of its own runs only")
+	b.Inspect("run-of-another-key")
+}

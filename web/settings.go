@@ -93,7 +93,7 @@ func (s *site) revokeKey(v *visit) error {
 
 func roleOptions() []ui.Option {
 	return []ui.Option{
-		{Value: string(auth.Runner), Label: "runner: uses the gateway, and reads its own runs"},
+		{Value: string(auth.Runner), Label: "runner: starts runs, and reads its own"},
 		{Value: string(auth.Reviewer), Label: "reviewer: decides review items"},
 		{Value: string(auth.Viewer), Label: "viewer: sees figures, and no payloads"},
 		{Value: string(auth.Operator), Label: "operator: runs, workflows, switches and reviews"},

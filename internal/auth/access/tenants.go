@@ -34,7 +34,7 @@ func (k Key) Reach() string {
 	if k.Tenant == "" {
 		return "all tenants"
 	}
-	return "the tenant " + k.Tenant
+	return `the tenant "` + k.Tenant + `"`
 }
 
 // StrayKeys lists the stray keys that by manages, newest first.
