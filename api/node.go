@@ -8,11 +8,9 @@ import (
 	"strconv"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/pool"
-	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
 )
 
@@ -58,14 +56,11 @@ func Healthy(w http.ResponseWriter, _ *http.Request) {
 
 // Ready answers /readyz: the node may start calls.
 func (o Options) Ready(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case o.Runs.DB.Damaged():
-		o.Door.Fail(w, r, db.ErrDamaged)
-	case !o.Runs.Calling():
-		o.Door.Fail(w, r, problem.New(problem.Unavailable, "not_ready", "This node starts no calls now: it is shutting down, or cannot use its database."))
-	default:
-		Healthy(w, r)
+	if err := o.Runs.Ready(); err != nil {
+		o.Door.Fail(w, r, err)
+		return
 	}
+	Healthy(w, r)
 }
 
 // Metrics puts a node's metrics behind any key without a tenant.

@@ -9,6 +9,17 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 )
 
+// Ready says why this node starts no calls now, if it does not.
+func (s *Service) Ready() error {
+	switch {
+	case s.DB.Damaged():
+		return db.ErrDamaged
+	case !s.Calling():
+		return problem.New(problem.Unavailable, "not_ready", "This node starts no calls now: it is shutting down, or cannot use its database.")
+	}
+	return nil
+}
+
 // Admitting says why this node takes no new run of that tenant now, if it does not. Tenants share
 // max_open_runs as they share a pool, so one that floods the node leaves room for the others.
 func (s *Service) Admitting(tenant string) error {
