@@ -95,27 +95,44 @@ func (e Event) For(g Grant) Event {
 	return e
 }
 
-// readableRefs keeps those of a run's payloads that the caller may read.
+// readableRefs keeps those of a run's payloads that the caller may read. A runner gets only what its grant's events and effects
+// refer to, since a task that meets a business key also stores the result of the other run that holds it.
 func (s *Service) readableRefs(ctx context.Context, who auth.Principal, run Run, refs []kernel.Ref) ([]kernel.Ref, error) {
 	grant := run.owner.grant(who)
-	if grant.All() {
+	if who.Can(auth.ReadPayloads) {
 		return refs, nil
 	} else if grant == (Grant{}) {
 		return nil, nil
 	}
-	covered := map[kernel.Ref]bool{}
+	unseen := map[kernel.Ref]bool{}
+	for _, ref := range refs {
+		unseen[ref] = true
+	}
+	see := func(refs ...kernel.Ref) {
+		for _, ref := range refs {
+			delete(unseen, ref)
+		}
+	}
+	results, err := db.All(ctx, s.DB, db.Value[kernel.Ref],
+		`SELECT result FROM effects WHERE id > $1 AND id < $2 AND updated_at < $3`, run.Task+"-", run.Task+".", grant.before)
+	if err != nil {
+		return nil, err
+	}
+	if see(results...); grant.All() {
+		see(run.InputRef, run.OutputRef)
+	}
 	for e, err := range s.TaskEvents(ctx, run.Task, 0) {
 		if err != nil {
 			return nil, err
-		} else if !grant.Covers(e.At) {
+		} else if len(unseen) == 0 || !grant.Covers(e.At) {
 			break
 		}
-		covered[e.Input], covered[e.Output] = true, true
+		see(e.Input, e.Output)
 		for _, message := range e.Messages {
-			covered[message.Ref] = true
+			see(message.Ref)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(refs), func(ref kernel.Ref) bool { return !covered[ref] }), nil
+	return slices.DeleteFunc(slices.Clone(refs), func(ref kernel.Ref) bool { return unseen[ref] }), nil
 }
 
 // WhyHidden tells a caller why it is not shown some of a run's content.

@@ -251,6 +251,19 @@ func TestTwoKeysWorkInOneRunWithoutReadingEachOther(t *testing.T) {
 	})
 }
 
+func TestAskingUnderAnotherRunsBusinessKeyDoesNotOpenItsResult(t *testing.T) {
+	withTwoRunners(t, func(t *testing.T, w twoRunners) {
+		const keyed = `, "key": "order-7"`
+		paid, other := post(w.first, "/guarded-runs", `{"name": "a"}`).JSON("id").Str, post(w.second, "/guarded-runs", `{"name": "b"}`).JSON("id").Str
+		ask(w.first, paid, "real", keyed)
+		settle(w.first, paid, "real", firstSecret)
+		result := "/payloads/" + get(w.second, "/effects").JSON("items.0.result").Str
+		require.Contains(t, string(get(w.first, "/runs/"+paid+result).Body), firstSecret)
+		require.Equal(t, "business_key_conflict", ask(w.second, other, "guessed", keyed).JSON("reason").Str)
+		require.Equal(t, http.StatusForbidden, w.second.Do("GET", "/api/v1/runs/"+other+result, nil).Status)
+	})
+}
+
 func (w twoRunners) requireApart(run string) {
 	first, second, admin := w.everythingOf(w.first, run), w.everythingOf(w.second, run), w.everythingOf(w.admin, run)
 	require.True(w.t, strings.Contains(first, firstSecret), "the first key reads what it sent before the second came")
