@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/db/dbtest"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
@@ -70,18 +71,27 @@ func TestRecord(t *testing.T) {
 	app.Runs.Drain()
 	begin("finish")
 
-	folder, copied := filepath.Join("testdata", *record), filepath.Join(t.TempDir(), "copy.db")
+	// Not a backup, which would be opened as a restore.
+	folder, copied, server := filepath.Join("testdata", *record), filepath.Join(t.TempDir(), "copy.db"), dbtest.Postgres(t)
 	require.NoError(t, os.Mkdir(folder, 0o750))
-	require.NoError(t, db.BackUp(ctx, app.Database, copied))
+	_, err := app.DB.Pool().ExecContext(ctx, `VACUUM INTO $1`, copied)
+	require.NoError(t, err)
 	database, err := os.ReadFile(copied)
 	require.NoError(t, err)
-	var packed bytes.Buffer
-	packer := gzip.NewWriter(&packed)
-	_, err = packer.Write(database)
+	pack(t, filepath.Join(folder, databaseFile), database)
+	_, err = db.Move(ctx, copied, server)
 	require.NoError(t, err)
-	require.NoError(t, packer.Close())
-	require.NoError(t, os.WriteFile(filepath.Join(folder, databaseFile), packed.Bytes(), 0o600))
+	pack(t, dumpOf(folder), dbtest.Dump(t, server))
 	said, err := json.MarshalIndent(survey(app.Client), "", "  ")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, surveyFile), append(said, '\n'), 0o600))
+}
+
+func pack(t *testing.T, path string, content []byte) {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, err := packer.Write(content)
+	require.NoError(t, err)
+	require.NoError(t, packer.Close())
+	require.NoError(t, os.WriteFile(path, packed.Bytes(), 0o600))
 }

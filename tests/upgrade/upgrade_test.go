@@ -3,7 +3,9 @@ package upgrade
 import (
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -12,10 +14,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/db/dbtest"
 	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/migrations"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -70,60 +76,145 @@ func survey(c apptest.Client) map[string]json.RawMessage {
 	return said
 }
 
-func unpack(t *testing.T, folder string) string {
-	packed, err := os.Open(filepath.Join(folder, databaseFile))
+func unpack(t *testing.T, path string) []byte {
+	packed, err := os.Open(path)
 	require.NoError(t, err)
 	defer packed.Close()
 	reader, err := gzip.NewReader(packed)
 	require.NoError(t, err)
-	database, err := io.ReadAll(reader)
+	content, err := io.ReadAll(reader)
 	require.NoError(t, err)
-	path := filepath.Join(t.TempDir(), "dizgin.db")
-	require.NoError(t, os.WriteFile(path, database, 0o600))
+	return content
+}
+
+func dumpOf(folder string) string { return filepath.Join("dumps", filepath.Base(folder)+".sql.gz") }
+
+func asFile(t *testing.T, folder string) string {
+	path := dbtest.SQLite(t)
+	require.NoError(t, os.WriteFile(path, unpack(t, filepath.Join(folder, databaseFile)), 0o600))
 	return path
 }
 
-func TestAStoredDatabaseOpensWholeAndItsRunsGoOn(t *testing.T) {
+func asServer(t *testing.T, folder string) string { return dbtest.Load(t, unpack(t, dumpOf(folder))) }
+
+func asMoved(t *testing.T, folder string) string {
+	server := dbtest.Postgres(t)
+	_, err := db.Move(t.Context(), asFile(t, folder), server)
+	require.NoError(t, err)
+	return server
+}
+
+// each opens every stored database in each of those ways, on a node that makes no call yet.
+func each(t *testing.T, test func(t *testing.T, folder string, app *apptest.App)) {
 	folders, err := filepath.Glob("testdata/*")
 	require.NoError(t, err)
 	for _, folder := range folders {
-		t.Run(filepath.Base(folder), func(t *testing.T) {
-			var skipped atomic.Int64
-			o := world(false)
-			o.Database, o.Idle = unpack(t, folder), true
-			o.Now = func() time.Time {
-				return storedAt.Add(11*time.Minute + time.Duration(skipped.Add(int64(time.Millisecond))))
-			}
-			app := apptest.Start(t, o)
-			want, err := os.ReadFile(filepath.Join(folder, surveyFile))
-			require.NoError(t, err)
-			got, err := json.Marshal(survey(app.Client))
-			require.NoError(t, err)
-			require.JSONEq(t, string(want), string(got))
-
-			app.World.Idle = false
-			app.Restart()
-			lift := app.Do("GET", "/api/v1/killswitches", nil).JSON("items.0.id").Str
-			app.Do("DELETE", "/api/v1/killswitches/"+lift, nil).OK()
-			var statuses map[string]int
-			apptest.Eventually(t, "every run is over", func() bool {
-				require.NoError(t, app.Engine.Sweep(context.Background()))
-				for _, item := range app.Do("GET", "/api/v1/reviews", nil).OK().JSON("items").Array() {
-					app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/approve", map[string]any{"version": item.Get("version").Int()}).OK()
+		for name, open := range map[string]func(*testing.T, string) string{"sqlite": asFile, "postgres": asServer, "moved": asMoved} {
+			t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
+				var skipped atomic.Int64
+				o := world(false)
+				o.Database, o.Idle = open(t, folder), true
+				o.Now = func() time.Time {
+					return storedAt.Add(11*time.Minute + time.Duration(skipped.Add(int64(time.Millisecond))))
 				}
-				statuses = map[string]int{}
-				for _, status := range app.Do("GET", "/api/v1/runs", nil).OK().JSON("items.#.status").Array() {
-					statuses[status.Str]++
-				}
-				return statuses["queued"]+statuses["running"]+statuses["waiting"] == 0
+				test(t, folder, apptest.Start(t, o))
 			})
-			require.Equal(t, map[string]int{"succeeded": 9, "stopped": 1, "failed": 1, "cancelled": 1, "ended": 1}, statuses)
-			require.Empty(t, app.Tools.Calls("pay"), "the payment whose reply was lost is not made again")
-			require.Len(t, app.Tools.Calls("refund"), 1)
-			for _, id := range app.Do("GET", "/api/v1/runs", nil).JSON("items.#.id").Array() {
-				replay := app.Do("POST", "/api/v1/runs/"+id.Str+"/replay", nil).OK()
-				require.True(t, replay.JSON("identical").Bool() || replay.JSON("incomparable").Bool(), "%s", replay.Body)
+		}
+	}
+}
+
+func TestAStoredDatabaseOpensWholeAndItsRunsGoOn(t *testing.T) {
+	each(t, func(t *testing.T, folder string, app *apptest.App) {
+		want, err := os.ReadFile(filepath.Join(folder, surveyFile))
+		require.NoError(t, err)
+		got, err := json.Marshal(survey(app.Client))
+		require.NoError(t, err)
+		require.JSONEq(t, string(want), string(got))
+
+		app.World.Idle = false
+		app.Restart()
+		lift := app.Do("GET", "/api/v1/killswitches", nil).JSON("items.0.id").Str
+		app.Do("DELETE", "/api/v1/killswitches/"+lift, nil).OK()
+		var statuses map[string]int
+		apptest.Eventually(t, "every run is over", func() bool {
+			require.NoError(t, app.Engine.Sweep(context.Background()))
+			for _, item := range app.Do("GET", "/api/v1/reviews", nil).OK().JSON("items").Array() {
+				app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/approve", map[string]any{"version": item.Get("version").Int()}).OK()
 			}
+			statuses = map[string]int{}
+			for _, status := range app.Do("GET", "/api/v1/runs", nil).OK().JSON("items.#.status").Array() {
+				statuses[status.Str]++
+			}
+			return statuses["queued"]+statuses["running"]+statuses["waiting"] == 0
 		})
+		require.Equal(t, map[string]int{"succeeded": 9, "stopped": 1, "failed": 1, "cancelled": 1, "ended": 1}, statuses)
+		require.Empty(t, app.Tools.Calls("pay"), "the payment whose reply was lost is not made again")
+		require.Len(t, app.Tools.Calls("refund"), 1)
+		require.Zero(t, app.Do("GET", "/api/v1/tenants", nil).OK().JSON("items.0.budgets.0.reserved_micros").Int())
+		for _, id := range app.Do("GET", "/api/v1/runs", nil).JSON("items.#.id").Array() {
+			replay := app.Do("POST", "/api/v1/runs/"+id.Str+"/replay", nil).OK()
+			require.True(t, replay.JSON("identical").Bool() || replay.JSON("incomparable").Bool(), "%s", replay.Body)
+		}
+	})
+}
+
+func TestAStoredEffectKeepsItsIDAndItsKey(t *testing.T) {
+	each(t, func(t *testing.T, folder string, app *apptest.App) {
+		const identity = "items.#.[id,idempotency_key]"
+		stored := app.Do("GET", "/api/v1/effects?tool=pay", nil).OK()
+		if filepath.Base(folder) == "format-1" {
+			require.Equal(t, stored.JSON("items.0.id").Str, stored.JSON("items.0.idempotency_key").Str)
+		}
+		app.World.Idle = false
+		app.Restart()
+		item := app.Do("GET", "/api/v1/reviews?kind=effect", nil).OK().JSON("items.0")
+		app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/retry", map[string]any{"version": item.Get("version").Int()}).OK()
+		app.Await(item.Get("run").Str)
+		require.Equal(t, stored.JSON("items.0.idempotency_key").Str, app.Tools.Calls("pay")[0].Header.Get("Idempotency-Key"))
+		require.Equal(t, stored.JSON(identity).Raw, app.Do("GET", "/api/v1/effects?tool=pay", nil).OK().JSON(identity).Raw)
+	})
+}
+
+func TestABackupOfAnOlderFormatKnowsThatItIsOne(t *testing.T) {
+	o := world(false)
+	o.Database = filepath.Join(t.TempDir(), "backup.db")
+	require.NoError(t, db.BackUp(t.Context(), asFile(t, "testdata/format-1"), o.Database))
+	o.Now = func() time.Time { return storedAt.Add(11 * time.Minute) }
+	app := apptest.Start(t, o)
+	item := app.Do("GET", "/api/v1/reviews?kind=approval", nil).OK().JSON("items.0")
+	app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/approve", map[string]any{"version": item.Get("version").Int()}).OK()
+	require.Equal(t, "restored_backup", app.Await(item.Get("run").Str).Reason)
+	require.Empty(t, app.Tools.Calls("refund"))
+}
+
+func TestTheSchemaDoesNotChangeUnderAnOlderNode(t *testing.T) {
+	server := asServer(t, "format-1")
+	older, err := pgx.Connect(t.Context(), server)
+	require.NoError(t, err)
+	defer older.Close(context.Background())
+	renew := func() {
+		_, err := older.Exec(t.Context(), `INSERT INTO nodes VALUES ('older', extract(epoch FROM clock_timestamp()) * 1000 + 3000, 0)
+			ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`)
+		require.NoError(t, err)
+	}
+	renew()
+	refused := make(chan error, 1)
+	go func() {
+		_, err := db.Open(t.Context(), server)
+		refused <- err
+	}()
+	apptest.Eventually(t, "the new node gives up", func() bool {
+		renew()
+		return len(refused) > 0
+	})
+	require.ErrorContains(t, <-refused, "stop every node")
+	dbtest.Open(t, server) // once the older node has died, its lease is waited out
+}
+
+func TestAReleasedMigrationIsNeverEdited(t *testing.T) {
+	for name, digest := range map[string]string{"0001_schema.sql": "b0bee5d600f6352e75044d833e0fa972f6934b83d5376d06d839446d716c009a"} {
+		text, err := migrations.Files.ReadFile(name)
+		require.NoError(t, err)
+		require.Equal(t, digest, fmt.Sprintf("%x", sha256.Sum256(text)), "add a new numbered file instead of changing %s", name)
 	}
 }
