@@ -309,3 +309,16 @@ func TestAnUnknownWriteThatNoProgramSendsAgainGoesBackToAPerson(t *testing.T) {
 	decide(t, app, a.id, "effect", "approve", nil)
 	app.RequireReplay(a.id)
 }
+
+func TestAnEditMayNotMoveACallAwayFromItsProgramsBusinessKey(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{})
+	a := openAdapter(t, app, "r")
+	call := object{"id": "c1", "tool": "refund", "args": object{"order": 7, "eur": 500}, "effect": "irreversible", "key": "order-7"}
+	a.admit(call, "x", "wait approval")
+	item := app.Do(http.MethodGet, "/api/v1/reviews", nil).JSON("items.0")
+	moved := app.Do(http.MethodPost, "/api/v1/reviews/"+item.Get("id").Str+"/edit", object{"version": 1, "value": object{"order": 8, "eur": 500}})
+	require.Equal(t, http.StatusUnprocessableEntity, moved.Status)
+	require.Contains(t, string(moved.Body), "business key")
+	decide(t, app, a.id, "approval", "edit", object{"order": 7, "eur": 50})
+	require.JSONEq(t, `{"order":7,"eur":50}`, a.admit(call, "y", "go").JSON("args").Raw)
+}

@@ -2,6 +2,10 @@ package kernel
 
 import (
 	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/guard"
@@ -67,6 +71,9 @@ func (d *decider) editArgs(op *Op, value Ref) error {
 		if vetting.Code != "" {
 			return invalidValue(vetting.Message)
 		}
+		if op.Guest != nil && vetting.Key == "" && movesKey(op.Guest.Key, d.payloads.Get(op.Args), args) {
+			return invalidValue("it changes an argument that the program made the call's business key from. Ask the agent again instead.")
+		}
 		// The person was warned about one business key, not about another.
 		op.Conflict = op.Conflict && vetting.Key == d.vet(op, op.Args).Key
 	}
@@ -74,6 +81,21 @@ func (d *decider) editArgs(op *Op, value Ref) error {
 		op.Args, op.Edited, op.Intent = edited, true, nil
 	}
 	return nil
+}
+
+// movesKey reports whether an edit changes an argument that stands in a program's business key, which only the program can work out again.
+func movesKey(key string, before, after []byte) bool {
+	words := func(text string) string {
+		return " " + strings.Join(strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) }), " ") + " "
+	}
+	edited := gjson.ParseBytes(after).Map()
+	for name, value := range gjson.ParseBytes(before).Map() {
+		text := value.String()
+		if key != "" && text != "" && edited[name].String() != text && (key == HiddenKey(text) || strings.Contains(words(key), words(text))) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *decider) rejected(r *Run, op *Op, v *Verdict) {
