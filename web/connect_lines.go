@@ -30,11 +30,11 @@ const (
 	sdkNote        = "The variables are all that it needs. To name runs and have tools approved, see docs/python.md."
 
 	adapterCode = `import dizgin.%[1]s
-%[2]s
+%[3]s
 dizgin.%[1]s.attach(read=[search], irreversible=[refund])
 
 with dizgin.run("support"):
-    %[3]s
+    %[2]s
 `
 	openAICode = `from openai import OpenAI
 
@@ -50,9 +50,6 @@ reply = Anthropic().messages.create(
 )
 print(reply.content[0].text)
 `
-	agentsImports = `from agents import Runner, set_tracing_disabled
-
-set_tracing_disabled(True)  # or it sends your Dizgin key to OpenAI with its traces`
 )
 
 func (s *site) connectSetup(secret string) (connectSetup, error) {
@@ -68,14 +65,14 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 		return connectSetup{}, nil
 	}
 	adapter := func(module, label, imports, invoke string) recipe {
-		return recipe{ui.Option{Value: module, Label: label}, adapterInstall, fmt.Sprintf(adapterCode, module, imports, invoke), adapterNote}
+		return recipe{ui.Option{Value: module, Label: label}, adapterInstall, fmt.Sprintf(adapterCode, module, invoke, imports), adapterNote}
 	}
 	setup := connectSetup{
 		variables: "export DIZGIN_URL=" + shellQuoted(s.PublicURL) + "\nexport DIZGIN_KEY=" + cmp.Or(secret, "YOUR_KEY") + "\n",
 		recipes: []recipe{
 			adapter("langgraph", "LangGraph", "", `graph.invoke({"messages": [("user", "Refund order 7.")]})`),
 			adapter("crewai", "CrewAI", "", "crew.kickoff()"),
-			adapter("openai_agents", "OpenAI Agents SDK", agentsImports, `Runner.run_sync(agent, "Refund order 7.")`),
+			adapter("openai_agents", "OpenAI Agents SDK", "from agents import Runner\n", `Runner.run_sync(agent, "Refund order 7.")`),
 		},
 	}
 	for _, sdk := range []struct{ api, label, path, code, model string }{
@@ -90,6 +87,9 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 			prefix + "_BASE_URL=$DIZGIN_URL/gateway/" + names[0] + sdk.path + "\n"
 		for _, other := range names[1:] {
 			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.path + "\n"
+		}
+		if sdk.api == provider.OpenAI {
+			setup.variables += "# Or the Agents SDK would send this key to OpenAI with its traces:\nexport OPENAI_AGENTS_DISABLE_TRACING=1\n"
 		}
 		code := fmt.Sprintf(sdk.code, cmp.Or(s.pricedModel(names[0]), sdk.model))
 		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: sdk.api, Label: sdk.label}, "pip install " + sdk.api, code, sdkNote})
