@@ -73,7 +73,7 @@ func (s *Service) Identify(ctx context.Context, call *ModelCall) (err error) {
 		return err
 	}
 	if call.Name != "" {
-		call.Run, err = named(ctx, s.DB, call.Tenant, kernel.Guarded, call.Name)
+		call.Run, err = s.joinNamed(ctx, call.Caller)
 		return err
 	}
 	if call.from == (link{}) {

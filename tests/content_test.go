@@ -271,3 +271,15 @@ func (w twoRunners) requireApart(run string) {
 	require.False(w.t, strings.Contains(second, firstSecret), "the second key reads the first's")
 	require.True(w.t, strings.Contains(admin, firstSecret) && strings.Contains(admin, secondSecret))
 }
+
+func TestTwoKeysNameOneRunAtTheGatewayWithoutReadingEachOther(t *testing.T) {
+	withTwoRunners(t, func(t *testing.T, w twoRunners) {
+		say := func(c apptest.Client, text string) string {
+			request := `{"model": "m", "messages": [{"role": "user", "content": "` + text + `"}]}`
+			return c.Do("POST", "/gateway/main/runs/job/v1/chat/completions", request).OK().Header.Get("X-Dizgin-Run-Id")
+		}
+		run := say(w.first, firstSecret)
+		require.Equal(t, run, say(w.second, secondSecret))
+		w.requireApart(run)
+	})
+}

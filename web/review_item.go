@@ -64,7 +64,7 @@ func (s *site) drawReview(v *visit, r reviewView) error {
 		return err
 	}
 	r.left, _ = openItems(causes)
-	if r.Kind != kernel.RecordItem && r.Outcome == nil && v.who.Can(auth.ReadPayloads) {
+	if r.Kind != kernel.RecordItem && r.Outcome == nil && !r.ContentHidden {
 		// An unknown effect can outlast its task.
 		if err := s.readBackground(v, &r); err != nil && !problem.Is(err, problem.NotFound) {
 			return err
