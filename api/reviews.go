@@ -20,7 +20,7 @@ func (a *API) reviewRoutes() {
 	handle(a, op("POST /reviews/{id}/edit", "edit-review", "Accept an item with another value"), a.decide(kernel.Edit))
 	handle(a, op("POST /reviews/{id}/reject", "reject-review", "Refuse an item"), a.decide(kernel.Reject))
 	handle(a, op("POST /reviews/{id}/retry", "retry-review", "Have an item's work done again"), a.decide(kernel.Retry))
-	handle(a, op("POST /reviews/bulk", "decide-reviews", "Give one answer to the low- and medium-risk items of a cause"), a.decideBulk)
+	handle(a, op("POST /reviews/bulk", "decide-reviews", "Give one answer to the low- and medium-risk items of a cause, or to the writes that a restore put in doubt"), a.decideBulk)
 	handle(a, op("POST /runs/{id}/finish-now", "finish-run-now", "Stop waiting for a run's undecided records"), a.finishNow)
 }
 

@@ -210,7 +210,7 @@ func (a *app) causesCommand() *cobra.Command {
 
 func (a *app) bulkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "bulk approve|reject|retry --cause CAUSE", Short: "Give one answer to the low- and medium-risk items of a cause",
+		Use: "bulk approve|reject|retry --cause CAUSE", Short: "Give one answer to the low- and medium-risk items of a cause, or to those of a restore",
 		ValidArgs: []string{"approve", "reject", "retry"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 	}
 	filter := reviewFilterFlags(cmd)

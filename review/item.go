@@ -220,6 +220,8 @@ func title(a *kernel.Item) string {
 		return fmt.Sprintf("Is %s's answer for this record right?", a.Agent)
 	case a.Kind == kernel.BreakerItem:
 		return fmt.Sprintf("The breaker tripped (%s). Should the run go on?", strings.ReplaceAll(a.Why.Reason, "_", " "))
+	case a.Why.Reason == kernel.ReasonRestored:
+		return fmt.Sprintf("Was the %s call made after the backup?", a.Tool)
 	case a.Kind == kernel.EffectItem:
 		return fmt.Sprintf("Did the %s call go through?", a.Tool)
 	case a.Tool != "":

@@ -22,6 +22,9 @@ func options(a *kernel.Item) []Option {
 	case a.Kind == kernel.BreakerItem:
 		approve, edit = "Go on"+extension(a.Extension), "Go on with my changes"
 		reject, retry = "Stop the run", "Redo the step afresh"+extension(a.Extension)
+	case a.Why.Reason == kernel.ReasonRestored:
+		approve, edit = "It was made", "It was made, with this result"
+		reject, retry = "It was not made; do not make it", "It was not made; make it now"
 	case a.Kind == kernel.EffectItem:
 		approve, edit = "It went through", "It went through, with this result"
 		reject, retry = "It did not go through", "Send it again, with the same key"

@@ -83,7 +83,7 @@ type BulkResult struct {
 	More    bool `json:"more" doc:"Set when more items match than one request takes. Send it again."`
 }
 
-// DecideReviews gives one answer to the low- and medium-risk items of a cause. Each is its own decision, with its own audit entry.
+// DecideReviews gives one answer to the items of a cause that takes one. Each is its own decision, with its own audit entry.
 func (s *Service) DecideReviews(ctx context.Context, who auth.Principal, b review.Bulk) (result BulkResult, err error) {
 	b.Run = TaskOf(b.Run)
 	items, more, err := s.Queue.Select(ctx, who, b)

@@ -57,6 +57,9 @@ func Move(ctx context.Context, path, target string) (rows int64, err error) {
 		return 0, err
 	}
 	defer held.lock.Close()
+	if err := CheckFile(ctx, path); err != nil {
+		return 0, fmt.Errorf("read the database %s: %w", path, err)
+	}
 	folder, err := os.MkdirTemp("", "dizgin-move-")
 	if err != nil {
 		return 0, err
