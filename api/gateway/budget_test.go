@@ -23,7 +23,7 @@ import (
 
 func TestOnlyTheCallsThatFitTheBudgetLeave(t *testing.T) {
 	dbtest.Locations(t, func(t *testing.T, location string) {
-		// Each call may take a little over $0.0075, so ten fit.
+		// Each call may take a little over $0.0075, so ten fit, and an eleventh gets what is left and is cut short.
 		open := make(chan struct{})
 		app := apptest.Start(t, apptest.Options{
 			Database: location, Config: "tenants: {default: {budget_usd_per_day: 0.08}}",
@@ -46,7 +46,8 @@ func TestOnlyTheCallsThatFitTheBudgetLeave(t *testing.T) {
 		close(open)
 		callers.Wait()
 		spent, reserved := balance(t, app)
-		require.Equal(t, []any{10, int64(10), money.Micros(75_600), money.Micros(0)}, []any{app.Provider.Calls(), answered.Load(), spent, reserved})
+		require.Equal(t, []any{11, int64(10), money.Micros(0)}, []any{app.Provider.Calls(), answered.Load(), reserved})
+		require.InDelta(t, 79_950, float64(spent), 50)
 	})
 }
 
@@ -193,7 +194,7 @@ prices: {main/m: {input: 3, output: 15}, hasty/m: {input: 3, output: 15}}`
 			failures[e.Reason], estimates = e.Estimated, estimates+e.Cost
 		}
 		require.Equal(t, map[string]bool{"unavailable": false, "dropped": true, "timeout": true, "lost": true}, failures)
-		require.Greater(t, estimates, money.Micros(3*500*15))
+		require.Greater(t, estimates, money.Micros(3*(100*3+10*15)), "each is taken for the one call that succeeded, or more")
 		spent, reserved := balance(t, app)
 		require.Equal(t, []money.Micros{estimates, estimates + 450, estimates + 450, 0}, []money.Micros{run.Usage.EstimatedCost, run.Usage.Cost, spent, reserved})
 		require.EqualValues(t, spent, app.Do(http.MethodGet, "/api/v1/costs", nil).OK().JSON("total.cost_micros").Int())

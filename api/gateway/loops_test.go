@@ -157,7 +157,7 @@ func TestRetriesAreNotLoops(t *testing.T) {
 }
 
 func TestObserveModeCountsEveryCallOfALoopAsWaste(t *testing.T) {
-	options := apptest.Options{Model: costing(14_000, 1200, searchesForever), Config: "gateway: {mode: observe, limits: {steps: 5}}"}
+	options := apptest.Options{Model: costing(17_500, 500, searchesForever), Config: "gateway: {mode: observe, limits: {steps: 5}}"}
 	apptest.Each(t, options, func(t *testing.T, app *apptest.App) {
 		p := newProgram(chatAPI, app.Client, "Find the refund policy.")
 		for range 1 + 22 {
@@ -167,7 +167,7 @@ func TestObserveModeCountsEveryCallOfALoopAsWaste(t *testing.T) {
 		run := app.Get(p.run(t))
 		require.Equal(t, kernel.Running, run.Status)
 		require.Equal(t, money.Micros(22*60_000), run.Usage.WastedCost)
-		require.EqualValues(t, 22*15_200, run.Usage.WastedTokens)
+		require.EqualValues(t, 22*18_000, run.Usage.WastedTokens)
 		var observed []string
 		for _, e := range app.Events(run.ID, kernel.Tripped) {
 			require.True(t, e.Observed)

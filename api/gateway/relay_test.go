@@ -27,7 +27,7 @@ prices: {main/m: {input: 3, output: 15}}`, server.URL)})
 }
 
 func TestBytesPassUnchangedAndOnlyTheKeyIsSwapped(t *testing.T) {
-	const request = "{ \"model\" : \"m\",\n\"x_new\":[1.50,\"\\u00e9\"], \"max_completion_tokens\":9,\"messages\":[{\"role\":\"user\",\"content\":\"hi\"}] }"
+	const request = "{ \"model\" : \"m\",\n\"x_new\":[1.50,\"\\u00e9\"], \"max_tokens\":9,\"messages\":[{\"role\":\"user\",\"content\":\"hi\"}] }"
 	const answer = `{"x_new": 1.50, "choices": [{"message": {"content": "\u00e9"}}], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}` + "\n"
 	app := behind(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -81,7 +81,7 @@ func TestServerThatRefusesTheUsageOptionStillStreams(t *testing.T) {
 	})
 	s := openStream(t, app.Client, chatPath, chatAPI.ask("Hi."))
 	require.Equal(t, []string{chunk}, s.read(-1))
-	require.Greater(t, app.Get(s.run()).Usage.EstimatedCost, money.Micros(500*15))
+	require.InDelta(t, 100, float64(app.Get(s.run()).Usage.EstimatedCost), 50, "a short prompt, and the one word that was seen")
 }
 
 func TestStreamThatTheProviderDropsEndsInAnError(t *testing.T) {

@@ -40,16 +40,15 @@ func newAnswer(request Request, reply Reply) *answer {
 			a.Calls[i].ID = "call_" + rand.Text()
 		}
 	}
-	if reply.Usage != nil {
-		a.usage = *reply.Usage
-		return a
-	}
 	size := len(a.Thinking) + len(a.Text)
 	for _, call := range a.Calls {
 		size += len(call.Name) + len(call.Args)
 	}
 	a.usage = money.Tokens{Input: inputTokens(request), Output: tokens(size)}
-	if request.MaxOutput > 0 && a.usage.Output > request.MaxOutput {
+	if reply.Usage != nil {
+		a.usage = *reply.Usage
+	}
+	if request.MaxOutput > 0 && a.usage.Output > request.MaxOutput && !reply.IgnoresCap {
 		a.usage.Output, a.truncated = request.MaxOutput, true
 		a.cut(int(request.MaxOutput) * bytesPerToken)
 	}

@@ -66,8 +66,10 @@ type Reply struct {
 	// Thinking is billed as output. Anthropic and Responses show it; Chat Completions only counts it.
 	Thinking string
 
-	// Usage is reported as given. When nil it is counted at four bytes a token, and the answer is cut at the request's cap.
+	// Usage is reported as given. When nil it is counted at four bytes a token.
 	Usage *money.Tokens
+	// IgnoresCap lets the answer be longer than the request's cap, where it is otherwise cut.
+	IgnoresCap bool
 	// NoUsage leaves usage out, as some compatible servers do.
 	NoUsage bool
 

@@ -91,8 +91,11 @@ func (r *Rerun) try(in kernel.Input, actual *kernel.Decision) error {
 		w.Limits, w.Observe, w.StopOnTrip = r.tried.Or(w.Limits), false, true
 		env.Workflow = &w
 	}
+	in.Result = r.underCap(in.Result)
 	if shadow, err := kernel.Decide(r.shadow, &in, env); err == nil {
 		if r.stops(shadow, actual) {
+			used, spared := r.actual.Root.Usage, r.shadow.Root.Usage
+			r.outcome.SavedTokens, r.outcome.SavedCost = max(0, used.Tokens()-spared.Tokens()), max(0, used.Cost-spared.Cost)
 			return nil
 		}
 		r.outcome.Freed = r.outcome.Freed || len(trips(actual)) > len(trips(shadow))
@@ -106,6 +109,21 @@ func (r *Rerun) try(in kernel.Input, actual *kernel.Decision) error {
 		r.shadow, err = kernel.Decode(state)
 	}
 	return err
+}
+
+// underCap gives a result as it would have been under a cap that the tried limits lowered.
+func (r *Rerun) underCap(result *kernel.Result) *kernel.Result {
+	if result == nil || result.Usage == nil {
+		return result
+	}
+	for _, op := range r.shadow.OpenCalls() {
+		if held := op.Reserve; op.Call == result.Call && held != nil && held.ShrunkBy != "" && result.Usage.Output > held.Tokens.Output {
+			cut, usage := *result, *result.Usage
+			usage.Output, cut.Usage, cut.Truncated = held.Tokens.Output, &usage, true
+			return &cut
+		}
+	}
+	return result
 }
 
 // trips lists those that refused something, and that a limit can change.

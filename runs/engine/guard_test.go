@@ -122,7 +122,7 @@ func TestEachCeilingStopsTheCallThatWouldPassIt(t *testing.T) {
 	}{
 		{"steps: 5", "step_limit", 5},
 		{"tool_calls: 3", "tool_call_limit", 4},
-		{"tokens: 4000", "token_budget", 4},
+		{"tokens: 4000", "token_budget", 3},
 		{"cost_usd: 0.01", "cost_budget", 2},
 	} {
 		t.Run(c.reason, func(t *testing.T) {

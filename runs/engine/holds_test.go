@@ -32,7 +32,7 @@ func TestATripWaitsOnAPersonWhateverItsShardsWaitedOn(t *testing.T) {
 	require.Equal(t, kernel.OnPerson, app.Get(id).WaitsOn)
 	clock.skip(time.Hour)
 	require.Equal(t, "cost_budget", decide(t, app, id, kernel.Approve).Reason, "the wait did not use up the deadline")
-	require.Equal(t, 2, app.Provider.Calls())
+	require.Equal(t, 3, app.Provider.Calls(), "one answer, and two that the budget cut short")
 	app.RequireReplay(id)
 }
 

@@ -35,7 +35,7 @@ func TestSQLiteOnADiskThatFillsAndIsFreed(t *testing.T) {
 		t.Logf("ready %.2f s after the disk was freed", time.Since(freed).Seconds())
 	}
 	b := l.finish()
-	require.Equal(t, b.Paid, b.ModelCalls, "no call was repeated")
+	require.Zero(t, b.Repeated, "no call was repeated")
 	require.Zero(t, b.Asked+b.Resumed+b.Retries, "no result was lost")
 	// What was acknowledged must be on the disk, not only in the memory of a node that never stopped.
 	node.Kill()

@@ -130,8 +130,8 @@ type books struct {
 	Orders, Paid, OverBudget int
 	// Asked counts the effects that a person had to settle, and Resumed the runs that had run out of retries.
 	Asked, Resumed int
-	// Retries are those that waited. ModelCalls is what the provider saw, lost calls included.
-	Retries, ModelCalls int
+	// Retries are those that waited. ModelCalls is what the provider saw, lost calls included, and Repeated those after an order's first.
+	Retries, ModelCalls, Repeated int
 }
 
 // finish ends the load, brings every run to its end, and checks that nothing was lost, repeated or overspent.
@@ -140,7 +140,7 @@ func (l *load) finish() books {
 	l.enough.Store(true)
 	require.NoError(t, <-l.placed)
 	b := books{Orders: len(l.acknowledged)}
-	charged, tightCalls := map[string]int64{}, 0
+	charged, tightBill := map[string]int64{}, 0
 	for order, id := range l.acknowledged {
 		run := l.conclude(order, id, &b)
 		writes := 1
@@ -154,15 +154,16 @@ func (l *load) finish() books {
 		require.Equal(t, writes, l.times("receipt", order), "receipts of order %d: %s", order, run.Raw)
 		calls, cost := l.times("check", order), run.Get("usage.cost_micros").Int()
 		require.GreaterOrEqual(t, calls, writes, "a paid order was checked")
-		require.GreaterOrEqual(t, cost, int64(calls*callMicros), "no call is free: %s", run.Raw)
+		require.GreaterOrEqual(t, cost, int64(l.times("bill", order)), "no call is free: %s", run.Raw)
+		b.Repeated += max(0, calls-1)
 		b.ModelCalls, b.Retries = b.ModelCalls+calls, b.Retries+int(run.Get("usage.retries").Int())
 		if charged[tenantOf(order)] += cost; tenantOf(order) == "tight" {
-			tightCalls += calls
+			tightBill += l.times("bill", order)
 		}
 		replay := l.anyNode().Do("POST", "/api/v1/runs/"+id+"/replay", nil).OK()
 		require.True(t, replay.JSON("identical").Bool(), "run %s: %s", id, replay.Body)
 	}
-	require.LessOrEqual(t, tightCalls*callMicros, l.budget, "what the provider would bill the tight tenant")
+	require.LessOrEqual(t, tightBill, l.budget, "what the provider would bill the tight tenant")
 	require.LessOrEqual(t, charged["tight"], int64(l.budget))
 	require.Positive(t, b.OverBudget, "the budget was put to the test")
 

@@ -30,7 +30,7 @@ steps:
   - {id: receipt, tool: receipt, args: input}`
 
 const (
-	// callMicros is the price of one model call: 10 tokens in and 100 out.
+	// callMicros is the price of one whole model call: 10 tokens in and 100 out.
 	callMicros = 10*3 + 100*15
 	// Every tightEvery-th order is the tight tenant's.
 	tightEvery = 10
@@ -50,13 +50,13 @@ type shop struct {
 	budget int
 
 	mu sync.Mutex
-	// done counts by "check", "pay" or "receipt", and then by order.
+	// done counts by "check", "pay" or "receipt", and then by order. Under "bill" are the model's micro-dollars.
 	done map[string]map[int]int
 }
 
 // newShop gives the tight tenant the money for about half of its share of that many orders. A call takes up to delay.
 func newShop(t *testing.T, database string, orders int, delay time.Duration) *shop {
-	s := &shop{budget: max(orders/tightEvery/2, 2) * callMicros, done: map[string]map[int]int{"check": {}, "pay": {}, "receipt": {}}}
+	s := &shop{budget: max(orders/tightEvery/2, 2) * callMicros, done: map[string]map[int]int{"check": {}, "pay": {}, "receipt": {}, "bill": {}}}
 	write := func(what string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			args, _ := io.ReadAll(r.Body) // The tool server has it in memory.
@@ -76,7 +76,11 @@ tools:
   pay: {url: $TOOLS/pay, effect: write, reconcile: $TOOLS/lookup, settles_within: 1s, pool: shop}
   receipt: {url: $TOOLS/receipt, effect: write, settles_within: 1s, pool: shop}`, float64(s.budget)/1e6),
 		Model: func(r sim.Request) sim.Reply {
-			s.do("check", int(gjson.Get(r.Input(), "order").Int()))
+			order := int(gjson.Get(r.Input(), "order").Int())
+			s.do("check", order)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.done["bill"][order] += callMicros - (100-int(r.MaxOutput))*15
 			return sim.Reply{Text: "In order.", Usage: &money.Tokens{Input: 10, Output: 100}, Delay: rand.N(delay)}
 		},
 		Tools: map[string]http.HandlerFunc{"pay": write("pay"), "receipt": write("receipt"),
