@@ -17,7 +17,7 @@ type Figures struct {
 	Reviewed     int64 `json:"reviewed" doc:"Tasks that asked a person at least once."`
 
 	Cost         money.Micros `json:"cost_micros"`
-	Estimated    money.Micros `json:"estimated_micros" doc:"The part of the cost that was booked at its reservation, for want of reported usage."`
+	Estimated    money.Micros `json:"estimated_micros" doc:"The part of the cost that is an estimate, for want of reported usage."`
 	InputTokens  int64        `json:"input_tokens"`
 	CachedTokens int64        `json:"cached_tokens" doc:"The part of the input that was read from the provider's cache."`
 	OutputTokens int64        `json:"output_tokens"`

@@ -121,7 +121,7 @@ func (n node) leave(a api, request object, events int, headers ...string) apptes
 	request["stream"] = true
 	body, err := json.Marshal(request)
 	require.NoError(n.t, err)
-	r, err := http.NewRequest("POST", n.Base+a.path, bytes.NewReader(body))
+	r, err := http.NewRequest(http.MethodPost, n.Base+a.path, bytes.NewReader(body))
 	require.NoError(n.t, err)
 	r.Header.Set("Authorization", "Bearer "+n.Key)
 	for i := 0; i < len(headers); i += 2 {

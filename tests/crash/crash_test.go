@@ -125,7 +125,7 @@ func TestSIGKILLAfterACheckpoint(t *testing.T) {
 	n.crash()
 	n.requireSound(id, "succeeded", 1)
 	require.Equal(t, 3, n.Provider.Calls())
-	require.Positive(t, n.await(id).JSON("usage.estimated_micros").Int(), "the lost call is charged at its reservation")
+	require.Positive(t, n.await(id).JSON("usage.estimated_micros").Int(), "the lost call is charged an estimate")
 }
 
 func TestTwoWritersOnOneVersion(t *testing.T) {

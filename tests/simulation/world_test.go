@@ -115,7 +115,7 @@ func (s *schedule) answer(call kernel.Call) (kernel.Result, []byte) {
 		s.faults["delayed past a timeout"]++
 		s.delay(call, *s.now)
 		result.Fault = &fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: true}
-	case isWrite(call) && s.chance(0.08):
+	case isWrite(call) && s.chance(0.09):
 		if s.random.IntN(3) > 0 {
 			s.faults["failed after writing"]++
 			s.write(call)
