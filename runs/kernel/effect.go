@@ -39,6 +39,8 @@ type Intent struct {
 	// Restore is the latest restore of a backup that this write was checked for. Doubted is set until that check has its answer.
 	Restore int64 `json:"restore,omitempty"`
 	Doubted bool  `json:"doubted,omitempty"`
+	// MayDiffer is set if the task could have made this write under another key before the restore.
+	MayDiffer bool `json:"may_differ,omitempty"`
 }
 
 // Effect is a change to a write's record. A pending one with a BusinessKey claims that key for the tenant,
@@ -74,7 +76,9 @@ func (d *decider) cleared(r *Run, op *Op, tool ToolFacts, key string) bool {
 			"Run %s already made a %s call with this business key, but with other arguments. Approving makes a second call.", prior.Run, op.Name)})
 	case tool.Writes && d.uncheckedSinceRestore(op):
 		d.countTool(r, op, tool, true)
+		mayDiffer := op.Intent == nil && !d.hasOneWording(r, op)
 		d.intend(op, tool, key)
+		op.Intent.MayDiffer = op.Intent.MayDiffer || mayDiffer
 		d.task.Calls++ // its number must stay its own, though no call may follow
 		d.resolveEffect(r, op)
 	case op.Approved != "" && op.Approved == tool.Contract:

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ func (d *decider) settleEffect(r *Run, op *Op, result *Result, sentAt int64) {
 		intent.Probes--
 		wait := millis(max(0, intent.SettlesAt-d.in.At))
 		d.waitToRetry(r, op, wait, fmt.Sprintf("%s says that the call has not happened, but it may still arrive; asking again after %s.", op.Name, wait))
+	case f == nil && intent.Doubted && intent.MayDiffer:
+		intent.Probes = maxProbes // the tool has answered for one key only, so a person decides
 	case f == nil && intent.Doubted:
 		d.recordEffect(r, op, EffectFailed, "") // it goes on as any new write does, to its approval if it needs one
 	case f == nil:
@@ -67,10 +70,22 @@ func (d *decider) uncheckedSinceRestore(op *Op) bool {
 	return at != 0 && (op.Intent == nil || op.Intent.Restore != at)
 }
 
+// hasOneWording is true of a step's new write whose key cannot have come out otherwise:
+// its arguments follow from the input alone, and nobody can have edited them.
+func (d *decider) hasOneWording(r *Run, op *Op) bool {
+	if !op.isStep() || op.Approved != "" || d.task.KeyedByNumber {
+		return false
+	}
+	args := d.workflow.Step(r.Step).Args
+	return args == nil || !slices.ContainsFunc(args.References(), func(path []string) bool { return path[0] != "input" })
+}
+
 // doubt makes such a write unknown. What was found out or ordered before the backup no longer counts.
 func (d *decider) doubt(r *Run, op *Op) {
 	intent := op.Intent
 	intent.Restore, intent.Doubted, intent.Probes, intent.Resend = d.restored(), true, 0, false
+	// An agent may have seen this call fail, and asked again in other words.
+	intent.MayDiffer = intent.BusinessKey == "" && (intent.MayDiffer || !op.isStep())
 	// The server that went on after the backup may have stopped only just before the restore.
 	intent.SettlesAt = max(intent.SettlesAt, intent.Restore+d.toolOf(op).SettlesMs)
 	d.recordEffect(r, op, EffectUnknown, "")
@@ -108,8 +123,12 @@ func (d *decider) askAboutEffect(r *Run, op *Op) {
 	why := &Why{Reason: ReasonEffectUnknown, On: OnPerson, Detail: op.Intent.Error, Message: fmt.Sprintf(
 		"The %s call was sent, and it is not known whether it happened. It will not be sent again unless a person says so.", op.Name)}
 	if op.Intent.Doubted {
+		how := ""
+		if op.Intent.MayDiffer {
+			how = ", perhaps with other arguments"
+		}
 		why.Reason, why.Message = ReasonRestored, fmt.Sprintf(
-			"The database was restored from a backup, and this run may have made the %s call after that was taken. It will not be sent unless a person says so.", op.Name)
+			"The database was restored from a backup, and this run may have made the %s call after that was taken%s. It will not be sent unless a person says so.", op.Name, how)
 	}
 	op.Intent.Resend = false
 	op.Phase, op.Why = Held, why

@@ -60,6 +60,8 @@ type Task struct {
 	Reads []byte `json:"reads,omitempty"`
 	// Gated holds recent irreversible calls that were made or refused, so an approval can mention them.
 	Gated []Outcome `json:"gated,omitempty"`
+	// KeyedByNumber is set on a task from format 1, whose writes had their numbers as keys.
+	KeyedByNumber bool `json:"keyed_by_number,omitempty"`
 
 	Runs  int `json:"runs,omitempty"`
 	Calls int `json:"calls,omitempty"`
@@ -97,7 +99,7 @@ func Decode(state []byte) (*Task, error) {
 
 // fromFormat1 gives each open model call an Estimate, since a reservation is no longer what a lost call is charged.
 func (t *Task) fromFormat1() {
-	t.Format = 2
+	t.Format, t.KeyedByNumber = 2, true
 	for _, op := range t.OpenCalls() {
 		if held := op.Reserve; op.Kind == ModelOp {
 			held.Estimate = &guard.Estimate{Input: money.Tokens{Input: held.Tokens.Input}, Answers: 1}

@@ -193,6 +193,59 @@ func TestAfterARestoreAnIrreversibleWriteThatWasNotMadeStillNeedsApproval(t *tes
 	s.requireAllPaidOnce()
 }
 
+func TestAfterARestoreReconcileCannotClearAWriteThatMayHaveBeenWordedOtherwise(t *testing.T) {
+	t.Parallel()
+	const look = "steps: [{id: look, tool: look, args: input}, "
+	for name, c := range map[string]struct{ flow, settings, reason string }{
+		"an agent's words":   {"agents: {c: {model: main/m, prompt: Pay., tools: [pay]}}\n" + look + "{id: pay, agent: c}]", "", "restored_backup"},
+		"a fresh quote":      {look + "{id: pay, tool: pay, args: steps.look}]", "", "restored_backup"},
+		"a reviewer's edit":  {"steps: [{id: pay, tool: pay, args: input}]", "effect: irreversible", "restored_backup"},
+		"but a business key": {look + "{id: pay, tool: pay, args: steps.look}]", "key: args.order", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var wording atomic.Int64
+			s, copied := &shop{bank: newBank()}, make(chan struct{})
+			args := func() string { return fmt.Sprintf(`{"order":7,"memo":%d}`, wording.Add(1)) }
+			w := apptest.NewWorld(t, apptest.Options{
+				Config: `tools: {look: {url: "$TOOLS/look", effect: read}, pay: {url: "$TOOLS/pay", settles_within: 1s, reconcile: "$TOOLS/ask", ` + c.settings + `}}`,
+				Tools: map[string]http.HandlerFunc{"pay": s.bank.pay, "ask": s.bank.lookUp, "look": func(w http.ResponseWriter, _ *http.Request) {
+					<-copied
+					fmt.Fprint(w, args())
+				}},
+				Model: func(r sim.Request) sim.Reply {
+					if r.Messages[len(r.Messages)-1].CallID != "" {
+						return sim.Say("Done.")
+					}
+					return sim.Call("pay", args())
+				},
+			})
+			s.node = &node{w.Serve(), w, t}
+			s.Do("POST", "/api/v1/workflows", "name: clerk\n"+c.flow).OK()
+			id, edited := s.begin(`{"order":7}`), c.settings == "effect: irreversible"
+			backUp(s.node)
+			close(copied)
+			if edited {
+				s.Do("POST", "/api/v1/reviews/"+s.item(id).Get("id").Str+"/edit", `{"version":1,"value":`+args()+`}`).OK()
+			}
+			require.Equal(t, "succeeded", s.await(id).JSON("status").Str)
+			s.Kill()
+			s.restoreBackup()
+			s.serveAgain()
+			if edited {
+				s.decide(s.item(id), "approve").OK()
+			}
+			require.Equal(t, c.reason, s.await(id).JSON("reason").Str)
+			if c.reason != "" {
+				require.Contains(t, s.item(id).Get("message").Str, "perhaps with other arguments")
+				s.decide(s.item(id), "approve").OK()
+			}
+			require.Equal(t, "succeeded", s.await(id).JSON("status").Str)
+			require.True(t, s.Do("POST", "/api/v1/runs/"+id+"/replay", nil).OK().JSON("identical").Bool())
+			s.bank.requirePaidOnce(t, 1)
+		})
+	}
+}
+
 func TestARestoredDumpOfPostgresIsRecognised(t *testing.T) {
 	t.Parallel()
 	var dump []byte
