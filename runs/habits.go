@@ -16,9 +16,19 @@ type habits struct {
 }
 
 type habit struct {
-	output, brought, input, cached average
-	beyond, mostBrought            peak
+	output, brought     average
+	cached, warmed      cacheShare
+	beyond, mostBrought peak
 }
+
+type cacheShare struct{ input, cached average }
+
+func (c *cacheShare) add(s guard.Sample) {
+	c.input.add(s.Input)
+	c.cached.add(s.Cached)
+}
+
+func (c cacheShare) percent() int64 { return int64(100 * c.cached.mean / max(1, c.input.mean)) }
 
 // average follows about the last habitWindow values.
 type average struct{ count, mean, variance float64 }
@@ -82,9 +92,10 @@ func (h *habits) add(who caller, s guard.Sample, at int64) {
 	if s.Brought > 0 {
 		one.brought.add(s.Brought)
 	}
-	if s.Input > 0 {
-		one.input.add(s.Input)
-		one.cached.add(s.Cached)
+	if s.Cold {
+		one.warmed.add(s)
+	} else if s.Input > 0 {
+		one.cached.add(s)
 	}
 	one.beyond.add(s.Beyond, at)
 	one.mostBrought.add(s.MostBrought, at)
@@ -103,6 +114,6 @@ func (h *habit) usual(at int64) guard.Usual {
 	}
 	return guard.Usual{
 		Output: h.output.leaningHigh(), Beyond: h.beyond.of(at), Brought: h.brought.leaningHigh(), MostBrought: h.mostBrought.of(at),
-		Cached: int64(100 * h.cached.mean / max(1, h.input.mean)),
+		Cached: h.cached.percent(), Warmed: h.warmed.percent(),
 	}
 }

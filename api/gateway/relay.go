@@ -162,13 +162,13 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 
 // open sends the call. If the provider refuses it, its words are in r.held.
 func (r *relay) open(ctx context.Context) (*http.Response, error) {
-	limit, firstName := &r.pass.Cap, r.pass.Cap.Name
+	limit, wantsNewer := &r.pass.Cap, false
 	for request := *r.call.Request; ; {
 		response, err := r.send(ctx, request.Patched(*limit), request.Stream)
 		if err != nil {
 			return nil, err
 		} else if response.StatusCode < http.StatusBadRequest {
-			if limit.Name != firstName {
+			if wantsNewer {
 				r.runs.Providers.UseNewerCap(r.pass.Call.Model)
 			}
 			return response, nil
@@ -184,7 +184,8 @@ func (r *relay) open(ctx context.Context) (*http.Response, error) {
 			request.IncludeUsage = true
 		case invalid && limit.Limit > 0 && limit.Name == wire.MaxTokens && !request.CappedAs(wire.MaxTokens) &&
 			(names(wire.MaxCompletionTokens) || request.Cap > 0 && names(wire.MaxTokens)):
-			limit.Name = wire.MaxCompletionTokens
+			// A server that does not know the newer name has refused the size. It would ignore a smaller cap under that name.
+			limit.Name, wantsNewer = wire.MaxCompletionTokens, names(wire.MaxCompletionTokens)
 		case invalid && names("tokens") && r.pass.LowerCap(r.call):
 		default:
 			return response, nil
@@ -234,7 +235,7 @@ func (r *relay) screen(tools []string) {
 	}
 }
 
-// readStream forwards events as they come, up to the one that ends the answer or calls a switched-off tool.
+// readStream forwards events as they come, up to the one that ends the answer or a call, or calls a switched-off tool.
 // From there it holds them and reads on, so that the call is charged what the provider reports.
 func (r *relay) readStream(stream *wire.Stream) (err error) {
 	if r.held, err = stream.Whole(); err != nil {
@@ -244,7 +245,7 @@ func (r *relay) readStream(stream *wire.Stream) (err error) {
 	}
 	r.streams = true
 	var ready []byte
-	for last := false; !last || stream.Ready(); {
+	for last, called := false, false; !last || stream.Ready(); {
 		event, err := stream.Next()
 		if errors.Is(err, io.EOF) && r.answer.Finished {
 			break
@@ -257,9 +258,11 @@ func (r *relay) readStream(stream *wire.Stream) (err error) {
 			return errors.Join(err, r.forward(ready))
 		}
 		r.screen(effect.Tools)
+		// Some programs make a call as soon as it is whole, before the provider can disown it.
+		called = called || effect.EndsCall
 		switch last = last || effect.Last; {
 		case effect.UsageOnly && !r.call.Request.IncludeUsage:
-		case last || r.answer.Finished || r.withheld != "":
+		case last || r.answer.Finished || r.withheld != "" || called && !effect.Ping:
 			if r.held = append(r.held, event.Raw...); len(r.held) > maxAnswer {
 				return wire.ErrTooLarge
 			}

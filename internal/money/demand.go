@@ -11,6 +11,8 @@ type Demand struct {
 	// Fetches is set when the provider may add input of its own, as its tools do. Searches is how many of those may have a fee.
 	Fetches  bool  `json:"fetches,omitempty"`
 	Searches int64 `json:"searches,omitempty"`
+	// Rereads is how often the provider may bill the request's own input again, as it goes on after a search.
+	Rereads int64 `json:"rereads,omitempty"`
 
 	// CachesLong asks for a cache that outlasts the shortest, Speaks for audio, and Draws offers the provider's image tool.
 	CachesLong bool `json:"caches_long,omitempty"`

@@ -91,10 +91,10 @@ func (r Rates) OutputWithin(budget Micros, input int64) int64 {
 	left := budget - r.Cost(Tokens{Input: input})
 	rate := r.at(input).Output
 	switch {
-	case left < 0:
-		return 0
 	case rate == 0 || left > math.MaxInt64/perMillion:
 		return math.MaxInt64
+	case left < 0:
+		return 0
 	}
 	return int64(left * perMillion / rate)
 }

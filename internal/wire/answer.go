@@ -58,6 +58,8 @@ type Effect struct {
 	Tools []string
 	// UsageOnly marks the extra chunk of a Chat stream, to be hidden from a caller who did not ask for it.
 	UsageOnly bool
+	// EndsCall marks the end of a tool call in a Messages stream, and Ping an event that only keeps one alive.
+	EndsCall, Ping bool
 	// Last is set when no event follows.
 	Last bool
 }
@@ -90,7 +92,7 @@ func (a *Answer) ReadEvent(event Event) (effect Effect, err error) {
 	a.named = a.named[:0]
 	switch {
 	case len(event.Data) == 0:
-		return effect, nil
+		return Effect{Ping: true}, nil
 	case event.isError:
 		a.Failure = ReadFailure(event.Data)
 	case isDone(event.Data):
@@ -101,7 +103,7 @@ func (a *Answer) ReadEvent(event Event) (effect Effect, err error) {
 	case a.Format == Responses:
 		effect.Last = a.readResponsesEvent(gjson.ParseBytes(event.Data))
 	case a.Format == Messages:
-		effect.Last = a.readMessagesEvent(gjson.ParseBytes(event.Data))
+		effect = a.readMessagesEvent(gjson.ParseBytes(event.Data))
 	default:
 		effect.UsageOnly = a.readChat(gjson.ParseBytes(event.Data))
 	}

@@ -17,12 +17,16 @@ const (
 	imageTokens, mostImageTokens = 4000, 50_000
 	// Sound is billed by the second, and a document by its text and pages. These are bytes of base64 for a token.
 	audioBytes, leastAudioBytes, documentBytes = 100, 25, 10
+	// A large document is mostly pictures, which take few tokens for their size.
+	longDocument = 100_000
 	// An item that the provider keeps is one turn of an earlier answer.
 	itemTokens, mostItemTokens = 500, 50_000
 	// unbounded stands for a whole context, whatever the model's is.
 	unbounded = 1 << 24
 	// usualSearches is reserved for a request that sets no limit on the provider's searches.
 	usualSearches = 25
+	// Searches may come several to a round, so only this many rounds are held.
+	mostRounds = 10
 )
 
 type medium uint8
@@ -112,7 +116,7 @@ func (r *Request) closeBlock(keys [][]byte, start int) {
 	case found == audio:
 		d.Tokens, d.Audio, d.Most = d.Tokens+size/audioBytes, d.Audio+size/audioBytes+1, d.Most+size/leastAudioBytes
 	default:
-		d.Tokens, d.Most = d.Tokens+imageTokens+size/documentBytes, d.Most+unbounded
+		d.Tokens, d.Most = d.Tokens+imageTokens+min(size/documentBytes, longDocument), d.Most+unbounded
 	}
 	if inline {
 		x.bytes += len(source)
@@ -129,6 +133,9 @@ func (r *Request) readDemand() {
 	d.Fetches = d.Fetches || x.searches || given(fieldMCPServers) || r.get(fieldPrompt).IsObject()
 	if x.searches {
 		d.Searches = min(max(cmp.Or(r.get(fieldMaxToolCalls).Int(), x.maxUses, usualSearches), 1), maxParts)
+		if r.Format == Messages {
+			d.Rereads = min(d.Searches, mostRounds)
+		}
 	}
 	// A compaction reads the whole history once more.
 	if bytes.Contains(r.raw(fieldContextManagement), []byte("compact")) {

@@ -8,7 +8,7 @@ import (
 	"github.com/dizgin/dizgin/internal/chat"
 )
 
-func (a *Answer) readMessagesEvent(event gjson.Result) (last bool) {
+func (a *Answer) readMessagesEvent(event gjson.Result) (effect Effect) {
 	var kind string
 	var index int64
 	var payload, usage gjson.Result
@@ -34,15 +34,19 @@ func (a *Answer) readMessagesEvent(event gjson.Result) (last bool) {
 		a.readBlock(index, payload)
 	case "content_block_delta":
 		a.readBlockDelta(index, payload)
+	case "content_block_stop":
+		p := a.find(0, index)
+		effect.EndsCall = p != nil && p.isCall
+	case "ping":
+		effect.Ping = true
 	case "message_delta":
 		a.readStopReason(payload.Get("stop_reason").Str)
 		a.opening = a.opening && !usage.IsObject()
 		a.readAnthropicUsage(usage)
 	case "message_stop":
-		a.Finished = true
-		return true
+		a.Finished, effect.Last = true, true
 	}
-	return false
+	return effect
 }
 
 func (a *Answer) readMessage(message gjson.Result) {

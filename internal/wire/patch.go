@@ -78,8 +78,8 @@ func (r *Request) capEdits(limit Cap) (edits []edit) {
 
 // LeastThinkingCap leaves room for an answer above the smallest thinking budget that Anthropic takes.
 const (
-	leastThinking    = 1024
-	LeastThinkingCap = leastThinking + 256
+	leastThinking, leastAnswer = 1024, 256
+	LeastThinkingCap           = leastThinking + leastAnswer
 )
 
 // thinkingBudgets are Anthropic's and OpenRouter's.
@@ -89,10 +89,15 @@ var thinkingBudgets = [...]struct {
 }{{fieldThinking, "budget_tokens"}, {fieldReasoning, "max_tokens"}}
 
 // thinkingEdits brings a thinking budget under a cap that was lowered, since a provider refuses one that is not.
+// It goes by halves, since each change to it costs the conversation its prompt cache.
 func (r *Request) thinkingEdits(limit int64) (edits []edit) {
 	for _, budget := range thinkingBudgets {
-		room := max(leastThinking, limit*3/4)
-		if limit != r.Cap && r.get(budget.field).Get(budget.name).Int() > room {
+		asked := r.get(budget.field).Get(budget.name).Int()
+		room := asked
+		for room > leastThinking && room > limit-leastAnswer {
+			room = max(leastThinking, room/2)
+		}
+		if limit != r.Cap && room != asked {
 			if lowered, err := sjson.Set(r.get(budget.field).Raw, budget.name, room); err == nil {
 				edits = append(edits, r.set(budget.field, lowered))
 			}

@@ -121,7 +121,7 @@ func TestPatched(t *testing.T) {
 		{Chat, 7, MaxTokens, `{ "model":"m", "x":1.50 }` + "\n", `{ "model":"m", "x":1.50 ,"max_tokens":7}` + "\n"},
 		{Chat, 7, MaxCompletionTokens, `{"model":"m","stream":true}`, `{"model":"m","stream":true,"max_completion_tokens":7,"stream_options":{"include_usage":true}}`},
 		{Chat, 7, MaxCompletionTokens, `{"max_tokens":null,"model":"m"}`, `{"max_completion_tokens":7,"model":"m"}`},
-		{Messages, 2000, "", `{"model":"m","thinking":{"budget_tokens":8000},"max_tokens":9000}`, `{"model":"m","thinking":{"budget_tokens":1500},"max_tokens":2000}`},
+		{Messages, 2000, "", `{"model":"m","thinking":{"budget_tokens":8000},"max_tokens":9000}`, `{"model":"m","thinking":{"budget_tokens":1024},"max_tokens":2000}`},
 		{Messages, 8500, "", `{"model":"m","thinking":{"budget_tokens":2000},"max_tokens":9000}`, `{"model":"m","thinking":{"budget_tokens":2000},"max_tokens":8500}`},
 		{Chat, 1280, MaxTokens, `{"model":"m","reasoning":{"max_tokens":8000}}`, `{"model":"m","reasoning":{"max_tokens":1024},"max_tokens":1280}`},
 		{Chat, 7, MaxTokens, `{"model":"m", "max_completion_tokens" : 7}`, `{"model":"m", "max_tokens":7}`},

@@ -187,6 +187,8 @@ func TestQueuedRunsCountTowardsTheLimit(t *testing.T) {
 	name := a.Publish(paying).Name
 	for range 3 {
 		a.Begin(name, `{}`)
+		// For a moment a run can count both as queued and as at work.
+		apptest.Eventually(t, "it is only queued", func() bool { return a.Runs.AtWork() == 0 })
 	}
 	require.NoError(t, a.Runs.CountQueued(ctx))
 	_, err := a.Runs.Start(ctx, apptest.Admin, runs.StartRequest{Workflow: name})

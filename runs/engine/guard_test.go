@@ -150,7 +150,7 @@ func TestTheDeadlineCutsASlowProvider(t *testing.T) {
 
 func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 	release := make(chan struct{})
-	// A call takes 10,000 tokens out at $15 a million, so ten fit. Eight fit at once, since this server might ignore a cap.
+	// A call takes 10,000 tokens out at $15 a million, so ten fit. At least five fit at once, since this server might ignore a cap.
 	o := apptest.Options{Config: "tenants: {default: {budget_usd_per_day: 1.55}}", Model: func(sim.Request) sim.Reply {
 		<-release
 		return sim.Say(strings.Repeat("word", 10_000))
@@ -162,7 +162,7 @@ func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 		for range cap(ids) {
 			go func() { ids <- app.Begin("solo", `{}`) }()
 		}
-		apptest.Eventually(t, "all have started and eight are open", func() bool { return len(ids) == 100 && app.Provider.Open() >= 8 })
+		apptest.Eventually(t, "all have started and five are open", func() bool { return len(ids) == 100 && app.Provider.Open() >= 5 })
 		balances, err := app.Runs.Ledger.Balances(context.Background(), "default", kernel.Day(time.Now().UnixMilli()))
 		require.NoError(t, err)
 		require.LessOrEqual(t, balances[0].Spent+balances[0].Reserved, balances[0].Limit)

@@ -25,22 +25,25 @@ type Usual struct {
 	Brought     int64 `json:"brought,omitempty"`
 	MostBrought int64 `json:"most_brought,omitempty"`
 	// Cached is the percentage of a conversation's first input that came from the cache.
+	// Warmed is the same for a call that follows one which used no cache.
 	Cached int64 `json:"cached,omitempty"`
+	Warmed int64 `json:"warmed,omitempty"`
 }
 
 // Or fills in what is not known from another.
 func (u Usual) Or(other Usual) Usual {
 	return Usual{
 		Output: cmp.Or(u.Output, other.Output), Beyond: cmp.Or(u.Beyond, other.Beyond), Brought: cmp.Or(u.Brought, other.Brought),
-		MostBrought: cmp.Or(u.MostBrought, other.MostBrought), Cached: cmp.Or(u.Cached, other.Cached),
+		MostBrought: cmp.Or(u.MostBrought, other.MostBrought), Cached: cmp.Or(u.Cached, other.Cached), Warmed: cmp.Or(u.Warmed, other.Warmed),
 	}
 }
 
-// Sample is what one call adds to a Usual. Input and Cached are set if it was its conversation's first.
+// Sample is what one call adds to a Usual. Input and Cached are set if it was its conversation's first, or Cold.
 type Sample struct {
 	Output, Beyond, Brought, MostBrought, Input, Cached int64
 	// Truncated is set when the answer would have been longer.
 	Truncated bool
+	Cold      bool
 }
 
 // Estimate is the best guess at a call's input.
@@ -49,8 +52,9 @@ type Estimate struct {
 	Input   money.Tokens `json:"input"`
 	Refers  bool         `json:"refers,omitempty"`
 	Fetches bool         `json:"fetches,omitempty"`
-	// First is set when there was no Basis.
+	// First is set when there was no Basis, and Cold when that used no cache.
 	First   bool  `json:"first,omitempty"`
+	Cold    bool  `json:"cold,omitempty"`
 	Answers int64 `json:"answers,omitempty"`
 	// Usual is as it was when the call was admitted. It stands in after a restart.
 	Usual Usual `json:"usual"`
@@ -80,7 +84,7 @@ func Weigh(d money.Demand, last *Basis, rates money.Rates, context int64, usual 
 		}
 		// The model's unseen reasoning may come back as input.
 		most = used.Input + used.Output + max(0, d.Most-last.Most)
-		e.Input.Input = max(1, e.Input.Input)
+		e.Input.Input, e.Cold = max(1, e.Input.Input), used.CacheRead+used.Written() == 0
 		if e.Input.CacheRead = min(e.Input.Input, used.CacheRead+used.Written()); used.Written() > 0 {
 			e.Input.CacheWrite = e.Input.Input - e.Input.CacheRead
 		}
@@ -94,7 +98,8 @@ func Weigh(d money.Demand, last *Basis, rates money.Rates, context int64, usual 
 	}
 	// The table may be behind the model, so it bounds only what is guessed.
 	need = max(e.Input.Input, min(need, ceiling), min(need, usual.MostBrought))
-	ask := Ask{Rates: rates.Worst(d), Input: need, MoreInput: max(0, min(most, ceiling)-need), Beyond: usual.Beyond}
+	most = min(most, ceiling) + d.Rereads*e.Input.Input
+	ask := Ask{Rates: rates.Worst(d), Input: need, MoreInput: max(0, most-need), Beyond: usual.Beyond}
 	ask.Fee = money.Micros(d.Searches) * max(rates.WebSearch, rates.FileSearch)
 	if d.Draws {
 		ask.Fee, ask.MoreFee = ask.Fee+drawing, 9*drawing
@@ -112,19 +117,21 @@ func (e Estimate) Guess(grant Grant, seen money.Seen, truncated bool, usual Usua
 		t.WebSearches, t.FileSearches = seen.WebSearches, seen.FileSearches
 		if e.First {
 			t.CacheRead = t.Input * usual.Cached / 100
+		} else if e.Cold {
+			t.CacheRead = t.Input * usual.Warmed / 100
 		}
 		if e.Refers {
 			t.Input = max(t.Input, min(t.Input+cmp.Or(usual.Brought, usualContext), grant.Tokens.Input))
 		}
 	}
 	t.Input += (t.WebSearches + t.FileSearches) * searchTokens
-	switch allowed := grant.Tokens.Output; {
-	case truncated:
-		t.Output = max(seen.Output, allowed)
+	switch allowed, whole := grant.Tokens.Output, e.Answers*cmp.Or(usual.Output, usualAnswer); {
+	case truncated: // by its cap, or by a lower limit of the server's own
+		t.Output = max(seen.Output, min(allowed, 2*max(seen.Output, whole)))
 	case seen.Whole:
 		t.Output = seen.Output
 	default:
-		t.Output = max(seen.Output, min(e.Answers*cmp.Or(usual.Output, usualAnswer), max(allowed, usual.Beyond)))
+		t.Output = max(seen.Output, min(whole, max(allowed, usual.Beyond)))
 	}
 	return t
 }
@@ -143,8 +150,8 @@ func (e Estimate) Sample(grant Grant, used money.Tokens, reported, truncated boo
 	}
 	if e.Refers {
 		s.Brought = s.MostBrought
-	} else if e.First {
-		s.Input, s.Cached = used.Input, used.CacheRead
+	} else if e.First || e.Cold {
+		s.Input, s.Cached, s.Cold = used.Input, used.CacheRead, e.Cold
 	}
 	return s
 }

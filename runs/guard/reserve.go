@@ -2,6 +2,7 @@ package guard
 
 import (
 	"math"
+	"slices"
 
 	"github.com/dizgin/dizgin/internal/money"
 )
@@ -21,6 +22,8 @@ type Ask struct {
 	Output, Least int64
 	// Unbounded is set when neither a cap nor the model's size is known. Output is then the cap that it gets if it needs one.
 	Unbounded bool
+	// DefaultCap is set when Output is Dizgin's own choice, which nobody counts on reaching.
+	DefaultCap bool
 	// Streams is set when the answer can be cut as it comes, and MayIgnoreCap when its server is not known to obey a cap.
 	Streams, MayIgnoreCap bool
 	// Beyond is the longest answer that the server has lately billed in spite of a lower cap.
@@ -64,7 +67,7 @@ func Reserve(ask Ask, budgets []Budget) (grant Grant, wait bool, trip *Trip) {
 	}
 	if ask.Streams && (ask.MayIgnoreCap || ask.Unbounded && !grant.Capped) {
 		var slack int64
-		slack, grant.MaxLetters = ask.cutOff(grant, room)
+		slack, grant.MaxLetters = ask.cutOff(grant, room, budgets)
 		output = max(output, slack)
 	}
 	grant.Cost = max(need, min(ask.atWorst(output), room))
@@ -87,14 +90,18 @@ func (ask Ask) atWorst(output int64) money.Micros {
 	return cost + cost/100*money.Micros(ask.Markup) + ask.Fee + ask.MoreFee
 }
 
+// roomFor reports whether all reservations stay within half of what each budget has left, with this call's at that output.
+func (ask Ask) roomFor(output int64, budgets []Budget) bool {
+	return !slices.ContainsFunc(budgets, func(b Budget) bool {
+		return b.Reserved+b.measure(ask.atWorst(output), money.Tokens{Input: ask.Input, Output: output}) > (b.Limit-b.Spent)/2
+	})
+}
+
 // cap chooses the longest answer to allow.
 func (ask Ask) cap(budgets []Budget) Grant {
 	grant := Grant{Tokens: money.Tokens{Input: ask.Input, Output: ask.Output}}
-	free := money.Tokens{Input: ask.Input, Output: 3 * ask.Output}
+	grant.Capped = ask.Unbounded && !ask.roomFor(3*ask.Output, budgets)
 	for _, b := range budgets {
-		if ask.Unbounded && b.Spent+b.Reserved+b.measure(ask.atWorst(free.Output), free) > b.Spent+(b.Limit-b.Spent)/2 {
-			grant.Capped = true
-		}
 		if room := b.answerRoom(ask); ask.Least > 0 && room < grant.Tokens.Output {
 			if ask.Streams && ask.MayIgnoreCap && b.Reason != TokenBudget {
 				room -= room / 8 // for what is written before a cut takes effect
@@ -105,7 +112,7 @@ func (ask Ask) cap(budgets []Budget) Grant {
 		}
 	}
 	if ask.Unbounded && !grant.Capped {
-		grant.Tokens = free
+		grant.Tokens.Output = 3 * ask.Output
 	}
 	return grant
 }
@@ -123,10 +130,15 @@ func (b Budget) answerRoom(ask Ask) int64 {
 
 // cutOff gives the output to hold for a stream, and the letters at which to cut it. Its tokens can only be guessed
 // from those, so more than the cap is held: an answer within its cap must not be cut, and one that is cut must be paid for.
-func (ask Ask) cutOff(grant Grant, room money.Micros) (tokens, letters int64) {
+func (ask Ask) cutOff(grant Grant, room money.Micros, budgets []Budget) (tokens, letters int64) {
 	allowed := grant.Tokens.Output
-	if tokens = allowed; !ask.Unbounded || grant.Capped {
-		tokens += max(min(allowed, 2048), allowed/8)
+	switch {
+	case ask.Unbounded && !grant.Capped:
+		tokens = allowed
+	case !ask.DefaultCap && ask.roomFor(2*allowed, budgets):
+		tokens = 2 * allowed
+	default:
+		tokens = allowed + max(min(allowed, 2048), allowed/8)
 	}
 	tokens = min(tokens, ask.Rates.OutputWithin(room-ask.Fee, ask.Input))
 	return tokens, max(tokens*7/2, min(allowed*4, tokens*4))

@@ -171,7 +171,8 @@ func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
 // basisOf finds the last reported usage of a request's conversation.
 func (s *Session) basisOf(q *ModelRequest) *guard.Basis {
 	x := s.exchange(func(x *Exchange) bool { return x.Basis != nil && x.Model == q.Model && x.History == q.Extends })
-	if x == nil {
+	extends := x != nil
+	if !extends {
 		// The program may have rewritten its history. A request of another size, or with documents, could be another conversation's.
 		x = s.exchange(func(x *Exchange) bool {
 			b := x.Basis
@@ -181,6 +182,9 @@ func (s *Session) basisOf(q *ModelRequest) *guard.Basis {
 	var basis guard.Basis
 	if x != nil {
 		basis = *x.Basis
+	}
+	if !extends {
+		basis.Most = 0 // it serves for the estimate, but bounds nothing
 	}
 	if q.Kept > 0 {
 		// All that the request holds is new.

@@ -34,6 +34,7 @@ func (d *decider) callModel(r *Run, op *Op) {
 	}
 	longest := cmp.Or(agent.MaxOutputTokens, DefaultMaxOutput)
 	want := ModelWant{Demand: money.TextDemand(d.contextBytes(r)), Answers: 1, MaxOutput: min(longest, cmp.Or(model.MaxOutput, longest)), Streams: true}
+	want.DefaultCap = agent.MaxOutputTokens == 0 && want.MaxOutput == DefaultMaxOutput
 	if !d.reserveModel(r, op, want, talk.Basis) {
 		return
 	}

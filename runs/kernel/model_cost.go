@@ -17,6 +17,8 @@ type ModelWant struct {
 	// LeastOutput is the lowest cap that the request works with, if that is more than usual.
 	LeastOutput int64 `json:"least_output,omitempty"`
 	Streams     bool  `json:"streams,omitempty"`
+	// DefaultCap is set when MaxOutput is not the caller's choice.
+	DefaultCap bool `json:"default_cap,omitempty"`
 }
 
 // reserveModel is reserve for a model call whose conversation last reported that usage, if any.
@@ -26,7 +28,7 @@ func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis
 	each := cmp.Or(want.MaxOutput, model.MaxOutput)
 	ask.Output, ask.Unbounded = want.Answers*cmp.Or(each, guard.LongAnswer), each == 0 && want.Answers > 0
 	ask.Least = want.Answers * max(want.LeastOutput, guard.ShortestAnswer)
-	ask.Markup, ask.Streams, ask.MayIgnoreCap = model.Markup, want.Streams, model.MayIgnoreCap
+	ask.Markup, ask.Streams, ask.MayIgnoreCap, ask.DefaultCap = model.Markup, want.Streams, model.MayIgnoreCap, want.DefaultCap
 	advice := ""
 	if estimate.Refers || estimate.Fetches {
 		advice = fmt.Sprintf(" The call refers to a document or lets the provider search, which may bring its input to %d tokens.", ask.Input)

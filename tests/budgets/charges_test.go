@@ -68,6 +68,42 @@ func TestAStreamsOwnOpeningCountsNeedNoEarlierCall(t *testing.T) {
 	requireWithinThreeTimes(t, cost, rates.Cost(longUsage))
 }
 
+func TestASecondCallIsTakenToUseTheCacheAsOthersHave(t *testing.T) {
+	t.Parallel()
+	n := serve(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
+		reply := longChat(r)
+		if len(r.Messages) == 1 {
+			reply.Usage = &money.Tokens{Input: 100_000, Output: 800}
+		}
+		return reply
+	}})
+	a := responsesAPI
+	n.Do("POST", a.path, a.ask(longHistory), "X-Dizgin-Run", "earlier").OK()
+	n.Do("POST", a.path, a.goOn("More."), "X-Dizgin-Run", "earlier").OK()
+	a.path = strings.Replace(a.path, "/v1", "/runs/later/v1", 1)
+	run := runOf(n.Do("POST", a.path, a.ask(longHistory)).OK())
+	require.Equal(t, run, runOf(n.leave(a, a.goOn("Slowly."), 6)))
+	_, estimated := n.booked(run)
+	requireWithinThreeTimes(t, estimated, rates.Cost(longUsage))
+}
+
+func TestAnAnswerThatEndsAtTheServersOwnLimitIsNotChargedItsCap(t *testing.T) {
+	t.Parallel()
+	n := behind(t, apptest.Options{}, echoing)
+	for _, limit := range []any{nil, 64_000} {
+		events := `[{"choices":[{"delta":{"content":"` + words(4096) + `"}}]},{"choices":[{"delta":{},"finish_reason":"length"}]}]`
+		cost, _ := n.booked(runOf(n.answered(chatAPI, "m", events, object{"max_tokens": limit})))
+		requireWithinThreeTimes(t, cost, rates.Cost(money.Tokens{Input: 4200, Output: 4096}))
+	}
+}
+
+func TestALargeDocumentIsNotTakenForMoreThanAContext(t *testing.T) {
+	t.Parallel()
+	n := serve(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 1}}"})
+	scan := object{"type": "input_file", "file_data": "data:application/pdf;base64," + strings.Repeat("QUJD", 2_000_000)}
+	n.Do("POST", responsesAPI.path, responsesAPI.ask([]object{scan}, object{"model": "gpt-5.2"})).OK()
+}
+
 func TestEveryOtherCallWithoutUsageIsChargedByEvidenceToo(t *testing.T) {
 	t.Parallel()
 	n := serve(t, apptest.Options{Model: longChat})

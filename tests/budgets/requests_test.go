@@ -102,8 +102,9 @@ func TestTheCallsOfAnAnswerThatItsProviderDisownsAreNotMade(t *testing.T) {
 	require.Equal(t, http.StatusBadGateway, withheld.Status)
 	require.NotContains(t, string(withheld.Body), "eur")
 	streamed := n.answered(messagesAPI, "m", `[{"type":"content_block_start","content_block":{"type":"tool_use","id":"c","name":"pay"}},
-		{"type":"message_delta","delta":{"stop_reason":"schema_enforcement_failed"}},{"type":"message_stop"}]`)
+		{"type":"content_block_stop"},{"type":"ping"},{"type":"message_delta","delta":{"stop_reason":"schema_enforcement_failed"}},{"type":"message_stop"}]`)
 	require.Contains(t, string(streamed.Body), "event: error")
-	require.NotContains(t, string(streamed.Body), "message_stop")
+	require.Contains(t, string(streamed.Body), "ping")
+	require.NotContains(t, string(streamed.Body), "_stop")
 	n.answered(messagesAPI, "m", `{"content":[{"type":"text","text":"{"}],"stop_reason":"schema_enforcement_failed"}`).OK()
 }

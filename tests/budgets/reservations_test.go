@@ -88,9 +88,12 @@ func TestACapThatTheBudgetCannotPayForIsLowered(t *testing.T) {
 			require.InDelta(t, 56_000, sent.Load().MaxOutput, 4000)
 		}
 	}
-	n.Do("POST", messagesAPI.path, messagesAPI.ask("hi", object{"max_tokens": 64_000, "thinking": object{"type": "enabled", "budget_tokens": 63_999}})).OK()
-	thinking := gjson.GetBytes(sent.Load().Body, "thinking.budget_tokens").Int()
-	require.True(t, 1024 <= thinking && thinking < sent.Load().MaxOutput, "a thinking budget of %d", thinking)
+	for asked, want := range map[int]int64{63_999: 31_999, 50_000: 50_000} {
+		for range 2 { // a thinking budget that moved with the cap would spoil the prompt cache
+			n.Do("POST", messagesAPI.path, messagesAPI.ask("hi", object{"max_tokens": 64_000, "thinking": object{"type": "enabled", "budget_tokens": asked}})).OK()
+			require.Equal(t, want, gjson.GetBytes(sent.Load().Body, "thinking.budget_tokens").Int())
+		}
+	}
 
 	run := n.run("name: hello\nagents: {a: {model: main/m, prompt: Greet., max_output_tokens: 64000}}\nsteps: [{id: s, agent: a}]", nil)
 	require.Equal(t, "succeeded", run.JSON("status").Str)
@@ -125,7 +128,7 @@ func TestAStreamThatIgnoresItsCapIsCut(t *testing.T) {
 	t.Parallel()
 	n := serve(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
 		if r.Input() == "Long words." {
-			return sim.Reply{Text: strings.Repeat("speech ", 500), Usage: &money.Tokens{Input: 10, Output: 500}}
+			return sim.Reply{Text: strings.Repeat("speech ", int(r.MaxOutput)), Usage: &money.Tokens{Input: 10, Output: r.MaxOutput}}
 		}
 		return sim.Reply{Text: words(64_000), IgnoresCap: true, ChunkDelay: 100 * time.Microsecond}
 	}})
@@ -137,13 +140,15 @@ func TestAStreamThatIgnoresItsCapIsCut(t *testing.T) {
 		require.Equal(t, cost, estimated)
 		require.Greater(t, cost, money.Micros(875*15))
 
-		honest := n.Do("POST", a.path, a.ask("Long words.", object{"stream": true})).OK()
-		require.NotContains(t, string(honest.Body), "Dizgin")
+		for _, limit := range []int{500, 16_384} {
+			honest := n.Do("POST", a.path, a.ask("Long words.", object{"stream": true, a.limit: limit})).OK()
+			require.NotContains(t, string(honest.Body), "Dizgin")
+		}
 	}
 	run := n.run("name: long\non_trip: stop\nlimits: {cost_usd: 0.02}\nagents: {a: {model: main/m, prompt: Go on.}}\nsteps: [{id: s, agent: a}]", nil)
 	require.Equal(t, "cost_budget", run.JSON("reason").Str)
 	require.LessOrEqual(t, run.JSON("usage.cost_micros").Int(), int64(20_000))
-	require.EqualValues(t, 3*500, n.Provider.Usage().Output, "no long answer was sent to its end")
+	require.EqualValues(t, 3*(500+16_384), n.Provider.Usage().Output, "no long answer was sent to its end")
 }
 
 func TestAServerThatBillsBeyondItsCapIsReservedForAtThatSize(t *testing.T) {
@@ -171,4 +176,69 @@ func TestAServerThatRefusesTheOlderCapGetsTheNewerFromThenOn(t *testing.T) {
 		require.Equal(t, "succeeded", n.run("name: hello\nagents: {a: {model: main/m2, prompt: Greet.}}\nsteps: [{id: s, agent: a}]", nil).JSON("status").Str)
 	}
 	require.EqualValues(t, 2, refusals.Load(), "once for each model")
+}
+
+func TestOneCapThatIsTooLargeLeavesLaterCapsInForce(t *testing.T) {
+	t.Parallel()
+	var obeyed atomic.Int64
+	n := behind(t, apptest.Options{}, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if obeyed.Store(gjson.GetBytes(body, "max_tokens").Int()); obeyed.Load() > 65_536 {
+			http.Error(w, `{"error":{"message":"max_tokens must be between 1 and 65536"}}`, http.StatusBadRequest)
+			return
+		}
+		fmt.Fprint(w, `{"choices":[{"message":{"content":"Hi."}}],"usage":{"prompt_tokens":10,"completion_tokens":2}}`)
+	})
+	for _, limit := range []int{100_000, 1000} {
+		n.Do("POST", chatAPI.path, chatAPI.ask("Hi.", object{"max_tokens": nil, "max_completion_tokens": limit})).OK()
+	}
+	require.EqualValues(t, 1000, obeyed.Load())
+}
+
+func (n node) atOnce(calls int, a api, request func(int) object, header ...string) {
+	var all sync.WaitGroup
+	for i := range calls {
+		all.Go(func() { n.Do("POST", a.path, request(i), header...) })
+	}
+	all.Wait()
+}
+
+func TestAnotherRequestOfTheSameSizeBoundsNothing(t *testing.T) {
+	t.Parallel()
+	n := serve(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 5}}", Model: func(r sim.Request) sim.Reply {
+		if strings.Contains(string(r.Body), "Pictures.") {
+			return sim.Reply{Text: "Done.", Usage: &money.Tokens{Input: 3000, Output: 100}}
+		}
+		return sim.Reply{Text: r.Input(), Usage: &money.Tokens{Input: 100_000, Output: 100}, Delay: 100 * time.Millisecond}
+	}})
+	read := func(text string) object {
+		source := object{"type": "base64", "media_type": "application/pdf", "data": strings.Repeat("QUJD", 75_000)}
+		return messagesAPI.ask([]object{{"type": "text", "text": text}, {"type": "document", "source": source}}, object{"system": "Sum up."})
+	}
+	n.Do("POST", messagesAPI.path, read("Pictures."), "X-Dizgin-Run", "one").OK()
+	n.atOnce(30, messagesAPI, func(i int) object { return read(fmt.Sprint("Dense text ", i)) }, "X-Dizgin-Run", "one")
+	require.LessOrEqual(t, rates.Cost(n.Provider.Usage()), 5*money.Dollar)
+}
+
+func TestEachRoundOfAProvidersSearchIsHeld(t *testing.T) {
+	t.Parallel()
+	n := serve(t, apptest.Options{
+		Config: "tenants: {default: {budget_usd_per_day: 5}}",
+		Model:  sim.Turns(sim.Reply{Text: "Found.", Usage: &money.Tokens{Input: 700_000, Output: 400}, Delay: 200 * time.Millisecond}),
+	})
+	n.atOnce(20, messagesAPI, func(i int) object {
+		return messagesAPI.ask(fmt.Sprint(i, longHistory), object{"model": "claude-haiku-4-5", "tools": []object{{"type": "web_search_20260318", "name": "web_search", "max_uses": 5}}})
+	})
+	require.InDelta(t, 4.5, n.spent().USD(), 0.5)
+}
+
+func TestAFreeModelKeepsItsCapWhenABudgetIsOverspent(t *testing.T) {
+	t.Parallel()
+	const prices = "prices: {main/m: {input: 3, output: 15}, main/free: {input: 0, output: 0}}\n"
+	n := serve(t, apptest.Options{Config: prices, Model: sim.Turns(sim.Say(words(200)))})
+	n.Do("POST", chatAPI.path, chatAPI.ask(longHistory)).OK()
+	n.Kill()
+	n.Configure(prices + "tenants: {default: {budget_usd_per_day: 0.2}}")
+	n.Process = n.Serve()
+	require.Equal(t, words(200), n.Do("POST", chatAPI.path, chatAPI.ask("Hi.", object{"model": "free"})).OK().JSON("choices.0.message.content").Str)
 }
