@@ -128,7 +128,11 @@ def periods(model: Any, long_cache: Decimal) -> list[Json]:
 def entry(provider: str, model: Any, extras: Json) -> Json:
     extra = extras.get(LITELLM_PREFIXES.get(provider, provider + "/") + model.id, {})
     long_cache = extra.get("cache_creation_input_token_cost_above_12hr", 0) / (extra.get("input_cost_per_token") or 1)
-    found = {"id": model.id.lower(), "match": rule(model.match), "periods": periods(model, round(Decimal(long_cache), 3))}
+    found = {
+        "id": model.id.lower(),
+        "match": rule(model.match),
+        "periods": periods(model, round(Decimal(long_cache), 3)),
+    }
     figures = {
         "max_output": extra.get("max_output_tokens"),
         "context": max(model.context_window or 0, extra.get("max_input_tokens") or 0),
