@@ -38,7 +38,7 @@ func (m *mcpServer) call(ctx context.Context, t *Tool, remote string, r Request)
 			return nil, m.failure(ctx, session, seen, err)
 		}
 	}
-	return contents(result)
+	return contents(result, t.Effect != Read)
 }
 
 func (m *mcpServer) failure(ctx context.Context, session *mcp.ClientSession, seen *exchange, err error) *fault.Fault {
@@ -63,7 +63,7 @@ func (m *mcpServer) failure(ctx context.Context, session *mcp.ClientSession, see
 }
 
 // contents reduces a result to what a model and a workflow can use.
-func contents(result *mcp.CallToolResult) ([]byte, error) {
+func contents(result *mcp.CallToolResult, writes bool) ([]byte, error) {
 	var parts []string
 	for _, content := range result.Content {
 		part := "[binary content left out]"
@@ -85,7 +85,7 @@ func contents(result *mcp.CallToolResult) ([]byte, error) {
 		return nil, &fault.Fault{Code: fault.Rejected, Message: "asked for more input halfway, which Dizgin does not give", Uncertain: true, Ended: true}
 	case result.IsError:
 		// Servers turn any exception into this, also one that comes after the work is done.
-		return nil, &fault.Fault{Code: fault.Rejected, Message: "reported an error: " + string(text), Uncertain: true, Ended: true}
+		return nil, &fault.Fault{Code: fault.Rejected, Message: "reported an error: " + string(text), Uncertain: writes, Ended: true}
 	case result.StructuredContent != nil && !json.Valid(text):
 		// The text is preferred when it is JSON, because the SDK has read the structure's numbers as floats.
 		return json.Marshal(result.StructuredContent)
