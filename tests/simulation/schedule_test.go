@@ -37,6 +37,8 @@ type schedule struct {
 	items  []item
 	// approved holds the irreversible calls that the person accepted.
 	approved map[string]bool
+	// taken has the items that are being decided, unless something else has closed them meanwhile.
+	taken []item
 	// backupAt and restoreAt are the turns of those, in a schedule that has a database of its own.
 	backupAt, restoreAt int
 	backup              backup
@@ -89,9 +91,10 @@ func (s *schedule) boot(place int) {
 		for _, opened := range c.Opened {
 			s.items = append(s.items, item{opened, c.ID})
 		}
-		s.items = slices.DeleteFunc(s.items, func(i item) bool {
+		closed := func(i item) bool {
 			return i.task == c.ID && (slices.Contains(c.Closed, i.Number) || i.Kind == kernel.RecordItem && slices.Contains(c.Unreviewed, i.Run))
-		})
+		}
+		s.items, s.taken = slices.DeleteFunc(s.items, closed), slices.DeleteFunc(s.taken, closed)
 	})
 	s.nodes[place] = n
 }
@@ -254,13 +257,17 @@ func (s *schedule) decide(n *node, i item) {
 		s.approved[i.task+string(i.Value)] = true
 	}
 	// The queue lets one decision through, so the item is nobody else's meanwhile.
-	s.items = slices.DeleteFunc(s.items, func(other item) bool { return other.task == i.task && other.Number == i.Number })
+	same := func(other item) bool { return other.task == i.task && other.Number == i.Number }
+	s.items, s.taken = slices.DeleteFunc(s.items, same), append(s.taken, i)
+	defer func() { s.taken = slices.DeleteFunc(s.taken, same) }()
 	err := s.apply(n, i.task, func(kernel.Payloads) kernel.Input {
 		return kernel.Input{Verdict: &kernel.Verdict{Action: action, Item: i.Number, Kind: i.Kind, Run: i.Run, Subject: i.Subject}}
 	})
 	if err != nil {
 		require.True(s.t, errors.Is(err, errDisk) || problem.Is(err, problem.Conflict) || problem.Is(err, problem.Invalid), err)
-		s.items = append(s.items, i)
+		if slices.ContainsFunc(s.taken, same) {
+			s.items = append(s.items, i)
+		}
 		if p, ok := errors.AsType[*problem.Problem](err); ok && p.Code == "may_still_arrive" {
 			s.faults["a person's no came too early"]++
 		}
