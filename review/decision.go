@@ -93,8 +93,7 @@ func (d *Decision) changesNothing() bool {
 
 // Expire is the clock's decision. It can only ever refuse.
 func (i *Item) Expire(at time.Time, payloads kernel.Payloads) *Decision {
-	clock := auth.Principal{ID: "dizgin", Name: "Dizgin"}
-	return i.decision(clock, at, Command{Action: kernel.Expire, Version: i.Version}, payloads)
+	return i.decision(auth.Dizgin(), at, Command{Action: kernel.Expire, Version: i.Version}, payloads)
 }
 
 func (i *Item) decision(by auth.Principal, at time.Time, c Command, payloads kernel.Payloads) *Decision {

@@ -54,7 +54,7 @@ func (s *Service) NoteRestore(ctx context.Context) (restored bool, open int, err
 		if err := tx.QueryRow(ctx, `SELECT count(*) FROM runs WHERE root_id = '' AND status IN ('queued', 'running', 'waiting')`).Scan(&open); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, audit.Entry{At: s.Now(), By: auth.Principal{ID: "dizgin", Name: "Dizgin"}, Action: "database.restore", After: map[string]int{"open_runs": open}})
+		return audit.Record(ctx, tx, audit.Entry{At: s.Now(), By: auth.Dizgin(), Action: "database.restore", After: map[string]int{"open_runs": open}})
 	})
 	return restored, open, err
 }

@@ -82,7 +82,7 @@ func (s *Service) OpenGuarded(ctx context.Context, c Caller) (Admission, error) 
 	if err := s.vouch(&c); err != nil {
 		return Admission{}, err
 	}
-	id, err := named(ctx, s.DB, c.Tenant, kernel.Guarded, c.Name)
+	id, _, err := named(ctx, s.DB, c.Tenant, kernel.Guarded, c.Name)
 	if err != nil {
 		return Admission{}, err
 	}

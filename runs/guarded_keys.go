@@ -3,7 +3,6 @@ package runs
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -16,13 +15,9 @@ import (
 // Any key of a tenant may name a guarded run and work in it. They share its budget and its record of writes, but not their content.
 
 // joinNamed gives the id of the run that a caller names in order to add to it, or "" if there is none yet.
-func (s *Service) joinNamed(ctx context.Context, c Caller) (id string, err error) {
-	var o owner
-	err = s.DB.QueryRow(ctx, `SELECT id, started_by, shared_at FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`,
-		c.Tenant, string(kernel.Guarded), c.Name).Scan(&id, &o.key, &o.sharedAt)
-	if errors.Is(err, sql.ErrNoRows) {
-		return "", nil
-	} else if err != nil {
+func (s *Service) joinNamed(ctx context.Context, c Caller) (string, error) {
+	id, o, err := named(ctx, s.DB, c.Tenant, kernel.Guarded, c.Name)
+	if id == "" {
 		return "", err
 	}
 	return id, s.share(ctx, c.Who, id, o, s.Now().UnixMilli())
@@ -107,6 +102,5 @@ func (k *speaker) screen(decision *kernel.Decision, a *Admission) error {
 }
 
 func (k *speaker) refusal(code, message string) Admission {
-	result, _ := json.Marshal(map[string]any{"code": code, "message": message, "retryable": false}) // Only strings and a boolean.
-	return Admission{ID: k.run.ID, Status: k.run.Status, Decision: AdmissionRefused, Reason: code, Message: message, Result: result}
+	return Admission{ID: k.run.ID, Status: k.run.Status, Decision: AdmissionRefused, Reason: code, Message: message, Result: kernel.ToolError(code, message, false)}
 }

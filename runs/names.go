@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 
 	"github.com/dizgin/dizgin/internal/db"
@@ -12,14 +13,14 @@ var errNameTaken = errors.New("another run has that name")
 
 func isNameTaken(err error) bool { return errors.Is(err, errNameTaken) || db.IsDuplicate(err) }
 
-// named gives the id of a tenant's run of that kind with that idempotency key or name, or "" if there is none.
-func named(ctx context.Context, q db.Querier, tenant string, kind kernel.Kind, name string) (string, error) {
-	ids, err := db.All(ctx, q, db.Value[string],
-		`SELECT id FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`, tenant, string(kind), name)
-	if len(ids) == 0 {
-		return "", err
+// named gives the id and the owner of a tenant's run of that kind with that idempotency key or name. The id is "" if there is none.
+func named(ctx context.Context, q db.Querier, tenant string, kind kernel.Kind, name string) (id string, o owner, err error) {
+	err = q.QueryRow(ctx, `SELECT id, started_by, shared_at FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`,
+		tenant, string(kind), name).Scan(&id, &o.key, &o.sharedAt)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
 	}
-	return ids[0], nil
+	return id, o, err
 }
 
 // refuseTakenNames turns away, all at once, the starts whose name another run has. After a stall, many clients
@@ -38,7 +39,7 @@ func refuseTakenNames(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 		n, holder := name{c.Tenant, c.change.Origin.Name, c.Root.Kind}, ""
 		if c.change.attempted {
 			var err error
-			if holder, err = named(ctx, tx, n.tenant, n.kind, n.name); err != nil {
+			if holder, _, err = named(ctx, tx, n.tenant, n.kind, n.name); err != nil {
 				return err
 			}
 		}

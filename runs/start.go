@@ -88,7 +88,7 @@ func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant strin
 	if request.IdempotencyKey == "" {
 		return Run{}, false, nil
 	}
-	id, err := named(ctx, s.DB, tenant, kernel.Hosted, request.IdempotencyKey)
+	id, _, err := named(ctx, s.DB, tenant, kernel.Hosted, request.IdempotencyKey)
 	if id == "" {
 		return Run{}, false, err
 	}

@@ -78,6 +78,9 @@ type Principal struct {
 	Tenant string `json:"tenant,omitempty"`
 }
 
+// Dizgin stands in the audit log for what happens by itself. It may do nothing.
+func Dizgin() Principal { return Principal{ID: "dizgin", Name: "Dizgin"} }
+
 // Can reports whether p has the permission. Workflows serve every tenant, so no tenant publishes them.
 func (p Principal) Can(permission Permission) bool {
 	return p.Role.allows(permission) && (permission != Publish || p.Tenant == "")

@@ -23,30 +23,19 @@ func BackUp(ctx context.Context, location, path string) error {
 	}
 	defer d.Close()
 	// A backup gets its name only once it is whole.
-	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
+	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+partial)
 	if err != nil {
 		return fmt.Errorf("back up to %s: %w", path, err)
 	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
-	if err = d.backUpInto(ctx, partial.Name()); err == nil {
-		err = markAsCopy(ctx, partial.Name())
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	if err = d.backUpInto(ctx, draft.Name()); err == nil {
+		err = markAsCopy(ctx, draft.Name())
 	}
 	if err != nil {
 		return fmt.Errorf("back up to %s: %w", path, err)
 	}
-	if err := partial.Sync(); err != nil {
-		return err
-	}
-	partial.Close()
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // Windows cannot sync a folder
-		dir.Close()
-	}
-	return nil
+	return publish(draft, path)
 }
 
 // Move copies a SQLite database into an empty one at target, and returns the number of rows. The file is not migrated.

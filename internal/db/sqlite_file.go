@@ -87,13 +87,22 @@ func (f *sqliteFile) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(writeSchema(ctx, draft), file.Sync(), file.Close()); err != nil {
+	defer file.Close()
+	if err := writeSchema(ctx, draft); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, f.path); err != nil {
+	return publish(file, f.path)
+}
+
+// publish closes a draft that is whole, and durably gives it its name.
+func publish(draft *os.File, path string) error {
+	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	if folder, err := os.Open(filepath.Dir(f.path)); err == nil {
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = folder.Sync() // Windows cannot sync a folder.
 		folder.Close()
 	}

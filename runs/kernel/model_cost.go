@@ -51,9 +51,8 @@ func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basi
 	case result.Usage != nil:
 		c.Tokens, c.Cost = *result.Usage, rates.Cost(*result.Usage)
 		// A call that searched counts its input again for each round.
-		if basis = held.Basis; basis == nil || c.Tokens.WebSearches+c.Tokens.FileSearches > 0 {
-			basis = nil
-		} else {
+		if held.Basis != nil && c.Tokens.WebSearches+c.Tokens.FileSearches == 0 {
+			basis = held.Basis
 			basis.Used = c.Tokens
 		}
 	case result.Fault == nil || result.Fault.Uncertain:

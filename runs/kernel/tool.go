@@ -162,9 +162,14 @@ func (d *decider) answerLocally(r *Run, op *Op, how string, result Ref, isError 
 }
 
 func (d *decider) errorResult(code, message string, retryable bool) Ref {
-	return d.payloads.Put(encode(struct {
+	return d.payloads.Put(ToolError(code, message, retryable))
+}
+
+// ToolError is what an agent is given in place of a tool's result.
+func ToolError(code, message string, retryable bool) []byte {
+	return encode(struct {
 		Code      string `json:"code"`
 		Message   string `json:"message"`
 		Retryable bool   `json:"retryable"`
-	}{code, message, retryable}))
+	}{code, message, retryable})
 }
