@@ -15,10 +15,10 @@ build:
 run:
 	go run ./cmd/dizgin demo
 
-# Needs Go alone. A test that needs a missing program adds a line to DIZGIN_TEST_SKIPS (see internal/testenv).
+# Needs Go alone. A test that needs a missing program adds a line to DIZGIN_TEST_SKIPS (see internal/testkit/testenv).
 test:
 	@export DIZGIN_TEST_SKIPS="$$(mktemp)"; \
-	go run ./internal/db/dbtest/withpostgres go test $(TESTFLAGS) ./...; status=$$?; \
+	go run ./internal/testkit/dbtest/withpostgres go test $(TESTFLAGS) ./...; status=$$?; \
 	sort -u "$$DIZGIN_TEST_SKIPS"; rm -f "$$DIZGIN_TEST_SKIPS"; exit $$status
 
 lint: python
@@ -46,10 +46,10 @@ python-lock:
 # All generated files are committed. The price table has its own target, since it downloads its source.
 generate:
 	$(TEMPL) generate
-	go generate $$(go list -e ./... | grep -v /internal/prices$$)
+	go generate $$(go list -e ./... | grep -v /internal/llm/prices$$)
 
 prices:
-	go generate ./internal/prices
+	go generate ./internal/llm/prices
 
 bench:
 	cd bench && QUICK=$(QUICK) JSON=$(JSON) ONLY=$(ONLY) SYNC_DELAY=$(SYNC_DELAY) go run .
@@ -58,7 +58,7 @@ bench-wide:
 	cd bench && QUICK=$(QUICK) ONLY=$(ONLY) go run ./wide
 
 # Prints the licences of what is built into the binary: Go, the modules whose folders it reads, and the embedded assets.
-NOTICES = { go env GOROOT; cat; ls -d internal/prices static/lib/*/; } | \
+NOTICES = { go env GOROOT; cat; ls -d internal/llm/prices static/lib/*/; } | \
 	xargs -I {} find {} -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' \) | xargs tail -n +1 | \
 	sed "s|^==> $$(go env GOMODCACHE)/|==> |; s|^==> $$(go env GOROOT)/|==> go/|"
 

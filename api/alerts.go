@@ -3,9 +3,9 @@ package api
 import (
 	"context"
 
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 )
 
 func (a *API) alertRoutes() {

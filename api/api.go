@@ -15,11 +15,11 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/dizgin/dizgin/internal/auth/access"
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/hub"
+	"github.com/dizgin/dizgin/runs/observe/hub"
 )
 
 // Where the API is served: New's router belongs at Root, and a route's path follows Prefix.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/audit"
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/table"
 )
 
 func (a *API) auditRoutes() {

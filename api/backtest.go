@@ -5,7 +5,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/runs/backtest"
+	"github.com/dizgin/dizgin/runs/analyze/backtest"
 )
 
 func (a *API) backtestRoutes() {

@@ -6,7 +6,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/compare"
+	"github.com/dizgin/dizgin/runs/analyze/compare"
 )
 
 // maxComparisonBytes leaves room for the expected answers.

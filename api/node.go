@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/runs"

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // none is the input of a route that takes nothing.

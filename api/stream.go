@@ -9,7 +9,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/runs/hub"
+	"github.com/dizgin/dizgin/runs/observe/hub"
 )
 
 const (

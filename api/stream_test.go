@@ -16,8 +16,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
-	"github.com/dizgin/dizgin/runs/hub"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
+	"github.com/dizgin/dizgin/runs/observe/hub"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

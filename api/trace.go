@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 )

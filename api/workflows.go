@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/workflow"

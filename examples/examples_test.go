@@ -10,13 +10,13 @@ import (
 
 	"github.com/dizgin/dizgin/examples"
 	"github.com/dizgin/dizgin/internal/config"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 type catalog struct {
-	providers *provider.Set
+	providers *llm.Providers
 	tools     *tools.Set
 }
 
@@ -43,7 +43,7 @@ func TestEveryExampleFitsTheSampleConfigWithOnlyAKey(t *testing.T) {
 	sample, err := config.Parse("dizgin.yaml", read("dizgin.yaml"), getenv)
 	require.NoError(t, err)
 	var c catalog
-	c.providers, err = provider.New(sample.Providers, sample.Prices, getenv)
+	c.providers, err = llm.New(sample.Providers, sample.Prices, getenv)
 	require.NoError(t, err)
 	c.tools, err = tools.New(t.Context(), sample.ToolOptions(getenv))
 	require.NoError(t, err)

@@ -12,9 +12,9 @@ import (
 	"github.com/dizgin/dizgin/internal/audit"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/killswitch"
 )
 

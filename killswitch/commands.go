@@ -16,8 +16,8 @@ import (
 	"github.com/dizgin/dizgin/internal/audit"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 const (

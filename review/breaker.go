@@ -9,8 +9,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/schema"
 )
 
 // breakerEdit is the value of a breaker item, and of its edit. Limits are written as in a workflow.

@@ -3,9 +3,9 @@ package runs
 import (
 	"context"
 
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 )
 
 // Alerts lists the alerts that the caller sees, newest first: by default, those that are firing.

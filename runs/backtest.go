@@ -10,7 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs/backtest"
+	"github.com/dizgin/dizgin/runs/analyze/backtest"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
-	"github.com/dizgin/dizgin/runs/compare"
+	"github.com/dizgin/dizgin/runs/analyze/compare"
 )
 
 // ComparedTask names the runs that two workflows made of one input.

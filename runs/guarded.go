@@ -10,8 +10,8 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/wake"
+	"github.com/dizgin/dizgin/runs/guarded/traffic"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/traffic"
 )
 
 // GuardedWorkflow is the workflow of a guarded run whose program names none.

@@ -5,10 +5,10 @@ import (
 	"context"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/wire"
+	"github.com/dizgin/dizgin/runs/guarded/traffic"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/traffic"
 )
 
 // link is a row of gateway_links.
@@ -63,7 +63,7 @@ func (s *Service) continued(ctx context.Context, call *ModelCall, conversation *
 }
 
 // kept finds the history that a request leaves with the provider. Its task is set if it is one run's, of this key.
-func (s *Service) kept(ctx context.Context, c Caller, request *wire.Request) (link, error) {
+func (s *Service) kept(ctx context.Context, c Caller, request *protocol.Request) (link, error) {
 	id := cmp.Or(request.PreviousResponse, request.Conversation)
 	if id == "" {
 		return link{}, nil

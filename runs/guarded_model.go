@@ -5,20 +5,20 @@ import (
 	"context"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/provider"
-	"github.com/dizgin/dizgin/internal/wire"
+	"github.com/dizgin/dizgin/runs/guarded/traffic"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/traffic"
 )
 
 // ModelCall is a request to a model that a program sends through the gateway.
 type ModelCall struct {
 	Caller
 	Provider string
-	Request  *wire.Request
+	Request  *protocol.Request
 	// Retry is set when the caller's SDK says that it has sent the request before.
 	Retry bool
 	// Run is the id of its run, once that is known.
@@ -36,7 +36,7 @@ type Pass struct {
 	// Call is what the engine needs to know of it.
 	Call kernel.Call
 	// Cap is what the request is to be sent with.
-	Cap wire.Cap
+	Cap protocol.Cap
 
 	task kernel.Header
 }
@@ -149,10 +149,10 @@ type ModelOutcome struct {
 // SettleModel books a call. The commit's Reply says whether its answer may be handed on.
 func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, outcome ModelOutcome) (*Commit, error) {
 	result := s.ModelResult(pass.Call, call.Request.Service, outcome.Reply)
-	result.Fault, result.Fee = outcome.Fault, provider.DrawingCost(call.Request.Painter, outcome.Drawn, s.Now())
+	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Drawn, s.Now())
 	var output []byte
 	var links [][]any
-	if outcome.Fault == nil && call.Request.Format != wire.Embeddings {
+	if outcome.Fault == nil && call.Request.Format != protocol.Embeddings {
 		answer := call.conversation.Answer(outcome.Message)
 		output, links = traffic.Encode(answer), call.links(answer, outcome)
 	}
@@ -187,7 +187,7 @@ func (call *ModelCall) links(answer chat.Message, outcome ModelOutcome) (rows []
 		l.task = call.Run
 		rows = append(rows, l.row())
 	}
-	if request.Format == wire.Responses {
+	if request.Format == protocol.Responses {
 		tokens := call.from.tokens + request.Demand.Tokens + outcome.Seen.Output
 		if outcome.Usage != nil {
 			tokens = outcome.Usage.Total()
@@ -212,7 +212,7 @@ func (call *ModelCall) links(answer chat.Message, outcome ModelOutcome) (rows []
 
 // AdmitFree checks a request that costs nothing and belongs to no run, and gives the caller's tenant.
 // The request is nil for the list of models.
-func (s *Service) AdmitFree(ctx context.Context, c Caller, provider string, request *wire.Request) (string, error) {
+func (s *Service) AdmitFree(ctx context.Context, c Caller, provider string, request *protocol.Request) (string, error) {
 	if err := s.vouch(&c); err != nil {
 		return "", err
 	}

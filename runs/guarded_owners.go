@@ -7,8 +7,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/wire"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -18,7 +18,7 @@ const maxStored = 10_000
 var insertOwners = db.NewInsert("gateway_owners", []string{"id TEXT", "tenant TEXT"}, "ON CONFLICT DO NOTHING")
 
 // claimStored refuses a request that uses what another tenant keeps at the provider, and makes the rest this tenant's.
-func (s *Service) claimStored(ctx context.Context, tenant string, request *wire.Request) error {
+func (s *Service) claimStored(ctx context.Context, tenant string, request *protocol.Request) error {
 	if len(request.Stored) == 0 && request.Conversation == "" {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
@@ -26,7 +26,7 @@ import (
 type Options struct {
 	DB        *db.DB
 	Config    *config.Config
-	Providers *provider.Set
+	Providers *llm.Providers
 	Tools     *tools.Set
 	Switches  *killswitch.Board
 	Node      Node

@@ -4,15 +4,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/provider"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 // Catalog is the workflow.Catalog of a server's config.
 type Catalog struct {
-	Providers *provider.Set
+	Providers *llm.Providers
 	Tools     *tools.Set
 	At        time.Time
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 // Who may. These are spelt out, not read from package auth, so that a change there shows here.

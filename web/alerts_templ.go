@@ -10,9 +10,9 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -1,7 +1,7 @@
 package web
 
 import (
-	"github.com/dizgin/dizgin/runs/compare"
+	"github.com/dizgin/dizgin/runs/analyze/compare"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

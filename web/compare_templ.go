@@ -14,7 +14,7 @@ import (
 	"net/url"
 
 	"github.com/dizgin/dizgin/internal/stats"
-	"github.com/dizgin/dizgin/runs/compare"
+	"github.com/dizgin/dizgin/runs/analyze/compare"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

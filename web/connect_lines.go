@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -76,8 +76,8 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 		},
 	}
 	for _, sdk := range []struct{ api, label, path, code, model string }{
-		{provider.OpenAI, "OpenAI SDK", "/v1", openAICode, "gpt-5-mini"},
-		{provider.Anthropic, "Anthropic SDK", "", anthropicCode, "claude-haiku-4-5"},
+		{llm.OpenAI, "OpenAI SDK", "/v1", openAICode, "gpt-5-mini"},
+		{llm.Anthropic, "Anthropic SDK", "", anthropicCode, "claude-haiku-4-5"},
 	} {
 		names, prefix := byAPI[sdk.api], "export "+strings.ToUpper(sdk.api)
 		if len(names) == 0 {
@@ -88,7 +88,7 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 		for _, other := range names[1:] {
 			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.path + "\n"
 		}
-		if sdk.api == provider.OpenAI {
+		if sdk.api == llm.OpenAI {
 			setup.variables += "# Or the Agents SDK would send this key to OpenAI with its traces:\nexport OPENAI_AGENTS_DISABLE_TRACING=1\n"
 		}
 		code := fmt.Sprintf(sdk.code, cmp.Or(s.pricedModel(names[0]), sdk.model))

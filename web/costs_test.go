@@ -12,11 +12,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/demo"
+	"github.com/dizgin/dizgin/cmd/dizgin/demo"
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/browsertest"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/demo"
+	"github.com/dizgin/dizgin/cmd/dizgin/demo"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/tests/apptest"
 )

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/stats"
-	"github.com/dizgin/dizgin/runs/backtest"
+	"github.com/dizgin/dizgin/runs/analyze/backtest"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/web/ui"
 )

@@ -13,7 +13,7 @@ import (
 	"fmt"
 
 	"github.com/dizgin/dizgin/internal/stats"
-	"github.com/dizgin/dizgin/runs/backtest"
+	"github.com/dizgin/dizgin/runs/analyze/backtest"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

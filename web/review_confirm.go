@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/plaintext"
+	"github.com/dizgin/dizgin/internal/format/plaintext"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/browsertest"
+	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

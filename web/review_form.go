@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/dizgin/dizgin/internal/plaintext"
+	"github.com/dizgin/dizgin/internal/format/plaintext"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/kernel"

@@ -12,8 +12,8 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/jsonform"
 	"github.com/dizgin/dizgin/web/ui"
 )

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/plaintext"
+	"github.com/dizgin/dizgin/internal/format/plaintext"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"

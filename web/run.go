@@ -9,8 +9,8 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -1,8 +1,8 @@
 package web
 
 import (
+	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 

@@ -3,8 +3,8 @@ package web
 import (
 	"net/url"
 
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/trace"
 )
 
 type handoffPage struct {

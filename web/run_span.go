@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 )
 
 // The most that stays folded in memory. An event takes under a kilobyte; the trace read last stays whatever its size.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/trace"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

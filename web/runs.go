@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
@@ -14,6 +13,7 @@ import (
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/web/ui"
 )
@@ -132,7 +132,7 @@ func (view settingsView) providerNames() []string {
 }
 
 // providerText gives only the address's host, since the rest of a URL can hold a secret.
-func providerText(p provider.Config) string {
+func providerText(p llm.Config) string {
 	host, key := "", "no key"
 	if address, err := url.Parse(p.BaseURL); err == nil {
 		host = address.Host
@@ -140,7 +140,7 @@ func providerText(p provider.Config) string {
 	if p.APIKeyEnv != "" {
 		key = "key from " + p.APIKeyEnv
 	}
-	return dotted(cmp.Or(p.API, provider.OpenAI), host, key)
+	return dotted(cmp.Or(p.API, llm.OpenAI), host, key)
 }
 
 func (view settingsView) database() string {

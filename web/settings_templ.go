@@ -15,7 +15,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
-	"github.com/dizgin/dizgin/internal/prices"
+	"github.com/dizgin/dizgin/internal/llm/prices"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

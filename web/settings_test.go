@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/browsertest"
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

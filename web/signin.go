@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth/access"
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/web/ui"
 )

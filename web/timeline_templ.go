@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dizgin/dizgin/runs/trace"
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/web/ui"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/plaintext"
+	"github.com/dizgin/dizgin/internal/format/plaintext"
+	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/table"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/web/ui"
 )

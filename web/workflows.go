@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/web/ui"

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/door"
+	"github.com/dizgin/dizgin/internal/httpx/door"
+	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/provider"
-	"github.com/dizgin/dizgin/internal/wire"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/engine"
 )
@@ -49,7 +49,7 @@ type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
 	// format is the shape of the caller's errors.
-	format             wire.Format
+	format             protocol.Format
 	provider, endpoint string
 }
 
@@ -63,11 +63,11 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) serve() error {
 	name := x.readPath()
 	api, unknown := x.runs.Providers.API(x.provider)
-	if api == provider.Anthropic {
-		x.format = wire.Messages
+	if api == llm.Anthropic {
+		x.format = protocol.Messages
 	}
 	metered := false
-	for _, format := range [...]wire.Format{wire.Chat, wire.Responses, wire.Messages, wire.Embeddings} {
+	for _, format := range [...]protocol.Format{protocol.Chat, protocol.Responses, protocol.Messages, protocol.Embeddings} {
 		if x.endpoint == format.Path() {
 			x.format, metered = format, true
 		}
@@ -83,7 +83,7 @@ func (x *exchange) serve() error {
 	case method == http.MethodPost && metered:
 		return x.meter(caller)
 	case method == http.MethodPost && x.endpoint == "/messages/count_tokens":
-		x.format = wire.Messages
+		x.format = protocol.Messages
 		return x.passFree(caller)
 	case method == http.MethodGet && (x.endpoint == "/models" || strings.HasPrefix(x.endpoint, "/models/")):
 		return x.passFree(caller)
@@ -137,12 +137,12 @@ func traceName(traceparent string) string {
 	return "trace-" + id
 }
 
-func (x *exchange) readRequest() (*wire.Request, []byte, error) {
+func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
 	body, err := door.ReadBody(x.w, x.r, maxRequest)
 	if err != nil {
 		return nil, nil, err
 	}
-	request, err := wire.ReadRequest(x.format, body)
+	request, err := protocol.ReadRequest(x.format, body)
 	if err != nil {
 		return nil, nil, problem.New(problem.Invalid, "invalid_request", "%v", err)
 	}
@@ -151,7 +151,7 @@ func (x *exchange) readRequest() (*wire.Request, []byte, error) {
 
 // passFree passes on a request that costs nothing.
 func (x *exchange) passFree(caller runs.Caller) (err error) {
-	var request *wire.Request
+	var request *protocol.Request
 	var body []byte
 	if x.r.Method == http.MethodPost {
 		if request, body, err = x.readRequest(); err != nil {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/provider"
-	"github.com/dizgin/dizgin/internal/wire"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/engine"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -37,7 +37,7 @@ func (x *exchange) meter(caller runs.Caller) error {
 		return err
 	}
 	for until := time.Now().Add(patience); ; {
-		r := &relay{exchange: x, call: call, answer: wire.Answer{Format: x.format}}
+		r := &relay{exchange: x, call: call, answer: protocol.Answer{Format: x.format}}
 		r.pass, err = x.runs.AdmitModel(ctx, call, time.Until(until), func(c *runs.Commit, admitted kernel.Call) {
 			r.flight = x.engine.Open(ctx, c, admitted)
 		})
@@ -79,7 +79,7 @@ type relay struct {
 	flight *engine.Flight
 
 	response *http.Response
-	answer   wire.Answer
+	answer   protocol.Answer
 	// held is what the caller gets only once the call is settled: a whole body, or the end of a stream.
 	held []byte
 	// withheld is a switched-off tool that the answer calls.
@@ -138,7 +138,7 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 		return true, providers.Refusal(r.provider, response, r.held)
 	}
 	if request.Stream {
-		err = r.readStream(wire.NewStream(response.Body))
+		err = r.readStream(protocol.NewStream(response.Body))
 	} else if r.held, err = readAnswer(response); err == nil {
 		err = r.readBody()
 	}
@@ -148,13 +148,13 @@ func (r *relay) fetch() (verbatim bool, failure *fault.Fault) {
 		return true, providers.FailedWithin(r.provider, &r.answer)
 	case r.answer.Void() && r.calls: // many programs run the calls however an answer ends
 		return false, providers.FailedWithin(r.provider, &r.answer)
-	case errors.Is(err, wire.ErrTooLarge), errors.Is(err, wire.ErrOverrun):
+	case errors.Is(err, protocol.ErrTooLarge), errors.Is(err, protocol.ErrOverrun):
 		return false, &fault.Fault{Code: fault.TooLarge, Message: err.Error(), Uncertain: true}
 	case r.answer.Finished && ctx.Err() == nil, err == nil:
 		return false, nil // whatever went wrong after the end can have cost only the usage
 	case isFault:
 		return false, failed
-	case errors.Is(err, wire.ErrMalformed):
+	case errors.Is(err, protocol.ErrMalformed):
 		return false, &fault.Fault{Code: fault.Malformed, Message: err.Error(), Retryable: true, Uncertain: true}
 	}
 	return false, &fault.Fault{Code: fault.Dropped, Message: "the stream ended before the answer was complete", Retryable: true, Uncertain: true}
@@ -180,12 +180,12 @@ func (r *relay) open(ctx context.Context) (*http.Response, error) {
 		}
 		invalid := response.StatusCode == http.StatusBadRequest || response.StatusCode == http.StatusUnprocessableEntity
 		switch {
-		case r.format == wire.Chat && request.Stream && !request.IncludeUsage && names("stream_options"):
+		case r.format == protocol.Chat && request.Stream && !request.IncludeUsage && names("stream_options"):
 			request.IncludeUsage = true
-		case invalid && limit.Limit > 0 && limit.Name == wire.MaxTokens && !request.CappedAs(wire.MaxTokens) &&
-			(names(wire.MaxCompletionTokens) || request.Cap > 0 && names(wire.MaxTokens)):
+		case invalid && limit.Limit > 0 && limit.Name == protocol.MaxTokens && !request.CappedAs(protocol.MaxTokens) &&
+			(names(protocol.MaxCompletionTokens) || request.Cap > 0 && names(protocol.MaxTokens)):
 			// A server that does not know the newer name has refused the size. It would ignore a smaller cap under that name.
-			limit.Name, wantsNewer = wire.MaxCompletionTokens, names(wire.MaxCompletionTokens)
+			limit.Name, wantsNewer = protocol.MaxCompletionTokens, names(protocol.MaxCompletionTokens)
 		case invalid && names("tokens") && r.pass.LowerCap(r.call):
 		default:
 			return response, nil
@@ -195,7 +195,7 @@ func (r *relay) open(ctx context.Context) (*http.Response, error) {
 }
 
 func (x *exchange) send(ctx context.Context, body []byte, stream bool) (*http.Response, error) {
-	return x.runs.Providers.Send(ctx, x.provider, provider.Call{
+	return x.runs.Providers.Send(ctx, x.provider, llm.Call{
 		Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body, Stream: stream,
 	})
 }
@@ -237,7 +237,7 @@ func (r *relay) screen(tools []string) {
 
 // readStream forwards events as they come, up to the one that ends the answer or a call, or calls a switched-off tool.
 // From there it holds them and reads on, so that the call is charged what the provider reports.
-func (r *relay) readStream(stream *wire.Stream) (err error) {
+func (r *relay) readStream(stream *protocol.Stream) (err error) {
 	if r.held, err = stream.Whole(); err != nil {
 		return err
 	} else if r.held != nil {
@@ -264,7 +264,7 @@ func (r *relay) readStream(stream *wire.Stream) (err error) {
 		case effect.UsageOnly && !r.call.Request.IncludeUsage:
 		case last || r.answer.Finished || r.withheld != "" || called && !effect.Ping:
 			if r.held = append(r.held, event.Raw...); len(r.held) > maxAnswer {
-				return wire.ErrTooLarge
+				return protocol.ErrTooLarge
 			}
 		default:
 			ready = append(ready, event.Raw...)

@@ -3,7 +3,7 @@ package lab
 import (
 	"errors"
 
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 // StartPostgres starts a new server with PostgreSQL's default durability. Remove it.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/dizgin/dizgin/cli"
+	"github.com/dizgin/dizgin/cmd/dizgin/cli"
 )
 
 // version is stamped by the Makefile.

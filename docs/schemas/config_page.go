@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dizgin/dizgin/internal/config"
-	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 )
 
 //go:embed config_head.txt

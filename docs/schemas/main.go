@@ -10,7 +10,7 @@ import (
 	"os"
 
 	"github.com/dizgin/dizgin/internal/config"
-	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/schema"
-	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/internal/format/schema"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 )
 
 func TestCommittedFilesAreCurrent(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/suggest"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // An amount of dollars must be at least one micro-dollar, and its micro-dollars must fit an int64.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/tools"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // FileName is the file that Load looks for when none is named.
@@ -33,8 +33,8 @@ type Config struct {
 	TLS            *TLS                        `yaml:"tls" doc:"Serve HTTPS with this certificate."`
 	TrustedProxies []Network                   `yaml:"trusted_proxies" doc:"Addresses or CIDR ranges whose X-Forwarded headers are believed."`
 	OIDC           *access.OIDCConfig          `yaml:"oidc" doc:"Single sign-on."`
-	Providers      map[string]provider.Config  `yaml:"providers" doc:"Model providers, by the name that workflows use. Default: those whose usual key variables are set."`
-	Prices         map[string]provider.Price   `yaml:"prices" doc:"USD per million tokens, by provider/model. Adds to the built-in table."`
+	Providers      map[string]llm.Config       `yaml:"providers" doc:"Model providers, by the name that workflows use. Default: those whose usual key variables are set."`
+	Prices         map[string]llm.Price        `yaml:"prices" doc:"USD per million tokens, by provider/model. Adds to the built-in table."`
 	Tools          map[string]tools.Config     `yaml:"tools" doc:"HTTP tools, by the name that workflows use."`
 	MCP            map[string]tools.MCPConfig  `yaml:"mcp" doc:"MCP servers. Their tools are named SERVER.TOOL."`
 	Pools          map[string]tools.PoolConfig `yaml:"pools" doc:"Limits on calls in flight, shared by the tools that name them."`
@@ -125,7 +125,7 @@ func Parse(path string, text []byte, getenv func(string) string) (_ *Config, err
 		return nil, err
 	}
 	if c.Providers == nil {
-		c.Providers = provider.FromEnv(getenv)
+		c.Providers = llm.FromEnv(getenv)
 	}
 	c.resolveTenants()
 	if err := c.check(getenv); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 // BenchmarkTransition commits one conditional update of 400 bytes and three inserts of 200 bytes

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 var (

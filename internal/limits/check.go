@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // The range of a limit: far above any real task, and far below an overflow.

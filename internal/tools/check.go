@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/dizgin/dizgin/internal/expr"
-	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/format/schema"
 )
 
 var (

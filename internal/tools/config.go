@@ -3,7 +3,7 @@ package tools
 import (
 	"time"
 
-	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 )
 
 // Effect says what a call does to the world, and so what may be done when its outcome is not known.

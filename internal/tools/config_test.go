@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/tools"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 const token = "sk-live/4f9+Qz"

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/fault"
-	"github.com/dizgin/dizgin/internal/testenv"
+	"github.com/dizgin/dizgin/internal/testkit/testenv"
 	"github.com/dizgin/dizgin/internal/tools"
 )
 

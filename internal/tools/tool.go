@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/schema"
 )
 
 // Tool is a configured tool with its defaults filled in.

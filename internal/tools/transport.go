@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/fault"
-	"github.com/dizgin/dizgin/internal/retryafter"
+	"github.com/dizgin/dizgin/internal/httpx/retryafter"
 )
 
 // idleTimeout is below the shortest common keep-alive (Gunicorn's 2 s). A write sent just as the

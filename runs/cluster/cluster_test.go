@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cluster"
 	"github.com/dizgin/dizgin/runs/kernel"

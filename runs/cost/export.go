@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/table"
 )
 
 // CSV writes one row for each item: its names, and then its figures, with amounts in dollars.

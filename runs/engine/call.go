@@ -5,8 +5,8 @@ import (
 
 	json "github.com/goccy/go-json"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/kernel"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/kernel"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
 // Turn judges one step of a conversation: an assistant message, then what follows it up to the next one.

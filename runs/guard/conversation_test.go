@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 

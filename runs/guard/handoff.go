@@ -7,8 +7,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/zeebo/xxh3"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
 // handoff is one passing of control. Source is empty where traffic does not name the first agent.

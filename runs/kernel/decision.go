@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
 )

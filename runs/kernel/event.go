@@ -1,7 +1,7 @@
 package kernel
 
 import (
-	"github.com/dizgin/dizgin/internal/chat"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/pretty"
 
 	"github.com/dizgin/dizgin/internal/expr"
-	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/format/schema"
 )
 
 // Agent is a model with its instructions, its tools and its contract.

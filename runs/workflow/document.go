@@ -3,8 +3,8 @@ package workflow
 import (
 	"time"
 
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // Document is a workflow file as it is written. The editors' JSON Schema is generated from it.

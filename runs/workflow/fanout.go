@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/expr"
-	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 

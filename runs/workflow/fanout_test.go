@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/schema"
-	"github.com/dizgin/dizgin/internal/yamlfile"
+	"github.com/dizgin/dizgin/internal/format/schema"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/expr"
-	"github.com/dizgin/dizgin/internal/schema"
+	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 

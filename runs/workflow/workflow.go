@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/schema"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/schema"
-	"github.com/dizgin/dizgin/internal/yamlfile"
 )
 
 // Workflow is one version of a workflow.

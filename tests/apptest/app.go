@@ -20,8 +20,8 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/config"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 // The secrets of every test server.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

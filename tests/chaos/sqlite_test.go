@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 )
 
 var kills = flag.Int("kills", 10, "how often the node on SQLite is killed")

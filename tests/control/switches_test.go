@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"

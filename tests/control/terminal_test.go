@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/client"
+	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"
 )

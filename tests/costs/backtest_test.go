@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/sim"
-	"github.com/dizgin/dizgin/runs/backtest"
+	"github.com/dizgin/dizgin/runs/analyze/backtest"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"

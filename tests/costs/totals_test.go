@@ -16,9 +16,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"

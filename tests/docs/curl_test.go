@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/testenv"
+	"github.com/dizgin/dizgin/internal/testkit/testenv"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/config"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/runs/workflow"
 	"github.com/dizgin/dizgin/tests/apptest"
 )

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/alerts"
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/review"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

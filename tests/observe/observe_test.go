@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/alerts"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

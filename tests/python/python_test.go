@@ -17,8 +17,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/sim"
-	"github.com/dizgin/dizgin/internal/testenv"
+	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/testkit/testenv"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
@@ -42,7 +42,7 @@ func newRig(t *testing.T, location string, faults map[string]int) *rig {
 	noEnv := func(string) string { return "" }
 	c, err := config.Parse("dizgin.yaml", []byte(serverConfig+"review: {low: {quota: 1000000}, medium: {quota: 1000000}, high: {quota: 1000000}}"), noEnv)
 	require.NoError(t, err)
-	providers, err := provider.New(c.Providers, c.Prices, noEnv)
+	providers, err := llm.New(c.Providers, c.Prices, noEnv)
 	require.NoError(t, err)
 	toolset, err := tools.New(ctx, c.ToolOptions(noEnv))
 	require.NoError(t, err)

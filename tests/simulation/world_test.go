@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/chat"
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/kernel"
 )

@@ -19,8 +19,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/db/dbtest"
-	"github.com/dizgin/dizgin/internal/sim"
+	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/migrations"
 	"github.com/dizgin/dizgin/tests/apptest"
 )

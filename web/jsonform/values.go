@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/plaintext"
+	"github.com/dizgin/dizgin/internal/format/plaintext"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 

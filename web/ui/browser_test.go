@@ -14,7 +14,7 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/browsertest"
+	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/static"
 	"github.com/dizgin/dizgin/web/ui"
 	"github.com/dizgin/dizgin/web/ui/internal/gallery"

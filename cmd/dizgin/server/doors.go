@@ -9,8 +9,8 @@ import (
 
 	"github.com/dizgin/dizgin/api"
 	"github.com/dizgin/dizgin/api/gateway"
-	"github.com/dizgin/dizgin/internal/door"
-	"github.com/dizgin/dizgin/runs/hub"
+	"github.com/dizgin/dizgin/internal/httpx/door"
+	"github.com/dizgin/dizgin/runs/observe/hub"
 	"github.com/dizgin/dizgin/web"
 )
 

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/alerts"
-	"github.com/dizgin/dizgin/internal/otlp"
-	"github.com/dizgin/dizgin/runs/metrics"
-	"github.com/dizgin/dizgin/runs/monitor"
-	"github.com/dizgin/dizgin/runs/spans"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/observe/metrics"
+	"github.com/dizgin/dizgin/runs/observe/monitor"
+	"github.com/dizgin/dizgin/runs/observe/otlp"
+	"github.com/dizgin/dizgin/runs/observe/spans"
 )
 
 // observe attaches what watches the runs from outside: alerts, exported traces and metrics.

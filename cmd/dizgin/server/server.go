@@ -14,12 +14,12 @@ import (
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/provider"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/engine"
-	"github.com/dizgin/dizgin/runs/monitor"
+	"github.com/dizgin/dizgin/runs/observe/monitor"
 )
 
 // Options says what to serve.
@@ -93,7 +93,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 
 func (s *Server) openCore(ctx context.Context) (err error) {
 	c := s.Config
-	providers, err := provider.New(c.Providers, c.Prices, s.Getenv)
+	providers, err := llm.New(c.Providers, c.Prices, s.Getenv)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check WORKFLOW.yaml...", Short: "Validate a workflow, draw it, or estimate its cost", Args: cobra.MinimumNArgs(1), ValidArgsFunction: yamlFiles,
+		Long: "Validate workflows, and their models and tools too if there is a config. It needs no secret, opens no\n" +
+			"database and calls nothing. Exits 1 on a fault, or if the input cannot fit the workflow's limits.",
+	}
+	var input dataFile
+	input.addFlags(cmd, "input", "check this input `file`, and estimate its shards and cost")
+	diagram := cmd.Flags().Bool("diagram", false, "print the workflow as a Mermaid flowchart")
+	cmd.RunE = func(_ *cobra.Command, paths []string) error {
+		offered, err := a.loadCatalog()
+		if err != nil {
+			return err
+		}
+		if offered == nil {
+			a.sayf("There is no %s here, so models and tools are not checked. --config names one.", config.FileName)
+		}
+		var faults []error
+		for _, path := range paths {
+			faults = append(faults, a.check(path, input, *diagram, offered))
+		}
+		return errors.Join(faults...)
+	}
+	return cmd
+}
+
+type checked struct {
+	Name      string     `json:"name"`
+	Version   string     `json:"version"`
+	Estimates []estimate `json:"estimates,omitempty"`
+	Diagram   string     `json:"diagram,omitempty"`
+}
+
+func (a *app) check(path string, data dataFile, draw bool, offered *catalog) error {
+	w, err := a.loadWorkflow(path)
+	if err == nil && offered != nil {
+		err = w.Check(offered)
+	}
+	if err != nil {
+		return err
+	}
+	result := checked{Name: w.Name, Version: w.Version}
+	lines := []string{fmt.Sprintf("%s is valid: workflow %s, version %s.", path, w.Name, w.Version)}
+	if data.path != "" {
+		input, err := a.readInput(w, data)
+		if err != nil {
+			return err
+		}
+		if result.Estimates, err = estimates(w, input, offered); err != nil {
+			return fmt.Errorf("%s: %w", data.path, err)
+		}
+		if len(result.Estimates) == 0 {
+			lines = append(lines, "The input fits. No fan-out goes over it, so there is nothing to estimate.")
+		}
+		for _, e := range result.Estimates {
+			lines = append(lines, e.String())
+		}
+	}
+	text := strings.Join(lines, "\n")
+	if draw {
+		a.sayf("%s", text)
+		result.Diagram = w.Diagram().Mermaid()
+		text = strings.TrimSpace(result.Diagram)
+	}
+	return errors.Join(a.printf(result, "%s", text), fits(w, result.Estimates))
+}
+
+// estimate is the least that one fan-out will take.
+type estimate struct {
+	Step    string `json:"step"`
+	Records int    `json:"records"`
+	Shards  int    `json:"shards"`
+	Tokens  int64  `json:"tokens"`
+	// Cost is nil without a config to price it by.
+	Cost *money.Micros `json:"cost_micros"`
+}
+
+func (e estimate) String() string {
+	text := fmt.Sprintf("Step %s: %s in %s, at least %s tokens", e.Step, count(e.Records, "record"), count(e.Shards, "shard"), humanize.Comma(e.Tokens))
+	if e.Cost != nil {
+		text += " and " + e.Cost.String()
+	}
+	return text + ". Tool calls, reasoning and long answers add to that."
+}
+
+func estimates(w *workflow.Workflow, input []byte, offered *catalog) (all []estimate, _ error) {
+	for _, step := range inputFanOuts(w) {
+		f := step.FanOut
+		records, err := f.Over.Eval(expr.Vars{Input: func() []byte { return input }})
+		if err != nil {
+			return nil, fmt.Errorf("step %s finds no records: %w", step.ID, err)
+		}
+		plan, err := f.Plan(records)
+		if err != nil {
+			return nil, fmt.Errorf("the records of step %s cannot be split: %w", step.ID, err)
+		}
+		var model llm.Model
+		if offered != nil {
+			if model, err = offered.model(f.Agent.Models[0]); err != nil {
+				return nil, err
+			}
+		}
+		tokens, cost := kernel.Estimate(f, plan, model.Rates)
+		e := estimate{Step: step.ID, Records: plan.Records(), Shards: plan.Shards(), Tokens: tokens.Total()}
+		if offered != nil {
+			e.Cost = &cost
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
+
+// fits names the limits that would stop a fan-out before its first call.
+func fits(w *workflow.Workflow, all []estimate) error {
+	budget := money.FromUSD(w.Limits.Or(limits.Hosted()).CostUSD)
+	var faults []error
+	for _, e := range all {
+		if e.Cost != nil && *e.Cost > budget {
+			faults = append(faults, fmt.Errorf("Step %s will not fit: limits.cost_usd is %s. Set it to about %s.", e.Step, budget, 2**e.Cost))
+		}
+		if w.Limits.Tokens != 0 && e.Tokens > w.Limits.Tokens {
+			faults = append(faults, fmt.Errorf("Step %s will not fit: limits.tokens is %d. Set it to about %d.", e.Step, w.Limits.Tokens, 2*e.Tokens))
+		}
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+const (
+	pollEvery = time.Second
+	// logEvery spaces the lines of progress where stderr is not a terminal.
+	logEvery = 10 * time.Second
+	// restartPatience is how long a server may be away before the command stops waiting for it.
+	restartPatience = time.Minute
+)
+
+// follower tells how a run is getting on.
+type follower struct {
+	*app
+	api *client.Client
+	id  string
+
+	seq          int64
+	shards, done int
+	open         map[string]bool
+	lastNote     string
+	lastLogged   time.Time
+}
+
+// follow reports a run's progress until it is over or, unless patient, waits on a person.
+func (a *app) follow(ctx context.Context, api *client.Client, id string, patient bool) (run runs.Run, err error) {
+	if err := a.sayTrace(ctx, api, id, patient); err != nil {
+		return run, err
+	}
+	f := &follower{app: a, api: api, id: id, open: map[string]bool{}, lastLogged: time.Now()}
+	defer a.status.show("")
+	polls := time.NewTicker(pollEvery)
+	defer polls.Stop()
+	for answered := time.Now(); ; {
+		run = runs.Run{}
+		err = api.Get(ctx, client.Path("/runs/%s", id), url.Values{"wait": {pollEvery.String()}}, &run)
+		if err == nil && (run.Status.Over() || run.Settled() && !patient) {
+			return run, nil
+		}
+		if err == nil {
+			answered, err = time.Now(), f.tell(ctx, run)
+		}
+		if err != nil {
+			if !passing(err) {
+				return run, err
+			}
+			if time.Since(answered) > restartPatience {
+				return run, fmt.Errorf("%w\nThe run is not lost: `dizgin runs wait %s` picks it up.", err, id)
+			}
+			f.note("The server is away; waiting for it to come back.")
+		}
+		select {
+		case <-polls.C:
+		case <-ctx.Done():
+			return run, ctx.Err()
+		}
+	}
+}
+
+// passing reports the errors of a server that restarts, or of the proxy before it.
+func passing(err error) bool {
+	p, refused := errors.AsType[*problem.Problem](err)
+	return errors.Is(err, client.ErrUnreachable) || refused && p.Code != db.ErrDamaged.Code && (p.Kind > 500 || p.Kind == problem.Overloaded)
+}
+
+// sayTrace adds a sign-in link only where a person will use it, since stderr is often a shared log.
+func (a *app) sayTrace(ctx context.Context, api *client.Client, id string, patient bool) error {
+	a.sayf("Trace: %s/runs/%s", api.URL, id)
+	if a.local == nil || !patient && !a.status.live {
+		return nil
+	}
+	link, err := signInLink(ctx, a.local, "/runs/"+id)
+	if err == nil {
+		a.sayf("Sign in to it, while this command runs: %s", link)
+	}
+	return err
+}
+
+func (f *follower) tell(ctx context.Context, run runs.Run) error {
+	query := url.Values{"after": {strconv.FormatInt(f.seq, 10)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
+	for e, err := range client.Items[runs.Event](ctx, f.api, client.Path("/runs/%s/events", f.id), query) {
+		if err != nil {
+			return err
+		}
+		f.see(e)
+	}
+	switch run.WaitsOn {
+	case kernel.OnPerson:
+		f.note(fmt.Sprintf("%s Decide at %s/reviews", run.Message, f.api.URL))
+	case kernel.OnSwitch:
+		f.note(run.Message)
+	}
+	line := fmt.Sprintf("%s: %s", run.Status, spending(run.Usage))
+	if f.shards > 0 {
+		line += fmt.Sprintf(", %d of %s done", f.done, count(f.shards, "shard"))
+	}
+	if f.status.live {
+		f.status.show(line)
+	} else if time.Since(f.lastLogged) >= logEvery && !run.Settled() {
+		f.lastLogged = time.Now()
+		f.sayf("%s", line)
+	}
+	return nil
+}
+
+func (f *follower) see(e runs.Event) {
+	f.seq = e.Seq
+	switch {
+	case e.Type == kernel.FannedOut:
+		f.shards += e.Count
+	case e.Type == kernel.RunStarted && e.Kind == string(kernel.Shard):
+		f.open[e.Run] = true
+	case e.Type == kernel.RunEnded && e.Status == string(kernel.Succeeded) && f.open[e.Run]:
+		delete(f.open, e.Run)
+		f.done = min(f.done+1, f.shards) // A record that is labelled again is one more shard.
+	case e.Type == kernel.CallFailed:
+		f.note(fmt.Sprintf("A call to %s failed (%s): %s", cmp.Or(e.Model, e.Tool), e.Reason, e.Detail))
+	}
+}
+
+// note says something once, however many shards and polls repeat it.
+func (f *follower) note(text string) {
+	if text != f.lastNote {
+		f.lastNote = text
+		f.sayf("%s", clip(text, 400))
+	}
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/workflow"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var input dataFile
+	var tenant string
+	var o outcomeOptions
+	cmd := &cobra.Command{
+		Use: "run WORKFLOW.yaml [--input FILE]", Short: "Run a workflow and print its output", Args: cobra.ExactArgs(1), ValidArgsFunction: yamlFiles,
+		Long: "Run that text without making it the active version, on the server at DIZGIN_URL or else in this process.\n" +
+			"Progress goes to stderr and the output to stdout. Ctrl-C cancels the run.\n\n" +
+			"Exit status: 0 succeeded, 1 stopped or failed, 3 waiting on a person, 130 interrupted.",
+		Example: "  dizgin run workflow.yaml --input tickets.csv --format csv > labelled.csv",
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], input, tenant, o) },
+	}
+	input.addFlags(cmd, "input", "a JSON, CSV, TSV or JSON Lines `file`; - for stdin")
+	cmd.Flags().StringVar(&tenant, "tenant", "", "the tenant that pays (default: the key's own)")
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) run(ctx context.Context, path string, data dataFile, tenant string, o outcomeOptions) error {
+	w, err := a.loadWorkflow(path)
+	if err != nil {
+		return err
+	}
+	input, err := a.readInput(w, data)
+	if err != nil {
+		return err
+	}
+	api, err := a.connect(ctx, working)
+	if err != nil {
+		return err
+	}
+	if err := a.sayUnfinished(ctx, api); err != nil {
+		return err
+	}
+	// A key that may not publish can still run a text that someone else has.
+	_, refused := a.publish(ctx, api, path, w, false)
+	if refused != nil && !problem.Is(refused, problem.Forbidden) {
+		return refused
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// The first interrupt does not cut this call, or a run could start whose id is never learnt.
+	var run runs.Run
+	err = api.Post(a.hurry, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": tenant, "input": json.RawMessage(input)}, &run)
+	if problem.Is(err, problem.NotFound) {
+		return cmp.Or(refused, err)
+	} else if err != nil {
+		return err
+	}
+	followed, err := a.follow(ctx, api, run.ID, o.wait)
+	if errors.Is(err, context.Canceled) {
+		return a.cancelInterrupted(api, run.ID, o)
+	} else if err != nil {
+		return err
+	}
+	return a.report(followed, o)
+}
+
+// sayUnfinished names the earlier runs that this process's own node will spend on too.
+func (a *app) sayUnfinished(ctx context.Context, api *client.Client) error {
+	if a.local == nil || a.local.DB.Shared() {
+		return nil
+	}
+	const mostNamed = 5
+	for _, filter := range []url.Values{{"status": {"queued"}}, {"status": {"running"}}, {"waits_on": {"retry"}}} {
+		filter.Set("kind", "hosted")
+		unfinished, err := client.List[runs.Run](ctx, api, "/runs", filter, mostNamed)
+		if err != nil {
+			return err
+		}
+		for _, run := range unfinished {
+			a.sayf("The earlier run %s of %s was left unfinished, and goes on beside this one.", run.ID, run.Workflow)
+		}
+	}
+	return nil
+}
+
+func (a *app) cancelInterrupted(api *client.Client, id string, o outcomeOptions) error {
+	var run runs.Run
+	err := api.Post(a.hurry, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin run was interrupted."}, &run)
+	if problem.Is(err, problem.Conflict) { // It ended first.
+		err = api.Get(a.hurry, client.Path("/runs/%s", id), nil, &run)
+	}
+	if err != nil {
+		return exitError{fmt.Errorf("Run %s may still be going: %s\nStop it with `dizgin runs cancel %[1]s`.", id, err.Error()), exitInterrupted}
+	}
+	if err := a.report(run, o); err != nil {
+		return exitError{err, exitInterrupted}
+	}
+	return nil
+}
+
+// publish stores a workflow's text on the server. path is the name that errors give it.
+func (a *app) publish(ctx context.Context, api *client.Client, path string, w *workflow.Workflow, activate bool) (version runs.Version, err error) {
+	const longestName = 255
+	if len(path) > longestName {
+		path = filepath.Base(path)
+	}
+	query := url.Values{"activate": {strconv.FormatBool(activate)}, "file": {path}}
+	err = api.Do(ctx, client.Request{Method: http.MethodPost, Path: "/workflows", Query: query, Body: client.YAML(w.Source)}, &version)
+	return version, err
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
+	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs"
+)
+
+func (a *app) runsCommand() *cobra.Command {
+	return withList("runs", "List, inspect, cancel and resume runs", a.listRuns,
+		a.showRun(), a.runEvents(), a.waitForRun(), a.cancelRun(), a.resumeRun())
+}
+
+func (a *app) listRuns() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs}
+	var status choice
+	status.addFlag(cmd, "status", "", "only these", "queued", "running", "waiting", "succeeded", "stopped", "failed", "cancelled", "ended")
+	filters := map[string]*string{
+		"status":   &status.value,
+		"workflow": cmd.Flags().String("workflow", "", "only runs of this workflow"),
+		"version":  cmd.Flags().String("version", "", "only runs of this version"),
+		"tenant":   cmd.Flags().String("tenant", "", "only this tenant's"),
+		"reason":   cmd.Flags().String("reason", "", "only with this reason, such as no_progress"),
+		"from":     cmd.Flags().String("from", "", "begun at or after this `date` or RFC 3339 time"),
+		"to":       cmd.Flags().String("to", "", "begun before this `date` or RFC 3339 time"),
+	}
+	limit := cmd.Flags().Uint("limit", listing.DefaultLimit, "the most runs to list; 0 for all")
+	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
+		query := url.Values{"limit": {strconv.Itoa(min(cmp.Or(int(*limit), listing.MaxLimit), listing.MaxLimit))}}
+		for name, value := range filters {
+			query.Set(name, *value)
+		}
+		list, err := client.List[runs.Run](ctx, api, "/runs", query, int(*limit))
+		if err != nil {
+			return err
+		}
+		header := []string{"ID", "WORKFLOW", "TENANT", "STATUS", "REASON", "STEPS", "TOKENS", "COST", "STARTED"}
+		return printList(a, list, "No runs match. `dizgin run WORKFLOW.yaml` starts one.", header, func(r runs.Run) []string {
+			return []string{r.ID, r.Workflow, r.Tenant, string(r.Status), r.Reason,
+				strconv.Itoa(r.Usage.Steps), humanize.Comma(r.Usage.Tokens()), r.Usage.Cost.String(), moment(r.CreatedAt)}
+		})
+	})
+	return cmd
+}
+
+func (a *app) showRun() *cobra.Command {
+	return &cobra.Command{
+		Use: "show RUN", Short: "Show a run's status, reason and spend", Args: cobra.ExactArgs(1),
+		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
+			var r runs.Run
+			if err := api.Get(ctx, client.Path("/runs/%s", args[0]), nil, &r); err != nil {
+				return err
+			}
+			var wasted, output string
+			if r.Usage.WastedTokens > 0 {
+				wasted = fmt.Sprintf("%s tokens, %s", humanize.Comma(r.Usage.WastedTokens), r.Usage.WastedCost)
+			}
+			if string(r.Output) != "null" {
+				output = clip(string(r.Output), 2*cellWidth)
+			}
+			return a.printFields(r, "Run", r.ID, "Parent", r.Parent, "Workflow", r.Workflow, "Version", r.Version, "Tenant", r.Tenant,
+				"Status", string(r.Status), "Reason", r.Reason, "Why", r.Message, "Detail", r.Detail,
+				"Started", moment(r.CreatedAt), "Working time", took(r.ElapsedMs), "Spent", spending(r.Usage), "Wasted", wasted,
+				"Failed children", strings.Join(r.FailedChildren, " "), "Output", output, "Trace", cmp.Or(a.servedAt, api.URL)+"/runs/"+r.ID)
+		}),
+	}
+}
+
+func (a *app) runEvents() *cobra.Command {
+	cmd := &cobra.Command{Use: "events RUN", Short: "Print a run's trace", Args: cobra.ExactArgs(1)}
+	after := cmd.Flags().Uint("after", 0, "only the events after this `seq`")
+	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
+		query := url.Values{"after": {fmt.Sprint(*after)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
+		events, err := client.List[runs.Event](ctx, api, client.Path("/runs/%s/events", args[0]), query, 0)
+		if err != nil {
+			return err
+		}
+		return printList(a, events, "No events.", []string{"SEQ", "TIME", "CHILD", "TYPE", "WHAT"}, func(e runs.Event) []string {
+			_, child, _ := strings.Cut(e.Run, "-")
+			return []string{fmt.Sprint(e.Seq), e.At.Local().Format("15:04:05.000"), child, string(e.Type), describeEvent(e)}
+		})
+	})
+	return cmd
+}
+
+func describeEvent(e runs.Event) string {
+	parts := []string{cmp.Or(e.Agent, e.Step), e.Model, e.Tool, e.Label, e.Status, e.Reason}
+	if e.Edge != nil {
+		parts = append(parts, e.Edge.Source+" → "+e.Edge.Target)
+	}
+	if e.Tokens != nil {
+		parts = append(parts, humanize.Comma(e.Tokens.Total())+" tokens")
+	}
+	if e.Cost > 0 {
+		parts = append(parts, e.Cost.String())
+	}
+	if e.DurationMs > 0 {
+		parts = append(parts, took(e.DurationMs))
+	}
+	parts = append(parts, e.By, e.Message, e.Detail)
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+}
+
+func (a *app) waitForRun() *cobra.Command {
+	var o outcomeOptions
+	cmd := &cobra.Command{
+		Use: "wait RUN", Short: "Wait for a run and print its output, as `dizgin run` does", Args: cobra.ExactArgs(1),
+		Long: "Wait for a run and print its output, with the exit status of `dizgin run`. With no DIZGIN_URL, this process\n" +
+			"carries the run on. Ctrl-C stops the waiting, not the run.",
+		RunE: a.usingAPI(continuing, func(ctx context.Context, api *client.Client, args []string) error {
+			run, err := a.follow(ctx, api, args[0], o.wait)
+			if err != nil {
+				return err
+			}
+			return a.report(run, o)
+		}),
+	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) cancelRun() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel RUN", Short: "Cancel a run and its children", Args: cobra.ExactArgs(1)}
+	reason := reasonFlag(cmd)
+	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
+		var run runs.Run
+		if err := api.Post(ctx, client.Path("/runs/%s/cancel", args[0]), map[string]string{"reason": *reason}, &run); err != nil {
+			return err
+		}
+		return a.printf(run, "Cancelled %s after %s.", run.ID, spending(run.Usage))
+	})
+	return cmd
+}
+
+func (a *app) resumeRun() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "resume RUN", Short: "Resume a stopped or failed run, keeping its finished work", Args: cobra.ExactArgs(1),
+		Example: "  dizgin runs resume RUN --limit cost_usd=5 --limit deadline=30m",
+	}
+	reason := reasonFlag(cmd)
+	raised := cmd.Flags().StringToString("limit", nil, "a new limit as `name=value`, as in a workflow's limits")
+	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
+		body := map[string]any{"reason": *reason}
+		if len(*raised) > 0 {
+			block, _ := json.Marshal(numbersOrText(*raised)) // Only numbers and strings.
+			if _, err := limits.Parse("--limit", block); err != nil {
+				return err
+			}
+			body["limits"] = json.RawMessage(block)
+		}
+		var run runs.Run
+		if err := api.Post(ctx, client.Path("/runs/%s/resume", args[0]), body, &run); err != nil {
+			return err
+		}
+		next := "gives its output"
+		if a.local != nil {
+			next = "carries it on, and so does `dizgin serve`"
+		}
+		return a.printf(run, "Resumed %s. `dizgin runs wait %[1]s` %s.", run.ID, next)
+	})
+	return cmd
+}
+
+func numbersOrText(flags map[string]string) map[string]any {
+	values := map[string]any{}
+	for name, text := range flags {
+		var number json.Number
+		if values[name] = text; json.Unmarshal([]byte(text), &number) == nil {
+			values[name] = number
+		}
+	}
+	return values
+}

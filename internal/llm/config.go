@@ -1,0 +1,165 @@
+// Package llm owns the calls to model providers: where each one is, what its models cost,
+// and what a failed call means. Every call is one attempt; retries belong to the caller.
+package llm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/llm/prices"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// The values of Config.API.
+const (
+	OpenAI    = "openai"
+	Anthropic = "anthropic"
+)
+
+// noPrices is the value of prices_of that turns the built-in table off.
+const noPrices = "none"
+
+const (
+	defaultTimeout     = 10 * time.Minute
+	defaultIdleTimeout = 5 * time.Minute
+	// maxPrice is far above any model's, and low enough that no cost overflows.
+	maxPrice = 5000
+)
+
+// Config is one entry of `providers:`.
+type Config struct {
+	API              string        `yaml:"api" doc:"The protocol: openai (also for compatible servers; the default) or anthropic."`
+	BaseURL          string        `yaml:"base_url" doc:"The address, as the provider's SDK takes it: with /v1 for openai, without for anthropic."`
+	APIKeyEnv        string        `yaml:"api_key_env" doc:"The environment variable that holds the key. Leave it out for a server that needs none."`
+	PricesOf         string        `yaml:"prices_of" doc:"Whose built-in prices apply, such as openai, azure or groq, or none. Default: chosen by base_url."`
+	CapField         string        `yaml:"cap_field" doc:"The Chat Completions field that caps an answer: max_completion_tokens (the default for OpenAI's models) or max_tokens (for all others)."`
+	StructuredOutput *bool         `yaml:"structured_output" doc:"Set to false to state an answer's schema in the prompt only. Default: use the provider's structured output where it is accepted."`
+	Concurrency      int           `yaml:"concurrency" doc:"Calls in flight on one node. Default: 256."`
+	Queue            int           `yaml:"queue" doc:"Calls of one tenant that may wait for a free slot. Default: 4096."`
+	Wait             time.Duration `yaml:"wait" doc:"The longest wait for a free slot. Default: 30s."`
+	Timeout          time.Duration `yaml:"timeout" doc:"The longest call. Default: 10m."`
+	IdleTimeout      time.Duration `yaml:"idle_timeout" doc:"The longest silence within a call. Default: 5m, since reasoning models think in silence."`
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Check returns the first fault and the YAML key that has it. It never quotes a value that could be a secret.
+func (c Config) Check() (key string, err error) {
+	address, err := url.Parse(c.BaseURL)
+	switch {
+	case c.API != "" && c.API != OpenAI && c.API != Anthropic:
+		return "api", fmt.Errorf("api is %q; write openai (also for compatible servers) or anthropic", c.API)
+	case c.BaseURL == "":
+		return "", errors.New("base_url is missing; give one such as https://api.openai.com/v1 or https://api.anthropic.com")
+	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+		return "base_url", errors.New("base_url must be an address that starts with https:// or http://")
+	case strings.HasSuffix(address.Path, "/chat/completions") || strings.HasSuffix(address.Path, "/v1/messages"):
+		return "base_url", errors.New("base_url names an endpoint; take /chat/completions or /v1/messages off its end")
+	case address.User != nil:
+		return "base_url", errors.New("base_url must not hold a password; put the key in a variable and name that in api_key_env")
+	case c.APIKeyEnv != "" && !variableName.MatchString(c.APIKeyEnv):
+		return "api_key_env", errors.New("api_key_env takes the name of a variable, such as OPENAI_API_KEY, and not the key or a $")
+	case c.CapField != "" && c.CapField != protocol.MaxTokens && c.CapField != protocol.MaxCompletionTokens:
+		return "cap_field", fmt.Errorf("cap_field is %q; write max_tokens or max_completion_tokens", c.CapField)
+	case c.PricesOf != "" && c.PricesOf != noPrices && !slices.Contains(prices.Sellers(), c.PricesOf):
+		return "prices_of", fmt.Errorf("prices_of is %q; write none or one of %s", c.PricesOf, strings.Join(prices.Sellers(), ", "))
+	}
+	amounts := []int64{int64(c.Concurrency), int64(c.Queue), int64(c.Wait), int64(c.Timeout), int64(c.IdleTimeout)}
+	for i, name := range []string{"concurrency", "queue", "wait", "timeout", "idle_timeout"} {
+		if amounts[i] < 0 {
+			return name, fmt.Errorf("%s must not be negative", name)
+		}
+	}
+	return "", nil
+}
+
+// FromEnv gives the providers whose usual key variables are set.
+func FromEnv(getenv func(string) string) map[string]Config {
+	found := map[string]Config{}
+	for name, c := range map[string]Config{
+		"openai":     {APIKeyEnv: "OPENAI_API_KEY", BaseURL: cmp.Or(getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1")},
+		"anthropic":  {APIKeyEnv: "ANTHROPIC_API_KEY", BaseURL: cmp.Or(getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), API: Anthropic},
+		"gemini":     {APIKeyEnv: "GEMINI_API_KEY", BaseURL: "https://generativelanguage.googleapis.com/v1beta/openai"},
+		"openrouter": {APIKeyEnv: "OPENROUTER_API_KEY", BaseURL: "https://openrouter.ai/api/v1"},
+		"groq":       {APIKeyEnv: "GROQ_API_KEY", BaseURL: "https://api.groq.com/openai/v1"},
+		"mistral":    {APIKeyEnv: "MISTRAL_API_KEY", BaseURL: "https://api.mistral.ai/v1"},
+		"deepseek":   {APIKeyEnv: "DEEPSEEK_API_KEY", BaseURL: "https://api.deepseek.com/v1"},
+		"xai":        {APIKeyEnv: "XAI_API_KEY", BaseURL: "https://api.x.ai/v1"},
+		"together":   {APIKeyEnv: "TOGETHER_API_KEY", BaseURL: "https://api.together.xyz/v1"},
+		"fireworks":  {APIKeyEnv: "FIREWORKS_API_KEY", BaseURL: "https://api.fireworks.ai/inference/v1"},
+		"cerebras":   {APIKeyEnv: "CEREBRAS_API_KEY", BaseURL: "https://api.cerebras.ai/v1"},
+	} {
+		// In a shell that is set up for the gateway, the key is Dizgin's own and the address leads back here.
+		if getenv(c.APIKeyEnv) != "" && !strings.Contains(c.BaseURL, "/gateway/") {
+			c.API = cmp.Or(c.API, OpenAI)
+			found[name] = c
+		}
+	}
+	return found
+}
+
+// Price is one entry of `prices:`, in US dollars per million tokens.
+type Price struct {
+	Input           *float64 `yaml:"input" doc:"USD per million input tokens; 0 for a model that costs nothing."`
+	Output          *float64 `yaml:"output" doc:"USD per million output tokens."`
+	CachedInput     *float64 `yaml:"cached_input" doc:"USD per million input tokens read from the cache. Default: the input price."`
+	CacheWrite      *float64 `yaml:"cache_write" doc:"USD per million input tokens written to the cache. Default: the input price."`
+	CacheWrite1h    *float64 `yaml:"cache_write_1h" doc:"USD per million input tokens written to the one-hour cache. Default: the cache_write price."`
+	CacheWrite12h   *float64 `yaml:"cache_write_12h" doc:"USD per million input tokens written to the 12-hour cache. Default: the cache_write_1h price."`
+	AudioInput      *float64 `yaml:"audio_input" doc:"USD per million input tokens of audio. Default: the built-in table's, else the input price."`
+	AudioOutput     *float64 `yaml:"audio_output" doc:"USD per million output tokens of audio. Default: the built-in table's, else the output price."`
+	WebSearch       *float64 `yaml:"web_search" doc:"USD per thousand searches that the provider runs. Default: the built-in table's, else nothing."`
+	MaxOutputTokens int64    `yaml:"max_output_tokens" doc:"The model's largest answer, which is reserved for a call that sets no cap. Default: the built-in table's."`
+	ContextTokens   int64    `yaml:"context_tokens" doc:"The model's largest input, which is reserved for a call that refers to a document. Default: the built-in table's."`
+}
+
+// Check returns the first fault and the YAML key that has it. An entry with sizes alone keeps the built-in price.
+func (p Price) Check() (key string, err error) {
+	rates := []*float64{p.Input, p.Output, p.CachedInput, p.CacheWrite, p.CacheWrite1h, p.CacheWrite12h, p.AudioInput, p.AudioOutput, p.WebSearch}
+	for i, name := range []string{"input", "output", "cached_input", "cache_write", "cache_write_1h", "cache_write_12h", "audio_input", "audio_output", "web_search"} {
+		switch usd := rates[i]; {
+		case usd == nil || *usd == 0:
+		case *usd >= 0.0001 && *usd <= maxPrice:
+		default:
+			return name, fmt.Errorf("%s is %v; give US dollars per million tokens (per thousand for searches), either 0 or from 0.0001 to %d", name, *usd, maxPrice)
+		}
+	}
+	sizeOnly := p == Price{MaxOutputTokens: p.MaxOutputTokens, ContextTokens: p.ContextTokens} && p != Price{}
+	switch {
+	case p.MaxOutputTokens < 0:
+		return "max_output_tokens", errors.New("max_output_tokens must not be negative")
+	case p.ContextTokens < 0:
+		return "context_tokens", errors.New("context_tokens must not be negative")
+	case !sizeOnly && (p.Input == nil || p.Output == nil):
+		return "", errors.New("a price needs both input and output; write 0 for what costs nothing")
+	}
+	return "", nil
+}
+
+// rates takes from the listed ones what a price for text says nothing about.
+func (p Price) rates(listed money.Rates) money.Rates {
+	write := cmp.Or(p.CacheWrite, p.Input)
+	given := func(usd *float64, otherwise money.Micros) money.Micros {
+		if usd == nil {
+			return otherwise
+		}
+		return money.FromUSD(*usd)
+	}
+	if *p.Input == 0 && *p.Output == 0 {
+		listed = money.Rates{}
+	}
+	return money.Rates{
+		Input: money.FromUSD(*p.Input), Output: money.FromUSD(*p.Output), CacheRead: money.FromUSD(*cmp.Or(p.CachedInput, p.Input)),
+		CacheWrite: money.FromUSD(*write), CacheWrite1h: money.FromUSD(*cmp.Or(p.CacheWrite1h, write)), CacheWrite12h: given(p.CacheWrite12h, 0),
+		AudioInput: given(p.AudioInput, listed.AudioInput), AudioOutput: given(p.AudioOutput, listed.AudioOutput),
+		ImageInput: listed.ImageInput, ImageOutput: listed.ImageOutput,
+		WebSearch: (given(p.WebSearch, listed.WebSearch*1000) + 999) / 1000, FileSearch: listed.FileSearch, Request: listed.Request,
+	}
+}

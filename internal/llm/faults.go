@@ -1,0 +1,107 @@
+package llm
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/httpx/retryafter"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+)
+
+const (
+	maxMessage = 600
+	// statusOriginTimeout is Cloudflare's, in front of many providers.
+	statusOriginTimeout = 524
+)
+
+// fault completes f with a sentence about the provider, on one line and without its key.
+func (p *provider) fault(f fault.Fault, format string, args ...any) *fault.Fault {
+	words := strings.FieldsFunc(p.scrub(fmt.Sprintf(format, args...)), func(c rune) bool { return !unicode.IsGraphic(c) || c == ' ' })
+	f.Message = fmt.Sprintf("the provider %s %.*s", p.name, maxMessage, strings.ToValidUTF8(strings.Join(words, " "), "?"))
+	return &f
+}
+
+// Refusal classifies a response of Send whose status is 400 or more, given the body that was read from it.
+func (s *Providers) Refusal(providerName string, response *http.Response, body []byte) *fault.Fault {
+	p, err := s.provider(providerName)
+	if err != nil {
+		return fault.Of(err)
+	}
+	status, failure := response.StatusCode, protocol.ReadFailure(body)
+	f := fault.Fault{Code: fault.Rejected, RetryAfter: retryafter.Of(response.Header, time.Now())}
+	switch {
+	case status == http.StatusTooManyRequests && !outOfMoney(failure, f.RetryAfter):
+		f.Code, f.Retryable = fault.RateLimited, true
+	case status == http.StatusGatewayTimeout || status == statusOriginTimeout:
+		// Something in between gave up, and the model may well have gone on.
+		f.Code, f.Retryable, f.Uncertain = fault.Timeout, true, true
+	case status == http.StatusRequestTimeout || status == http.StatusConflict,
+		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		f.Code, f.Retryable = fault.Unavailable, true
+	}
+	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil {
+		f.Retryable = advice
+	}
+	return p.fault(f, "answered %d%s: %s", status, p.hint(status), cmp.Or(failure.Message, http.StatusText(status)))
+}
+
+// outOfMoney tells the 429s that waiting does not cure: OpenAI's empty account and Anthropic's spend limit.
+func outOfMoney(failure *protocol.Failure, retryAfter time.Duration) bool {
+	if failure.Type == "insufficient_quota" || failure.Code == "insufficient_quota" {
+		return true
+	}
+	message := strings.ToLower(failure.Message)
+	says := func(phrase string) bool { return strings.Contains(message, phrase) }
+	return retryAfter == 0 && slices.ContainsFunc([]string{"spend limit", "spending limit", "usage limit", "credit balance"}, says)
+}
+
+func (p *provider) hint(status int) string {
+	switch {
+	case status == http.StatusUnauthorized && p.APIKeyEnv == "":
+		return " (it wants a key, so give it an api_key_env)"
+	case status == http.StatusUnauthorized:
+		return " (check the key in its api_key_env)"
+	case status == http.StatusNotFound && p.root.Path == "":
+		return " (its base_url may lack /v1)"
+	case status == http.StatusNotFound:
+		return " (check the model's name and the base_url)"
+	}
+	return ""
+}
+
+// FailedWithin classifies an answer of Send's that holds an error or is void.
+func (s *Providers) FailedWithin(providerName string, answer *protocol.Answer) *fault.Fault {
+	p, err := s.provider(providerName)
+	switch {
+	case err != nil:
+		return fault.Of(err)
+	case answer.Failure == nil:
+		return p.disowned(answer)
+	}
+	return p.failedWithin(answer)
+}
+
+// failedWithin classifies an error that came after a 200. Tokens may have been billed, unless it came in place of any output.
+func (p *provider) failedWithin(answer *protocol.Answer) *fault.Fault {
+	failure := answer.Failure
+	f := fault.Fault{Code: fault.Unavailable, Retryable: true, Uncertain: !answer.Refused()}
+	permanent := []string{"invalid_request_error", "authentication_error", "permission_error", "billing_error", "not_found_error"}
+	switch {
+	case outOfMoney(failure, 0) || slices.Contains(permanent, failure.Type) || failure.Code == "context_length_exceeded":
+		f.Code, f.Retryable = fault.Rejected, false
+	case strings.Contains(failure.Type+failure.Code, "rate_limit") || failure.Code == "429":
+		f.Code = fault.RateLimited
+	}
+	return p.fault(f, "failed while answering: %s", failure.Message)
+}
+
+func (p *provider) disowned(answer *protocol.Answer) *fault.Fault {
+	return p.fault(fault.Fault{Code: fault.Malformed, Retryable: true, Uncertain: true}, "ended its answer with %.60q, so the answer was discarded", answer.Ending)
+}

@@ -1,0 +1,126 @@
+package llm
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/llm/prices"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/problem"
+)
+
+const maxModelName = 512
+
+// Model is what a reservation needs to know.
+type Model struct {
+	Provider, Name string
+	Rates          money.Rates
+	// Markup is the percentage by which the call may turn out dearer, if it is served in another tier or place.
+	Markup int64
+	// MaxOutput is the model's largest answer, and Context its largest input. Either is zero if it is not known.
+	MaxOutput, Context int64
+	// MayIgnoreCap is set for a server that is not known to obey an output cap.
+	MayIgnoreCap bool
+}
+
+type model struct {
+	Model
+	provider *provider
+	// listed is nil when the config gives the rates.
+	listed *prices.Model
+	// combines is set for servers known to take a schema and tools together. Many others force the schema, so that no tool is ever called.
+	combines bool
+	// refusesUsage is set once the server has refused stream_options.
+	refusesUsage atomic.Bool
+	// wantsNewerCap is set for a model that takes its cap as max_completion_tokens.
+	wantsNewerCap atomic.Bool
+	// served is the tier of the latest answer to a call that asked for none: the account's default.
+	served atomic.Pointer[string]
+}
+
+// Model looks up "provider/model" with the rates in force at that time.
+func (s *Providers) Model(name string, at time.Time) (Model, error) {
+	return s.ModelInService(name, "", at)
+}
+
+// ModelInService is Model for a call that asks for a service tier, such as "priority" (wire.Request.Service).
+func (s *Providers) ModelInService(name, service string, at time.Time) (Model, error) {
+	m, err := s.model(name)
+	if err != nil {
+		return Model{}, err
+	}
+	found := m.Model
+	if m.listed != nil {
+		found.Rates, found.Markup = m.ratesFor(service, at)
+	}
+	return found, nil
+}
+
+// openAIModel matches the names of models that only OpenAI and its resellers serve.
+var openAIModel = regexp.MustCompile(`(?i)^(openai/|azure/|ft:)?(gpt-\d|o\d|chatgpt-)`)
+
+func (s *Providers) model(name string) (*model, error) {
+	if m, ok := s.models.Get(name); ok {
+		return m, nil
+	}
+	p, bare, err := s.split(name)
+	if err != nil {
+		return nil, err
+	}
+	m := &model{Model: Model{Provider: p.name, Name: bare, MayIgnoreCap: !p.known}, provider: p}
+	price, listed := s.prices[strings.ToLower(name)], p.listing(bare)
+	switch {
+	case price.Input != nil:
+		var others money.Rates
+		if listed != nil {
+			others = listed.Rates(time.Now(), "")
+		}
+		m.Rates = price.rates(others)
+	case listed != nil:
+		m.listed = listed
+	default:
+		return nil, problem.New(problem.Invalid, "unpriced_model",
+			"the model %q has no price in the built-in table of %s; add this under `prices:` in dizgin.yaml, "+
+				"with its US dollars per million tokens (0 for a model that costs nothing): %s: {input: 3, output: 15}",
+			name, prices.Date(), yamlKey(name))
+	}
+	if m.MaxOutput, m.Context = price.MaxOutputTokens, price.ContextTokens; listed != nil {
+		m.MaxOutput, m.Context = cmp.Or(m.MaxOutput, listed.MaxOutput), cmp.Or(m.Context, listed.Context)
+	}
+	seller := p.seller()
+	fromOpenAI := seller == "openai" || seller == "azure" || openAIModel.MatchString(bare)
+	m.combines = fromOpenAI || p.API == Anthropic
+	m.wantsNewerCap.Store(fromOpenAI)
+	s.models.Add(name, m)
+	return m, nil
+}
+
+func (p *provider) listing(name string) *prices.Model {
+	if seller := p.seller(); seller != "" {
+		return prices.Find(seller, name)
+	}
+	return prices.FindByMaker(name)
+}
+
+func (s *Providers) split(name string) (*provider, string, error) {
+	prefix, bare, _ := strings.Cut(name, "/")
+	if bare == "" || len(name) > maxModelName {
+		return nil, "", problem.New(problem.Invalid, "unknown_provider",
+			"write the model %.80q as PROVIDER/MODEL, in at most %d bytes; as the provider, %s", name, maxModelName, s.choices())
+	}
+	p, err := s.provider(prefix)
+	return p, bare, err
+}
+
+var plainKey = regexp.MustCompile(`^[\w./@:-]*\w$`)
+
+func yamlKey(name string) string {
+	if plainKey.MatchString(name) {
+		return name
+	}
+	return strconv.Quote(name)
+}

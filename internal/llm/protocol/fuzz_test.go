@@ -1,0 +1,102 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+)
+
+// Whatever a provider sends, no byte is lost, and what is gathered can be stored and sent back.
+func FuzzStream(f *testing.F) {
+	for _, sample := range samples {
+		f.Add(uint8(sample.format), []byte(events(sample.stream...)))
+		f.Add(uint8(sample.format), []byte(sample.body))
+	}
+	f.Add(uint8(Messages), []byte(`{"content":[{"type":"thinking","thinking":"t","signature":"s"}]}`))
+	f.Fuzz(func(t *testing.T, format uint8, text []byte) {
+		answer := Answer{Format: Format(format % 4), Origin: "o"}
+		_, _ = answer.ReadBody(text)
+		var raw []byte
+		for stream := NewStream(bytes.NewReader(text)); ; {
+			event, err := stream.Next()
+			if err != nil {
+				break
+			}
+			raw = append(raw, event.Raw...)
+			_, _ = answer.ReadEvent(event)
+		}
+		require.True(t, bytes.HasPrefix(text, raw))
+		require.NotContains(t, string(text[len(raw):]), "\n\n")
+		reply := answer.Reply()
+		_, err := json.Marshal(reply)
+		require.NoError(t, err)
+		if u := reply.Usage; u != nil {
+			require.LessOrEqual(t, u.CacheRead+u.CacheWrite+u.CacheWrite1h, u.Input)
+		}
+		for _, next := range []Format{Chat, Messages} {
+			require.True(t, json.Valid(next.Encode(chat.Request{Messages: []chat.Message{reply.Message}}, Options{Origin: "o"})))
+		}
+	})
+}
+
+// A request that is accepted means the same to a full decoder, before and after a patch.
+func FuzzRequest(f *testing.F) {
+	for format, body := range histories {
+		f.Add(uint8(format), []byte(body))
+	}
+	f.Add(uint8(Chat), []byte(`{"model":"m","stream":true,"stream_options":{"a":[1e3]},"max_completion_tokens":5,"n":2}`))
+	f.Fuzz(func(t *testing.T, format uint8, body []byte) {
+		r, err := ReadRequest(Format(format%3), body)
+		if err != nil {
+			return
+		}
+		conversation(r)
+		patched := r.Patched(Cap{Limit: 77, Name: MaxTokens})
+		again, err := ReadRequest(r.Format, patched)
+		require.NoError(t, err)
+		require.Equal(t, []any{int64(77), r.History}, []any{again.Cap, again.History})
+		require.Equal(t, patched, again.Patched(Cap{Limit: 77, Name: MaxTokens}))
+		if !json.Valid(body) {
+			return
+		}
+		var decoded struct {
+			Model  string
+			Stream bool
+		}
+		require.NoError(t, json.Unmarshal(patched, &decoded))
+		require.Equal(t, []any{string([]rune(r.Model)), r.Stream}, []any{decoded.Model, decoded.Stream})
+	})
+}
+
+func BenchmarkReadRequest(b *testing.B) {
+	turn := `{"role":"user","content":"` + strings.Repeat(`Some words, a \"quote\" and more words that go on for a while.\n`, 6) + `"},`
+	for _, size := range []int{4 << 10, 400 << 10} {
+		body := []byte(`{"model":"m","messages":[` + strings.Repeat(turn, size/len(turn)) + `{}],"stream":true}`)
+		b.Run(fmt.Sprintf("%dKB", size>>10), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := ReadRequest(Chat, body); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkReadBody(b *testing.B) {
+	body := []byte(samples["chat"].body)
+	b.ReportAllocs()
+	for b.Loop() {
+		answer := Answer{}
+		if _, err := answer.ReadBody(body); err != nil {
+			b.Fatal(err)
+		}
+		answer.Reply()
+	}
+}

@@ -1,0 +1,230 @@
+package llm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"path"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/fault"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	maxErrorBody   = 64 << 10
+	// A response that has said all it has to say gets this long to end, so that its connection is used again.
+	drainTimeout = 100 * time.Millisecond
+	maxDrain     = 4 << 10
+)
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost: 4096,
+		IdleConnTimeout:     50 * time.Second, // below the minute after which many load balancers hang up
+		DisableCompression:  true,
+		WriteBufferSize:     6 << 10, // a usual prompt in one write; every open call holds this much
+	}
+}
+
+// Call is a request as a caller of the gateway wrote it.
+type Call struct {
+	Method string
+	// Path is below the API's version, such as wire.Chat.Path() or "/models".
+	Path, Query string
+	// Header is the caller's. Only what selects an API's version or features is passed on.
+	Header http.Header
+	Body   []byte
+	// Stream is set when the answer is streamed. Otherwise silence before it is normal, and only the total timeout applies.
+	Stream bool
+}
+
+// Send makes one attempt with the provider's key, and follows no redirect. Its errors, and those of
+// reading the body, are *fault.Fault. The caller closes the body; to cut it at once, cancel ctx first.
+// A refusal is returned as a response, with the key scrubbed from it: see Refusal.
+func (s *Providers) Send(ctx context.Context, providerName string, call Call) (*http.Response, error) {
+	p, err := s.provider(providerName)
+	if err != nil {
+		return nil, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
+	}
+	if p.APIKeyEnv != "" && p.key == "" {
+		return nil, p.fault(fault.Fault{Code: fault.Rejected}, "has no key: set %s, and start Dizgin again", p.APIKeyEnv)
+	}
+	transport := s.transport
+	if p.hangsUp.Load() {
+		transport = s.singleUse
+	}
+	x := newExchange(ctx, p, call.Stream)
+	request := p.request(x.ctx, call)
+	letGo := attach(request, call.Body)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		failed := x.classify(err)
+		x.end()
+		return nil, failed
+	}
+	if x.written.Load() {
+		letGo()
+	}
+	x.body, response.Body = response.Body, x
+	x.timer.Reset(time.Until(x.deadline))
+	if response.Header.Get("Server") == "llama.cpp" {
+		p.hangsUp.Store(true)
+	}
+	response.Header.Del("Set-Cookie")
+	for _, values := range response.Header {
+		for i, value := range values {
+			if p.secret || response.StatusCode >= http.StatusBadRequest {
+				values[i] = p.withoutKey(value)
+			}
+		}
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response, nil
+	}
+	return p.refused(response)
+}
+
+func (p *provider) request(ctx context.Context, call Call) *http.Request {
+	address := p.root
+	address.Path += path.Clean("/" + call.Path)
+	address.RawQuery = strings.Trim(address.RawQuery+"&"+call.Query, "&")
+	header := http.Header{"User-Agent": {"dizgin"}}
+	for _, name := range [...]string{"Accept", "Anthropic-Version", "Anthropic-Beta", "Openai-Beta"} {
+		if values := call.Header[name]; values != nil {
+			header[name] = values
+		}
+	}
+	if p.API == Anthropic && header["Anthropic-Version"] == nil {
+		header["Anthropic-Version"] = []string{"2023-06-01"}
+	}
+	if p.key != "" && p.API == Anthropic {
+		header["X-Api-Key"] = []string{p.key}
+	} else if p.key != "" {
+		header["Authorization"] = []string{"Bearer " + p.key}
+	}
+	request := http.Request{Method: call.Method, URL: &address, Header: header}
+	return request.WithContext(ctx)
+}
+
+// attach gives a request its body. The transport keeps the request until the answer ends, so call letGo once the body has left.
+func attach(request *http.Request, body []byte) (letGo func()) {
+	first := bytes.NewReader(body)
+	if len(body) > 0 {
+		request.Header["Content-Type"] = []string{"application/json"}
+		request.Body, request.ContentLength = io.NopCloser(first), int64(len(body))
+		// With no Idempotency-Key, the transport resends a POST only if the server cannot have taken it.
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	return func() {
+		body = nil
+		first.Reset(nil)
+	}
+}
+
+// refused replaces the body of an error with a scrubbed copy in memory.
+func (p *provider) refused(response *http.Response) (*http.Response, error) {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status stands, even if its explanation was cut
+	_ = response.Body.Close()
+	if response.StatusCode < http.StatusBadRequest {
+		return nil, p.fault(fault.Fault{Code: fault.Rejected},
+			"answered with a redirect (%d), which is not followed with a key; set base_url to the final address", response.StatusCode)
+	}
+	scrubbed := p.scrub(string(body))
+	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(scrubbed)), int64(len(scrubbed))
+	response.Header.Set("Content-Length", strconv.Itoa(len(scrubbed)))
+	return response, nil
+}
+
+var errTooSlow = errors.New("too slow")
+
+// An exchange is one request and its response body, under the provider's two timeouts.
+type exchange struct {
+	provider  *provider
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	timer     *time.Timer
+	deadline  time.Time
+	connected atomic.Bool
+	written   atomic.Bool
+	body      io.ReadCloser
+	over      bool
+}
+
+func newExchange(ctx context.Context, p *provider, stream bool) *exchange {
+	x := &exchange{provider: p, deadline: time.Now().Add(p.Timeout)}
+	x.ctx, x.cancel = context.WithCancelCause(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn:      func(string) { x.connected.Store(false) },
+		GotConn:      func(httptrace.GotConnInfo) { x.connected.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { x.written.Store(true) },
+	}))
+	wait := p.Timeout
+	if stream {
+		wait = min(wait, p.IdleTimeout)
+	}
+	x.timer = time.AfterFunc(wait, func() { x.cancel(errTooSlow) })
+	return x
+}
+
+// Read counts as silence only the time spent in it, so that a slow reader is not the provider's fault.
+func (x *exchange) Read(buffer []byte) (int, error) {
+	x.timer.Reset(min(x.provider.IdleTimeout, time.Until(x.deadline)))
+	n, err := x.body.Read(buffer)
+	if err == nil {
+		x.timer.Reset(time.Until(x.deadline))
+		return n, nil
+	}
+	x.over = true
+	if errors.Is(err, io.EOF) {
+		return n, io.EOF
+	}
+	return n, x.classify(err)
+}
+
+func (x *exchange) Close() error {
+	if !x.over {
+		x.timer.Reset(drainTimeout)
+		_, _ = io.CopyN(io.Discard, x.body, maxDrain) // failing costs only the connection
+	}
+	defer x.end()
+	return x.body.Close()
+}
+
+func (x *exchange) end() {
+	x.timer.Stop()
+	x.cancel(nil)
+}
+
+// classify names a failure of the connection. Until there was one, nothing can have been billed.
+func (x *exchange) classify(err error) *fault.Fault {
+	p, cause := x.provider, context.Cause(x.ctx)
+	f := fault.Fault{Code: fault.Timeout, Retryable: true, Uncertain: x.connected.Load()}
+	switch {
+	case errors.Is(cause, errTooSlow) && time.Now().Before(x.deadline):
+		return p.fault(f, "was silent for %s (its idle_timeout)", p.IdleTimeout)
+	case errors.Is(cause, errTooSlow):
+		return p.fault(f, "did not finish within %s (its timeout)", p.Timeout)
+	case errors.Is(x.ctx.Err(), context.DeadlineExceeded):
+		return p.fault(f, "did not finish before the deadline")
+	case cause != nil:
+		f.Code = fault.Cut
+		return p.fault(f, "was cut off: %v", cause)
+	case f.Uncertain:
+		f.Code = fault.Dropped
+		return p.fault(f, "dropped the connection: %v", err)
+	}
+	f.Code = fault.Unreachable
+	return p.fault(f, "cannot be reached at %s (check that it runs, and its base_url): %v", p.root.Host, err)
+}

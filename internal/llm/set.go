@@ -1,0 +1,163 @@
+package llm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/dizgin/dizgin/internal/llm/prices"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/internal/problem"
+)
+
+// Providers is the configured providers. It is safe for concurrent use.
+type Providers struct {
+	providers map[string]*provider
+	// prices is keyed by provider and model, in lower case.
+	prices map[string]Price
+	// singleUse keeps no connection, for a provider that hangsUp.
+	transport, singleUse *http.Transport
+	// These are bounded because callers of the gateway choose the names.
+	models     *lru.Cache[string, *model]
+	identities *lru.Cache[string, identity]
+	structures *lru.Cache[structureKey, *structure]
+}
+
+const cacheSize = 1024
+
+type provider struct {
+	Config
+	name   string
+	key    string
+	secret bool
+	format protocol.Format
+	// known is set for the address of a company in the price table.
+	known bool
+	// root is the address that an API's paths are below.
+	root url.URL
+	// hangsUp is set for llama.cpp, which promises keep-alive and then closes after each stream. A call
+	// sent in that instant is lost, and cannot be told from one that was billed.
+	hangsUp atomic.Bool
+}
+
+// A provider's name is a segment of the gateway's URL, and the part of a model's name before the first slash.
+var providerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+
+// New checks the entries and reads the keys. A key that is not set fails only the calls that need it.
+func New(providers map[string]Config, priced map[string]Price, getenv func(string) string) (*Providers, error) {
+	s := &Providers{providers: map[string]*provider{}, prices: map[string]Price{}}
+	for _, name := range slices.Sorted(maps.Keys(providers)) {
+		p, err := newProvider(name, providers[name], getenv)
+		if err != nil {
+			return nil, problem.New(problem.Invalid, "invalid_config", "providers.%s: %v", name, err)
+		}
+		s.providers[name] = p
+	}
+	for _, name := range slices.Sorted(maps.Keys(priced)) {
+		if err := s.addPrice(name, priced[name]); err != nil {
+			return nil, problem.New(problem.Invalid, "invalid_config", "prices.%s: %v", name, err)
+		}
+	}
+	s.transport, s.singleUse = newTransport(), newTransport()
+	s.singleUse.DisableKeepAlives = true
+	// The constructor fails only for a size below 1.
+	s.models, _ = lru.New[string, *model](cacheSize)
+	s.identities, _ = lru.New[string, identity](cacheSize)
+	s.structures, _ = lru.New[structureKey, *structure](cacheSize)
+	return s, nil
+}
+
+func newProvider(name string, c Config, getenv func(string) string) (*provider, error) {
+	if !providerName.MatchString(name) {
+		return nil, fmt.Errorf("the name %q may hold only letters, digits, dots, hyphens and underscores", name)
+	}
+	if _, err := c.Check(); err != nil {
+		return nil, err
+	}
+	root, err := url.Parse(c.BaseURL)
+	if err != nil {
+		return nil, err
+	}
+	c.API = cmp.Or(c.API, OpenAI)
+	c.Timeout, c.IdleTimeout = cmp.Or(c.Timeout, defaultTimeout), cmp.Or(c.IdleTimeout, defaultIdleTimeout)
+	p := &provider{Config: c, name: name, format: protocol.Chat, root: *root, known: prices.SellerAt(c.BaseURL) != ""}
+	p.root.Path, p.root.RawPath = strings.TrimRight(root.Path, "/"), ""
+	if c.API == Anthropic {
+		p.format, p.root.Path = protocol.Messages, strings.TrimSuffix(p.root.Path, "/v1")+"/v1"
+	}
+	if c.APIKeyEnv != "" {
+		p.key = strings.TrimSpace(getenv(c.APIKeyEnv))
+		p.secret = isSecret(p.key)
+	}
+	return p, nil
+}
+
+func (s *Providers) addPrice(name string, price Price) error {
+	if _, err := price.Check(); err != nil {
+		return err
+	}
+	if _, _, err := s.split(name); err != nil {
+		return err
+	}
+	key := strings.ToLower(name)
+	if _, twice := s.prices[key]; twice {
+		return fmt.Errorf("%s is priced twice, in different letter case", key)
+	}
+	s.prices[key] = price
+	return nil
+}
+
+// seller is whose price list applies, or "" behind an address that is not known.
+func (p *provider) seller() string {
+	if p.PricesOf != "" {
+		return p.PricesOf
+	}
+	return prices.SellerAt(p.BaseURL)
+}
+
+// Names lists the providers in order.
+func (s *Providers) Names() []string { return slices.Sorted(maps.Keys(s.providers)) }
+
+// API is the protocol that a provider speaks: OpenAI or Anthropic.
+func (s *Providers) API(name string) (string, error) {
+	p, err := s.provider(name)
+	if err != nil {
+		return "", err
+	}
+	return p.API, nil
+}
+
+// Pool bounds the calls to one provider.
+func (s *Providers) Pool(name string) pool.Spec {
+	var c Config
+	if p := s.providers[name]; p != nil {
+		c = p.Config
+	}
+	return pool.Spec{Name: "provider " + name, Concurrency: c.Concurrency, Queue: c.Queue, Wait: c.Wait}
+}
+
+// Close drops the idle connections.
+func (s *Providers) Close() { s.transport.CloseIdleConnections() }
+
+func (s *Providers) provider(name string) (*provider, error) {
+	if p := s.providers[name]; p != nil {
+		return p, nil
+	}
+	return nil, problem.New(problem.Invalid, "unknown_provider", "there is no provider %.80q; %s", name, s.choices())
+}
+
+func (s *Providers) choices() string {
+	if len(s.providers) == 0 {
+		return "set OPENAI_API_KEY or ANTHROPIC_API_KEY for the server, or add one under `providers:` in dizgin.yaml"
+	}
+	return "use " + strings.Join(s.Names(), " or ") + ", or add one under `providers:` in dizgin.yaml"
+}

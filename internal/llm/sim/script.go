@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// Script plays the model. Requests that arrive together call it concurrently.
+type Script func(Request) Reply
+
+// Request is what a model was asked, whichever API carried it.
+type Request struct {
+	chat.Request
+	Model  string
+	Stream bool
+	Header http.Header
+	// Body is the request as it was sent.
+	Body []byte
+}
+
+// System is the first system message.
+func (r Request) System() string { return r.first(chat.System) }
+
+// Input is the first user message.
+func (r Request) Input() string { return r.first(chat.User) }
+
+// Results are the tool results so far, oldest first.
+func (r Request) Results() []string { return r.Texts(chat.Tool) }
+
+// Turn is how many times the model has already answered in this conversation.
+func (r Request) Turn() int { return len(r.Texts(chat.Assistant)) }
+
+// Offers reports whether the model may call that tool.
+func (r Request) Offers(tool string) bool {
+	return slices.ContainsFunc(r.Tools, func(spec chat.ToolSpec) bool { return spec.Name == tool })
+}
+
+// Texts lists what one role has said, oldest first.
+func (r Request) Texts(role chat.Role) []string {
+	var texts []string
+	for _, message := range r.Messages {
+		if message.Role == role {
+			texts = append(texts, message.Text)
+		}
+	}
+	return texts
+}
+
+func (r Request) first(role chat.Role) string {
+	if texts := r.Texts(role); len(texts) > 0 {
+		return texts[0]
+	}
+	return ""
+}
+
+// Reply is a model's answer, or a way to fail.
+type Reply struct {
+	Text string
+	// Calls that have no ID get a unique one.
+	Calls []chat.ToolCall
+	// Thinking is billed as output. Anthropic and Responses show it; Chat Completions only counts it.
+	Thinking string
+
+	// Usage is reported as given. When nil it is counted at four bytes a token.
+	Usage *money.Tokens
+	// IgnoresCap lets the answer be longer than the request's cap, where it is otherwise cut.
+	IgnoresCap bool
+	// NoUsage leaves usage out, as some compatible servers do.
+	NoUsage bool
+
+	// Delay comes before the first byte, and ChunkDelay before each chunk (16 bytes) of a stream. Both end if the caller leaves.
+	Delay, ChunkDelay time.Duration
+	// Status, when set, answers with that HTTP error in the API's own shape, with Text as its message.
+	Status int
+	Header http.Header
+	// Drop breaks the connection before any answer; DropAfter does so after that many chunks of a stream.
+	Drop      bool
+	DropAfter int
+}
+
+// Say answers with a string as it is, and with any other value as JSON.
+func Say(answer any) Reply { return Reply{Text: text(answer)} }
+
+// Call asks for one tool. Its arguments are a string as it is, or any other value as JSON.
+func Call(tool string, args any) Reply { return Reply{}.And(tool, args) }
+
+// And asks for one more tool in the same turn.
+func (r Reply) And(tool string, args any) Reply {
+	r.Calls = append(slices.Clip(r.Calls), chat.ToolCall{Name: tool, Args: text(args)})
+	return r
+}
+
+// Turns gives each conversation these replies in order, and then the last one for ever.
+func Turns(replies ...Reply) Script {
+	return func(r Request) Reply { return replies[min(r.Turn(), len(replies)-1)] }
+}
+
+func text(value any) string {
+	if s, ok := value.(string); ok {
+		return s
+	}
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic("sim: a script gave a value that is not JSON: " + err.Error())
+	}
+	return string(encoded)
+}

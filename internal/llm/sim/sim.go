@@ -1,0 +1,220 @@
+// Package sim is a simulated model provider behind real HTTP, for tests and the demo. It speaks
+// Chat Completions, Responses and Anthropic Messages, streamed or not, and a Script plays the model:
+//
+//	server := sim.Start(sim.Turns(sim.Call("search", `{"q":"fees"}`), sim.Say("No fees.")))
+//	defer server.Close()
+//
+// OpenAI clients take server.URL+"/v1" as their base URL, and Anthropic's server.URL. Any key is accepted.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+const largestRequest = 64 << 20
+
+// dialect writes one API's answers. It shares no code with the readers that it is used to test.
+type dialect interface {
+	whole(*answer) object
+	stream(a *answer, request []byte) []event
+	failure(status int, message string) object
+}
+
+// Provider is the simulator as a handler. It goes by the end of the path, so it can be mounted anywhere.
+type Provider struct {
+	script      Script
+	calls, open atomic.Int64
+
+	mu    sync.Mutex
+	usage money.Tokens
+}
+
+// New returns a Provider that answers from script.
+func New(script Script) *Provider { return &Provider{script: script} }
+
+// Server is a Provider that listens on a free loopback port.
+type Server struct {
+	*Provider
+	URL    string
+	server *httptest.Server
+}
+
+// Start serves script until Close.
+func Start(script Script) *Server {
+	p := New(script)
+	server := httptest.NewServer(p)
+	return &Server{Provider: p, URL: server.URL, server: server}
+}
+
+// Close cuts the calls in flight and stops listening.
+func (s *Server) Close() {
+	s.server.CloseClientConnections()
+	s.server.Close()
+}
+
+// Calls counts the model and embedding requests that have arrived, whatever their answer.
+func (p *Provider) Calls() int { return int(p.calls.Load()) }
+
+// Open counts the model calls that are being answered now.
+func (p *Provider) Open() int { return int(p.open.Load()) }
+
+// Usage sums the answers that were sent to their end. An answer is counted before its caller sees that end.
+func (p *Provider) Usage() money.Tokens {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.usage
+}
+
+func (p *Provider) bill(t money.Tokens) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.usage.Input += t.Input
+	p.usage.Output += t.Output
+	p.usage.CacheRead += t.CacheRead
+	p.usage.CacheWrite += t.CacheWrite
+	p.usage.CacheWrite1h += t.CacheWrite1h
+}
+
+func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, largestRequest))
+	at := func(end string) bool { return strings.HasSuffix(r.URL.Path, end) }
+	switch {
+	case err != nil:
+		refuse(w, completions{}, http.StatusBadRequest, err.Error())
+	case at("/chat/completions"):
+		p.complete(w, r, body, protocol.Chat, completions{})
+	case at("/responses"):
+		p.complete(w, r, body, protocol.Responses, responses{})
+	case at("/messages"):
+		p.complete(w, r, body, protocol.Messages, messages{})
+	case at("/messages/count_tokens"):
+		if request, err := read(protocol.Messages, r.Header, body); err != nil {
+			refuse(w, messages{}, http.StatusBadRequest, err.Error())
+		} else {
+			respond(w, http.StatusOK, object{"input_tokens": inputTokens(request)})
+		}
+	case at("/embeddings"):
+		p.embed(w, body)
+	case at("/models"):
+		respond(w, http.StatusOK, modelList())
+	default:
+		refuse(w, completions{}, http.StatusNotFound, "The simulated provider has no such endpoint.")
+	}
+}
+
+func read(format protocol.Format, header http.Header, body []byte) (Request, error) {
+	parsed, err := protocol.ReadRequest(format, body)
+	if err != nil {
+		return Request{}, err
+	}
+	r := Request{Model: parsed.Model, Stream: parsed.Stream, Header: header, Body: body}
+	r.MaxOutput = parsed.Cap
+	for _, item := range parsed.History {
+		r.Messages = append(r.Messages, format.Messages(item)...)
+	}
+	// Metering has no use for the offered tools or the schema, so wire does not read them.
+	for _, tool := range gjson.GetBytes(body, "tools").Array() {
+		if function := tool.Get("function"); function.Exists() {
+			tool = function
+		}
+		input := cmp.Or(tool.Get("parameters").Raw, tool.Get("input_schema").Raw)
+		r.Tools = append(r.Tools, chat.ToolSpec{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Input: []byte(input)})
+	}
+	path := map[protocol.Format]string{
+		protocol.Chat: "response_format.json_schema.schema", protocol.Responses: "text.format.schema", protocol.Messages: "output_config.format.schema",
+	}[format]
+	if schema := gjson.GetBytes(body, path); schema.Exists() {
+		r.Schema = []byte(schema.Raw)
+	}
+	return r, nil
+}
+
+func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte, format protocol.Format, api dialect) {
+	p.calls.Add(1)
+	p.open.Add(1)
+	defer p.open.Add(-1)
+	request, err := read(format, r.Header, body)
+	if err != nil {
+		refuse(w, api, http.StatusBadRequest, err.Error())
+		return
+	}
+	a := newAnswer(request, p.script(request))
+	maps.Copy(w.Header(), a.Header)
+	switch {
+	case !Pause(r.Context(), a.Delay), a.Drop, a.DropAfter > 0 && !request.Stream:
+		panic(http.ErrAbortHandler)
+	case a.Status != 0:
+		refuse(w, api, a.Status, cmp.Or(a.Text, "Simulated failure."))
+	case request.Stream:
+		p.stream(r.Context(), w, a, api.stream(a, body))
+	default:
+		p.bill(a.usage)
+		respond(w, http.StatusOK, api.whole(a))
+	}
+}
+
+func (p *Provider) stream(ctx context.Context, w http.ResponseWriter, a *answer, events []event) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	flush := http.NewResponseController(w).Flush
+	sent := 0
+	for i, e := range events {
+		last := i == len(events)-1
+		if a.DropAfter > 0 && (sent == a.DropAfter || last) {
+			_ = flush() // the connection is broken next in any case
+			panic(http.ErrAbortHandler)
+		}
+		if e.chunk {
+			sent++
+			if a.ChunkDelay > 0 && (flush() != nil || !Pause(ctx, a.ChunkDelay)) {
+				return
+			}
+		}
+		if last {
+			p.bill(a.usage)
+		}
+		if e.name != "" {
+			_, _ = fmt.Fprintf(w, "event: %s\n", e.name)
+		}
+		if _, err := fmt.Fprintf(w, "data: %s\n\n", text(e.data)); err != nil {
+			return
+		}
+	}
+}
+
+// Pause waits, and reports false if ctx ended first.
+func Pause(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err() == nil
+}
+
+func refuse(w http.ResponseWriter, api dialect, status int, message string) {
+	respond(w, status, api.failure(status, message))
+}
+
+func respond(w http.ResponseWriter, status int, body object) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // a caller that has left needs no answer
+}
