@@ -75,9 +75,12 @@ func (p *parser) step(path string, entry stepEntry, parent *Step) *Step {
 	return s
 }
 
+// StepKinds lists the keys that say what a step does. A step has exactly one of them.
+func StepKinds() []string { return []string{"agent", "tool", "fan_out", "parallel", "review"} }
+
 func (p *parser) checkKind(s *Step) {
 	has := func(key string) bool { return p.file.Has(s.path + "." + key) }
-	kinds := slices.DeleteFunc([]string{"agent", "tool", "fan_out", "parallel", "review"}, func(key string) bool { return !has(key) })
+	kinds := slices.DeleteFunc(StepKinds(), func(key string) bool { return !has(key) })
 	switch {
 	case len(kinds) == 0:
 		p.fail(s.path, "step %s does nothing; give it one of agent, tool, fan_out, parallel and review", s.ID)
