@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
@@ -35,23 +34,10 @@ type Pass struct {
 	Why *kernel.Why
 	// Call is what the engine needs to know of it.
 	Call kernel.Call
-	// Cap is what the request is to be sent with.
-	Cap protocol.Cap
+	// Limit is the cap that a budget puts on each answer, or 0.
+	Limit int64
 
 	task kernel.Header
-}
-
-// leastCap is below the largest answer of any model in use.
-const leastCap = 1024
-
-// LowerCap halves a cap that Dizgin added and the provider refused, as many do one above the model's own.
-// It reports false if the cap is the caller's, or cannot be the cause.
-func (p *Pass) LowerCap(call *ModelCall) bool {
-	if call.Request.Cap != 0 || p.Cap.Limit <= leastCap {
-		return false
-	}
-	p.Cap.Limit /= 2
-	return true
 }
 
 // Identify checks a call and finds its run. Run stays empty if the call is to start one.
@@ -125,11 +111,10 @@ func (s *Service) AdmitModel(ctx context.Context, call *ModelCall, patience time
 	if pass.task, pass.Why = commit.Header, commit.Reply.Why; pass.Why != nil {
 		return pass, nil
 	}
-	var limit int64
 	if grant := commit.Reply.Grant; grant.Capped {
-		limit = max(1, grant.Tokens.Output/call.Request.N)
+		pass.Limit = max(1, grant.Tokens.Output/call.Request.N)
 	}
-	pass.Cap, pass.Call.Request.MaxLetters = s.Providers.Cap(call.model, call.Request, limit), commit.Reply.Grant.MaxLetters
+	pass.Call.Request.MaxLetters = commit.Reply.Grant.MaxLetters
 	return pass, nil
 }
 
@@ -138,22 +123,14 @@ func (s *Service) Withholds(pass Pass, tool string) bool {
 	return s.Switches.View().Match(TargetOf(pass.task, "", traffic.Name(tool))) != nil
 }
 
-// ModelOutcome is how an admitted call ended.
-type ModelOutcome struct {
-	chat.Reply
-	// ID is the provider's, and Withheld a tool for which Withholds was true.
-	ID, Withheld string
-	Fault        *fault.Fault
-}
-
 // SettleModel books a call. The commit's Reply says whether its answer may be handed on.
-func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, outcome ModelOutcome) (*Commit, error) {
+func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, outcome llm.Outcome) (*Commit, error) {
 	result := s.ModelResult(pass.Call, call.Request.Service, outcome.Reply)
-	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Drawn, s.Now())
+	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Reply.Drawn, s.Now())
 	var output []byte
 	var links [][]any
-	if outcome.Fault == nil && call.Request.Format != protocol.Embeddings {
-		answer := call.conversation.Answer(outcome.Message)
+	if outcome.Fault == nil && !call.Request.Protocol.Traits().NoConversation {
+		answer := call.conversation.Answer(outcome.Reply.Message)
 		output, links = traffic.Encode(answer), call.links(answer, outcome)
 	}
 	rows := &Rows{Into: upsertLinks}
@@ -181,16 +158,16 @@ func (s *Service) SettleModel(ctx context.Context, call *ModelCall, pass Pass, o
 }
 
 // links are the ways in which a later request may show that it carries on from this answer.
-func (call *ModelCall) links(answer chat.Message, outcome ModelOutcome) (rows [][]any) {
+func (call *ModelCall) links(answer chat.Message, outcome llm.Outcome) (rows [][]any) {
 	request := call.Request
 	add := func(l link) {
 		l.task = call.Run
 		rows = append(rows, l.row())
 	}
-	if request.Format == protocol.Responses {
-		tokens := call.from.tokens + request.Demand.Tokens + outcome.Seen.Output
-		if outcome.Usage != nil {
-			tokens = outcome.Usage.Total()
+	if request.Protocol.Traits().KeepsAnswers {
+		tokens := call.from.tokens + request.Demand.Tokens + outcome.Reply.Seen.Output
+		if outcome.Reply.Usage != nil {
+			tokens = outcome.Reply.Usage.Total()
 		}
 		for i, id := range [...]string{outcome.ID, request.Conversation} {
 			if l := keptLink(call.Caller, id); id != "" && (i == 0 || id != outcome.ID) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -36,20 +36,6 @@ dizgin.%[1]s.attach(read=[search], irreversible=[refund])
 with dizgin.run("support"):
     %[2]s
 `
-	openAICode = `from openai import OpenAI
-
-reply = OpenAI().chat.completions.create(
-    model=%q, messages=[{"role": "user", "content": "Hello!"}]
-)
-print(reply.choices[0].message.content)
-`
-	anthropicCode = `from anthropic import Anthropic
-
-reply = Anthropic().messages.create(
-    model=%q, max_tokens=256, messages=[{"role": "user", "content": "Hello!"}]
-)
-print(reply.content[0].text)
-`
 )
 
 func (s *site) connectSetup(secret string) (connectSetup, error) {
@@ -75,24 +61,19 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 			adapter("openai_agents", "OpenAI Agents SDK", "from agents import Runner\n", `Runner.run_sync(agent, "Refund order 7.")`),
 		},
 	}
-	for _, sdk := range []struct{ api, label, path, code, model string }{
-		{llm.OpenAI, "OpenAI SDK", "/v1", openAICode, "gpt-5-mini"},
-		{llm.Anthropic, "Anthropic SDK", "", anthropicCode, "claude-haiku-4-5"},
-	} {
-		names, prefix := byAPI[sdk.api], "export "+strings.ToUpper(sdk.api)
+	for _, api := range protocol.APIs() {
+		sdk, names, prefix := api.SDK, byAPI[api.Name], "export "+strings.ToUpper(api.Name)
 		if len(names) == 0 {
 			continue
 		}
 		setup.variables += prefix + "_API_KEY=$DIZGIN_KEY\n" +
-			prefix + "_BASE_URL=$DIZGIN_URL/gateway/" + names[0] + sdk.path + "\n"
+			prefix + "_BASE_URL=$DIZGIN_URL/gateway/" + names[0] + sdk.Path + "\n"
 		for _, other := range names[1:] {
-			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.path + "\n"
+			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.Path + "\n"
 		}
-		if sdk.api == llm.OpenAI {
-			setup.variables += "# Or the Agents SDK would send this key to OpenAI with its traces:\nexport OPENAI_AGENTS_DISABLE_TRACING=1\n"
-		}
-		code := fmt.Sprintf(sdk.code, cmp.Or(s.pricedModel(names[0]), sdk.model))
-		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: sdk.api, Label: sdk.label}, "pip install " + sdk.api, code, sdkNote})
+		setup.variables += sdk.Variables
+		code := fmt.Sprintf(sdk.Example, cmp.Or(s.pricedModel(names[0]), sdk.Model))
+		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: api.Name, Label: sdk.Label}, "pip install " + api.Name, code, sdkNote})
 	}
 	return setup, nil
 }

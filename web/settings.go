@@ -140,7 +140,7 @@ func providerText(p llm.Config) string {
 	if p.APIKeyEnv != "" {
 		key = "key from " + p.APIKeyEnv
 	}
-	return dotted(cmp.Or(p.API, llm.OpenAI), host, key)
+	return dotted(cmp.Or(p.API, llm.DefaultAPI), host, key)
 }
 
 func (view settingsView) database() string {

@@ -1,4 +1,4 @@
-// Package gateway is the door for programs that speak OpenAI's or Anthropic's API. It has each model
+// Package gateway is the door for programs that speak a model provider's API. It has each model
 // call admitted, passes it to the provider with the provider's key, and has it settled before the
 // caller sees its end. Bytes that need no change pass unchanged. It holds no rule.
 package gateway
@@ -48,9 +48,11 @@ type exchange struct {
 	*Gateway
 	w http.ResponseWriter
 	r *http.Request
-	// format is the shape of the caller's errors.
-	format             protocol.Format
+	// protocol is the endpoint's, or else the provider's. It shapes the caller's errors.
+	protocol           protocol.Protocol
 	provider, endpoint string
+	// begun is set once the caller has had an event of a stream.
+	begun bool
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -63,14 +65,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) serve() error {
 	name := x.readPath()
 	api, unknown := x.runs.Providers.API(x.provider)
-	if api == llm.Anthropic {
-		x.format = protocol.Messages
-	}
-	metered := false
-	for _, format := range [...]protocol.Format{protocol.Chat, protocol.Responses, protocol.Messages, protocol.Embeddings} {
-		if x.endpoint == format.Path() {
-			x.format, metered = format, true
-		}
+	spoken, free := protocol.ForPath(x.endpoint)
+	if x.protocol = spoken; spoken == nil {
+		x.protocol = protocol.ForAPI(api)
 	}
 	caller, err := x.caller(name)
 	switch method := x.r.Method; {
@@ -80,17 +77,13 @@ func (x *exchange) serve() error {
 		return problem.New(problem.NotFound, "unknown_provider", "%v", unknown)
 	case x.r.Header.Get("Upgrade") == "websocket":
 		return problem.New(problem.Forbidden, "unsupported_endpoint", "A WebSocket to %.80s cannot be metered. Use HTTP, with `stream` if you need it.", x.endpoint)
-	case method == http.MethodPost && metered:
+	case method == http.MethodPost && spoken != nil && !free:
 		return x.meter(caller)
-	case method == http.MethodPost && x.endpoint == "/messages/count_tokens":
-		x.format = protocol.Messages
-		return x.passFree(caller)
-	case method == http.MethodGet && (x.endpoint == "/models" || strings.HasPrefix(x.endpoint, "/models/")):
+	case method == http.MethodPost && free, method == http.MethodGet && (x.endpoint == "/models" || strings.HasPrefix(x.endpoint, "/models/")):
 		return x.passFree(caller)
 	}
 	return problem.New(problem.Forbidden, "unsupported_endpoint",
-		"%.10s %.80s cannot be metered, so it is not passed on. The gateway takes /chat/completions, /responses, /messages, "+
-			"/embeddings, /messages/count_tokens and /models.", x.r.Method, x.endpoint)
+		"%.10s %.80s cannot be metered, so it is not passed on. The gateway takes %s and /models.", x.r.Method, x.endpoint, strings.Join(protocol.Paths(), ", "))
 }
 
 // readPath takes PROVIDER[/runs/NAME][/v1]/ENDPOINT apart, and returns the NAME.
@@ -115,7 +108,7 @@ func unescaped(text string) string {
 
 func (x *exchange) caller(name string) (runs.Caller, error) {
 	header := x.r.Header
-	who, err := x.door.Key(x.r, cmp.Or(header.Get("X-Api-Key"), door.Bearer(x.r)))
+	who, err := x.door.Key(x.r, cmp.Or(protocol.CallerKey(header), door.Bearer(x.r)))
 	if given := unescaped(header.Get("X-Dizgin-Run")); given != "" {
 		name = given
 	} else if name == "" {
@@ -142,7 +135,7 @@ func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	request, err := protocol.ReadRequest(x.format, body)
+	request, err := protocol.ReadRequest(x.protocol, x.endpoint, body)
 	if err != nil {
 		return nil, nil, problem.New(problem.Invalid, "invalid_request", "%v", err)
 	}
@@ -168,13 +161,9 @@ func (x *exchange) passFree(caller runs.Caller) (err error) {
 		return err
 	}
 	defer release()
-	response, err := x.send(ctx, body, false)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if body, err = readAnswer(response); err == nil {
-		x.respond(response, body)
+	head, body, err := x.runs.Providers.Send(ctx, x.provider, llm.Call{Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body})
+	if err == nil {
+		x.respond(head, body)
 	}
 	return err
 }

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -77,21 +79,58 @@ func (x *exchange) fail(err error) {
 		header.Set("Retry-After", "1")
 	}
 	x.w.WriteHeader(r.status)
-	_, _ = x.w.Write(x.format.ErrorBody(r.status, r.reason, r.Error())) // a caller that has left needs no answer
+	_, _ = x.w.Write(x.protocol.ErrorBody(r.status, r.reason, r.Error())) // a caller that has left needs no answer
+}
+
+// deliver ends a settled call with what was held, or else with err. It returns err if the caller has been sent nothing yet.
+// A write that fails changes nothing: the call is recorded, whether or not its caller is still there.
+func (x *exchange) deliver(outcome *llm.Outcome, err error) error {
+	switch {
+	case err != nil && !x.begun:
+		return err
+	case err != nil:
+		cut := x.refusalOf(err)
+		_ = x.forward(outcome.Head, outcome.ErrorEvent(cut.status, cut.reason, cut.Error()))
+	case !outcome.Streamed:
+		x.respond(outcome.Head, outcome.Held)
+	case len(outcome.Held) > 0:
+		_ = x.forward(outcome.Head, outcome.Held)
+	}
+	return nil
+}
+
+// writeTimeout frees the call of a caller that has stopped reading.
+const writeTimeout = time.Minute
+
+// forward is the llm.Sink that sends events on at once.
+func (x *exchange) forward(head llm.Head, events []byte) error {
+	if !x.begun {
+		x.begun = true
+		x.copyHeader(head)
+		x.w.Header().Set("X-Accel-Buffering", "no") // or nginx would gather the stream
+		x.w.WriteHeader(head.Status)
+	}
+	control := http.NewResponseController(x.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	_, err := x.w.Write(events)
+	if err == nil {
+		err = control.Flush()
+	}
+	_ = control.SetWriteDeadline(time.Time{}) // on HTTP/2 it would also end a stream that is only silent
+	return err
 }
 
 // respond hands on a provider's whole response.
-func (x *exchange) respond(response *http.Response, body []byte) {
-	body = x.runs.Providers.WithoutKey(x.provider, body)
-	x.copyHeader(response)
+func (x *exchange) respond(head llm.Head, body []byte) {
+	x.copyHeader(head)
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	x.w.WriteHeader(response.StatusCode)
+	x.w.WriteHeader(head.Status)
 	_, _ = x.w.Write(body)
 }
 
-func (x *exchange) copyHeader(response *http.Response) {
+func (x *exchange) copyHeader(head llm.Head) {
 	header := x.w.Header()
-	for name, values := range response.Header {
+	for name, values := range head.Header {
 		switch name {
 		case "Connection", "Keep-Alive", "Transfer-Encoding", "Trailer", "Upgrade", "Proxy-Authenticate",
 			"Content-Length", "Alt-Svc", "Strict-Transport-Security": // these describe the provider's connection, not ours

@@ -125,7 +125,7 @@ func TestConnectionsToLlamaCppAreNotReused(t *testing.T) {
 }
 
 func TestCompleteWithAnthropic(t *testing.T) {
-	s := script(t, Config{API: Anthropic, APIKeyEnv: "KEY"}, says(200, "event: message_start\n"+
+	s := script(t, Config{API: "anthropic", APIKeyEnv: "KEY"}, says(200, "event: message_start\n"+
 		`data: {"type":"message_start","message":{"content":[],"usage":{"input_tokens":3}}}`+"\n\n"+
 		`data: {"type":"content_block_start","index":0,"content_block":{"type":"tool_use","id":"c","name":"files_read","input":{}}}`+"\n\n"+
 		`data: {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":2}}`+"\n\n"+`data: {"type":"message_stop"}`+"\n\n"))
@@ -305,12 +305,10 @@ func TestASchemaIsSentWithToolsOnlyWhereTheyCombine(t *testing.T) {
 }
 
 func TestSendSwapsTheKeyAndScrubsIt(t *testing.T) {
-	s := script(t, Config{API: Anthropic, APIKeyEnv: "KEY"}, says(403, `{"error":{"message":"not `+secret+`"}}`, "X-Echo", secret, "Set-Cookie", "a=b"))
-	response, err := s.Send(t.Context(), "main", Call{Method: http.MethodGet, Path: "/../models", Query: "limit=1", Header: http.Header{
+	s := script(t, Config{API: "anthropic", APIKeyEnv: "KEY"}, says(403, `{"error":{"message":"not `+secret+`"}}`, "X-Echo", secret, "Set-Cookie", "a=b"))
+	response, body, err := s.Send(t.Context(), "main", Call{Method: http.MethodGet, Path: "/../models", Query: "limit=1", Header: http.Header{
 		"Authorization": {"Bearer callers"}, "X-Api-Key": {"callers"}, "Cookie": {"callers"}, "X-Dizgin-Run": {"callers"}, "Anthropic-Beta": {"b"},
 	}})
-	require.NoError(t, err)
-	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
 	require.JSONEq(t, `{"error":{"message":"not [key]"}}`, string(body))
 	require.Equal(t, []string{"[key]", "", fmt.Sprint(len(body))}, []string{response.Header.Get("X-Echo"), response.Header.Get("Set-Cookie"), response.Header.Get("Content-Length")})

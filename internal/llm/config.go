@@ -1,5 +1,6 @@
-// Package llm owns the calls to model providers: where each one is, what its models cost,
-// and what a failed call means. Every call is one attempt; retries belong to the caller.
+// Package llm owns the calls to model providers: where each one is, what its models cost, and what a
+// failed call means. Complete makes a hosted call and Relay a caller's, both through the loop in
+// call.go. The model runs at most once in a call; retries belong to the caller.
 package llm
 
 import (
@@ -17,11 +18,8 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 )
 
-// The values of Config.API.
-const (
-	OpenAI    = "openai"
-	Anthropic = "anthropic"
-)
+// DefaultAPI is what an empty Config.API stands for.
+var DefaultAPI = protocol.DefaultAPI.Name
 
 // noPrices is the value of prices_of that turns the built-in table off.
 const noPrices = "none"
@@ -52,16 +50,20 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check returns the first fault and the YAML key that has it. It never quotes a value that could be a secret.
 func (c Config) Check() (key string, err error) {
+	var apis, endpoints []string
+	for _, api := range protocol.APIs() {
+		apis, endpoints = append(apis, api.Name), append(endpoints, api.Version+protocol.ForAPI(api.Name).Path(""))
+	}
 	address, err := url.Parse(c.BaseURL)
 	switch {
-	case c.API != "" && c.API != OpenAI && c.API != Anthropic:
-		return "api", fmt.Errorf("api is %q; write openai (also for compatible servers) or anthropic", c.API)
+	case protocol.ForAPI(c.API) == nil:
+		return "api", fmt.Errorf("api is %q; write %s (also for compatible servers) or %s", c.API, apis[0], strings.Join(apis[1:], " or "))
 	case c.BaseURL == "":
 		return "", errors.New("base_url is missing; give one such as https://api.openai.com/v1 or https://api.anthropic.com")
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return "base_url", errors.New("base_url must be an address that starts with https:// or http://")
-	case strings.HasSuffix(address.Path, "/chat/completions") || strings.HasSuffix(address.Path, "/v1/messages"):
-		return "base_url", errors.New("base_url names an endpoint; take /chat/completions or /v1/messages off its end")
+	case slices.ContainsFunc(endpoints, func(endpoint string) bool { return strings.HasSuffix(address.Path, endpoint) }):
+		return "base_url", fmt.Errorf("base_url names an endpoint; take %s off its end", strings.Join(endpoints, " or "))
 	case address.User != nil:
 		return "base_url", errors.New("base_url must not hold a password; put the key in a variable and name that in api_key_env")
 	case c.APIKeyEnv != "" && !variableName.MatchString(c.APIKeyEnv):
@@ -85,7 +87,7 @@ func FromEnv(getenv func(string) string) map[string]Config {
 	found := map[string]Config{}
 	for name, c := range map[string]Config{
 		"openai":     {APIKeyEnv: "OPENAI_API_KEY", BaseURL: cmp.Or(getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1")},
-		"anthropic":  {APIKeyEnv: "ANTHROPIC_API_KEY", BaseURL: cmp.Or(getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), API: Anthropic},
+		"anthropic":  {APIKeyEnv: "ANTHROPIC_API_KEY", BaseURL: cmp.Or(getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"), API: "anthropic"},
 		"gemini":     {APIKeyEnv: "GEMINI_API_KEY", BaseURL: "https://generativelanguage.googleapis.com/v1beta/openai"},
 		"openrouter": {APIKeyEnv: "OPENROUTER_API_KEY", BaseURL: "https://openrouter.ai/api/v1"},
 		"groq":       {APIKeyEnv: "GROQ_API_KEY", BaseURL: "https://api.groq.com/openai/v1"},
@@ -98,7 +100,7 @@ func FromEnv(getenv func(string) string) map[string]Config {
 	} {
 		// In a shell that is set up for the gateway, the key is Dizgin's own and the address leads back here.
 		if getenv(c.APIKeyEnv) != "" && !strings.Contains(c.BaseURL, "/gateway/") {
-			c.API = cmp.Or(c.API, OpenAI)
+			c.API = cmp.Or(c.API, DefaultAPI)
 			found[name] = c
 		}
 	}

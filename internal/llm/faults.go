@@ -28,14 +28,10 @@ func (p *provider) fault(f fault.Fault, format string, args ...any) *fault.Fault
 	return &f
 }
 
-// Refusal classifies a response of Send whose status is 400 or more, given the body that was read from it.
-func (s *Providers) Refusal(providerName string, response *http.Response, body []byte) *fault.Fault {
-	p, err := s.provider(providerName)
-	if err != nil {
-		return fault.Of(err)
-	}
-	status, failure := response.StatusCode, protocol.ReadFailure(body)
-	f := fault.Fault{Code: fault.Rejected, RetryAfter: retryafter.Of(response.Header, time.Now())}
+// refused classifies a response whose status is 400 or more.
+func (p *provider) refused(head Head, body []byte) *fault.Fault {
+	status, failure := head.Status, protocol.ReadFailure(body)
+	f := fault.Fault{Code: fault.Rejected, RetryAfter: retryafter.Of(head.Header, time.Now())}
 	switch {
 	case status == http.StatusTooManyRequests && !outOfMoney(failure, f.RetryAfter):
 		f.Code, f.Retryable = fault.RateLimited, true
@@ -46,7 +42,7 @@ func (s *Providers) Refusal(providerName string, response *http.Response, body [
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
 		f.Code, f.Retryable = fault.Unavailable, true
 	}
-	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil {
+	if advice, err := strconv.ParseBool(head.Header.Get("X-Should-Retry")); err == nil {
 		f.Retryable = advice
 	}
 	return p.fault(f, "answered %d%s: %s", status, p.hint(status), cmp.Or(failure.Message, http.StatusText(status)))
@@ -76,18 +72,6 @@ func (p *provider) hint(status int) string {
 	return ""
 }
 
-// FailedWithin classifies an answer of Send's that holds an error or is void.
-func (s *Providers) FailedWithin(providerName string, answer *protocol.Answer) *fault.Fault {
-	p, err := s.provider(providerName)
-	switch {
-	case err != nil:
-		return fault.Of(err)
-	case answer.Failure == nil:
-		return p.disowned(answer)
-	}
-	return p.failedWithin(answer)
-}
-
 // failedWithin classifies an error that came after a 200. Tokens may have been billed, unless it came in place of any output.
 func (p *provider) failedWithin(answer *protocol.Answer) *fault.Fault {
 	failure := answer.Failure
@@ -100,8 +84,4 @@ func (p *provider) failedWithin(answer *protocol.Answer) *fault.Fault {
 		f.Code = fault.RateLimited
 	}
 	return p.fault(f, "failed while answering: %s", failure.Message)
-}
-
-func (p *provider) disowned(answer *protocol.Answer) *fault.Fault {
-	return p.fault(fault.Fault{Code: fault.Malformed, Retryable: true, Uncertain: true}, "ended its answer with %.60q, so the answer was discarded", answer.Ending)
 }

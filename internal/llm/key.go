@@ -31,17 +31,9 @@ func (p *provider) scrub(text string) string {
 	return maskedKey.ReplaceAllString(p.withoutKey(text), "[key]")
 }
 
-// Scrub removes a provider's key from an error that it sent within a stream.
-func (s *Providers) Scrub(providerName string, text []byte) []byte {
-	if p := s.providers[providerName]; p != nil {
-		return []byte(p.scrub(string(text)))
-	}
-	return text
-}
-
-// WithoutKey is Scrub for an answer, in which only a secret key itself is replaced. Text without it is returned as it is.
-func (s *Providers) WithoutKey(providerName string, text []byte) []byte {
-	if p := s.providers[providerName]; p != nil && p.secret && bytes.Contains(text, []byte(p.key)) {
+// withoutSecret is for an answer, in which only a secret key itself is replaced. Text without it is returned as it is.
+func (p *provider) withoutSecret(text []byte) []byte {
+	if p.secret && bytes.Contains(text, []byte(p.key)) {
 		return []byte(p.withoutKey(string(text)))
 	}
 	return text

@@ -47,7 +47,7 @@ func (s *Providers) Model(name string, at time.Time) (Model, error) {
 	return s.ModelInService(name, "", at)
 }
 
-// ModelInService is Model for a call that asks for a service tier, such as "priority" (wire.Request.Service).
+// ModelInService is Model for a call that asks for a service tier, such as "priority" (protocol.Request.Service).
 func (s *Providers) ModelInService(name, service string, at time.Time) (Model, error) {
 	m, err := s.model(name)
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *Providers) model(name string) (*model, error) {
 	}
 	seller := p.seller()
 	fromOpenAI := seller == "openai" || seller == "azure" || openAIModel.MatchString(bare)
-	m.combines = fromOpenAI || p.API == Anthropic
+	m.combines = fromOpenAI || p.protocol.Traits().API.SchemaWithTools
 	m.wantsNewerCap.Store(fromOpenAI)
 	s.models.Add(name, m)
 	return m, nil

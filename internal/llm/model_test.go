@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/money"
@@ -53,7 +53,9 @@ func TestModelPrices(t *testing.T) {
 	} {
 		m, err := s.Model(name, today)
 		require.NoError(t, err)
-		require.Equal(t, want, []any{m.Rates.Input.USD(), m.Rates.CacheRead.USD(), m.Rates.CacheWrite1h.USD(), m.MaxOutput, s.Cap(name, &protocol.Request{}, 1).Name}, name)
+		called, err := s.model(name)
+		require.NoError(t, err)
+		require.Equal(t, want, []any{m.Rates.Input.USD(), m.Rates.CacheRead.USD(), m.Rates.CacheWrite1h.USD(), m.MaxOutput, called.capName(protocol.Chat)}, name)
 	}
 	m, err := s.ModelInService("openai/gpt-4o", "priority", today)
 	require.NoError(t, err)

@@ -39,10 +39,10 @@ func newTransport() *http.Transport {
 	}
 }
 
-// Call is a request as a caller of the gateway wrote it.
+// Call is one HTTP request to a provider.
 type Call struct {
 	Method string
-	// Path is below the API's version, such as wire.Chat.Path() or "/models".
+	// Path is below the API's version, such as "/models".
 	Path, Query string
 	// Header is the caller's. Only what selects an API's version or features is passed on.
 	Header http.Header
@@ -51,25 +51,48 @@ type Call struct {
 	Stream bool
 }
 
-// Send makes one attempt with the provider's key, and follows no redirect. Its errors, and those of
-// reading the body, are *fault.Fault. The caller closes the body; to cut it at once, cancel ctx first.
-// A refusal is returned as a response, with the key scrubbed from it: see Refusal.
-func (s *Providers) Send(ctx context.Context, providerName string, call Call) (*http.Response, error) {
+// Head is the status and the headers of a provider's response.
+type Head struct {
+	Status int
+	Header http.Header
+}
+
+// Send passes on a request that runs no model, and returns the whole response, without the provider's key.
+// A refusal is a response too. The error is a *fault.Fault.
+func (s *Providers) Send(ctx context.Context, providerName string, call Call) (Head, []byte, error) {
 	p, err := s.provider(providerName)
 	if err != nil {
-		return nil, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
+		return Head{}, nil, &fault.Fault{Code: fault.Rejected, Message: err.Error()}
 	}
+	response, err := p.send(ctx, call)
+	if err != nil {
+		return Head{}, nil, err
+	}
+	head := Head{response.StatusCode, response.Header}
+	if head.Status >= http.StatusBadRequest {
+		return head, p.readRefusal(response), nil
+	}
+	defer response.Body.Close()
+	body, err := readWhole(response)
+	return head, p.withoutSecret(body), err
+}
+
+// send makes one attempt with the provider's key, and follows no redirect. Its errors, and those of
+// reading the body, are *fault.Fault. The caller closes the body; to cut it at once, cancel ctx first.
+func (p *provider) send(ctx context.Context, call Call) (*http.Response, error) {
 	if p.APIKeyEnv != "" && p.key == "" {
 		return nil, p.fault(fault.Fault{Code: fault.Rejected}, "has no key: set %s, and start Dizgin again", p.APIKeyEnv)
 	}
-	transport := s.transport
+	request, letGo, err := p.request(call)
+	if err != nil {
+		return nil, p.fault(fault.Fault{Code: fault.Rejected}, "cannot be sent this request: %v", err)
+	}
+	transport := p.transport
 	if p.hangsUp.Load() {
-		transport = s.singleUse
+		transport = p.singleUse
 	}
 	x := newExchange(ctx, p, call.Stream)
-	request := p.request(x.ctx, call)
-	letGo := attach(request, call.Body)
-	response, err := transport.RoundTrip(request)
+	response, err := transport.RoundTrip(request.WithContext(x.ctx))
 	if err != nil {
 		failed := x.classify(err)
 		x.end()
@@ -91,61 +114,43 @@ func (s *Providers) Send(ctx context.Context, providerName string, call Call) (*
 			}
 		}
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return response, nil
-	}
-	return p.refused(response)
-}
-
-func (p *provider) request(ctx context.Context, call Call) *http.Request {
-	address := p.root
-	address.Path += path.Clean("/" + call.Path)
-	address.RawQuery = strings.Trim(address.RawQuery+"&"+call.Query, "&")
-	header := http.Header{"User-Agent": {"dizgin"}}
-	for _, name := range [...]string{"Accept", "Anthropic-Version", "Anthropic-Beta", "Openai-Beta"} {
-		if values := call.Header[name]; values != nil {
-			header[name] = values
-		}
-	}
-	if p.API == Anthropic && header["Anthropic-Version"] == nil {
-		header["Anthropic-Version"] = []string{"2023-06-01"}
-	}
-	if p.key != "" && p.API == Anthropic {
-		header["X-Api-Key"] = []string{p.key}
-	} else if p.key != "" {
-		header["Authorization"] = []string{"Bearer " + p.key}
-	}
-	request := http.Request{Method: call.Method, URL: &address, Header: header}
-	return request.WithContext(ctx)
-}
-
-// attach gives a request its body. The transport keeps the request until the answer ends, so call letGo once the body has left.
-func attach(request *http.Request, body []byte) (letGo func()) {
-	first := bytes.NewReader(body)
-	if len(body) > 0 {
-		request.Header["Content-Type"] = []string{"application/json"}
-		request.Body, request.ContentLength = io.NopCloser(first), int64(len(body))
-		// With no Idempotency-Key, the transport resends a POST only if the server cannot have taken it.
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
-	return func() {
-		body = nil
-		first.Reset(nil)
-	}
-}
-
-// refused replaces the body of an error with a scrubbed copy in memory.
-func (p *provider) refused(response *http.Response) (*http.Response, error) {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status stands, even if its explanation was cut
-	_ = response.Body.Close()
-	if response.StatusCode < http.StatusBadRequest {
+	if response.StatusCode >= http.StatusMultipleChoices && response.StatusCode < http.StatusBadRequest {
+		response.Body.Close()
 		return nil, p.fault(fault.Fault{Code: fault.Rejected},
 			"answered with a redirect (%d), which is not followed with a key; set base_url to the final address", response.StatusCode)
 	}
-	scrubbed := p.scrub(string(body))
-	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(scrubbed)), int64(len(scrubbed))
-	response.Header.Set("Content-Length", strconv.Itoa(len(scrubbed)))
 	return response, nil
+}
+
+// request addresses a call. The transport keeps a request until its answer ends, so call letGo to free the body once that has left.
+func (p *provider) request(call Call) (request *http.Request, letGo func(), err error) {
+	address, body := p.root, bytes.NewReader(call.Body)
+	address.Path += path.Clean("/" + call.Path)
+	if request, err = http.NewRequest(call.Method, address.String(), body); err != nil {
+		return nil, nil, err
+	}
+	request.URL.RawQuery = strings.Trim(address.RawQuery+"&"+call.Query, "&")
+	request.Header.Set("User-Agent", "dizgin")
+	if accept := call.Header["Accept"]; accept != nil {
+		request.Header["Accept"] = accept
+	}
+	if len(call.Body) > 0 {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	p.protocol.Traits().API.SetHeaders(request.Header, call.Header, p.key)
+	// With no Idempotency-Key, the transport uses GetBody to resend a POST only if the server cannot have taken it.
+	again := request.GetBody
+	request.GetBody = func() (io.ReadCloser, error) { return again() }
+	return request, func() { body.Reset(nil); again = nil }, nil
+}
+
+// readRefusal reads and closes the body of an error, and takes the key out of it.
+func (p *provider) readRefusal(response *http.Response) []byte {
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status stands, even if its explanation was cut
+	scrubbed := p.scrub(string(body))
+	response.Header.Set("Content-Length", strconv.Itoa(len(scrubbed)))
+	return []byte(scrubbed)
 }
 
 var errTooSlow = errors.New("too slow")

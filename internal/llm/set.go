@@ -23,9 +23,8 @@ import (
 type Providers struct {
 	providers map[string]*provider
 	// prices is keyed by provider and model, in lower case.
-	prices map[string]Price
-	// singleUse keeps no connection, for a provider that hangsUp.
-	transport, singleUse *http.Transport
+	prices    map[string]Price
+	transport *http.Transport
 	// These are bounded because callers of the gateway choose the names.
 	models     *lru.Cache[string, *model]
 	identities *lru.Cache[string, identity]
@@ -39,7 +38,10 @@ type provider struct {
 	name   string
 	key    string
 	secret bool
-	format protocol.Format
+	// protocol is that of hosted calls. Its API says how the key is sent, whatever protocol a caller speaks.
+	protocol protocol.Hosted
+	// The transports are shared. singleUse keeps no connection, and is for a provider that hangsUp.
+	transport, singleUse *http.Transport
 	// known is set for the address of a company in the price table.
 	known bool
 	// root is the address that an API's paths are below.
@@ -54,12 +56,15 @@ var providerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 // New checks the entries and reads the keys. A key that is not set fails only the calls that need it.
 func New(providers map[string]Config, priced map[string]Price, getenv func(string) string) (*Providers, error) {
-	s := &Providers{providers: map[string]*provider{}, prices: map[string]Price{}}
+	s := &Providers{providers: map[string]*provider{}, prices: map[string]Price{}, transport: newTransport()}
+	singleUse := newTransport()
+	singleUse.DisableKeepAlives = true
 	for _, name := range slices.Sorted(maps.Keys(providers)) {
 		p, err := newProvider(name, providers[name], getenv)
 		if err != nil {
 			return nil, problem.New(problem.Invalid, "invalid_config", "providers.%s: %v", name, err)
 		}
+		p.transport, p.singleUse = s.transport, singleUse
 		s.providers[name] = p
 	}
 	for _, name := range slices.Sorted(maps.Keys(priced)) {
@@ -67,8 +72,6 @@ func New(providers map[string]Config, priced map[string]Price, getenv func(strin
 			return nil, problem.New(problem.Invalid, "invalid_config", "prices.%s: %v", name, err)
 		}
 	}
-	s.transport, s.singleUse = newTransport(), newTransport()
-	s.singleUse.DisableKeepAlives = true
 	// The constructor fails only for a size below 1.
 	s.models, _ = lru.New[string, *model](cacheSize)
 	s.identities, _ = lru.New[string, identity](cacheSize)
@@ -87,13 +90,11 @@ func newProvider(name string, c Config, getenv func(string) string) (*provider, 
 	if err != nil {
 		return nil, err
 	}
-	c.API = cmp.Or(c.API, OpenAI)
+	c.API = cmp.Or(c.API, DefaultAPI)
 	c.Timeout, c.IdleTimeout = cmp.Or(c.Timeout, defaultTimeout), cmp.Or(c.IdleTimeout, defaultIdleTimeout)
-	p := &provider{Config: c, name: name, format: protocol.Chat, root: *root, known: prices.SellerAt(c.BaseURL) != ""}
-	p.root.Path, p.root.RawPath = strings.TrimRight(root.Path, "/"), ""
-	if c.API == Anthropic {
-		p.format, p.root.Path = protocol.Messages, strings.TrimSuffix(p.root.Path, "/v1")+"/v1"
-	}
+	p := &provider{Config: c, name: name, protocol: protocol.ForAPI(c.API), root: *root, known: prices.SellerAt(c.BaseURL) != ""}
+	version := p.protocol.Traits().API.Version
+	p.root.Path, p.root.RawPath = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), version)+version, ""
 	if c.APIKeyEnv != "" {
 		p.key = strings.TrimSpace(getenv(c.APIKeyEnv))
 		p.secret = isSecret(p.key)
@@ -127,7 +128,7 @@ func (p *provider) seller() string {
 // Names lists the providers in order.
 func (s *Providers) Names() []string { return slices.Sorted(maps.Keys(s.providers)) }
 
-// API is the protocol that a provider speaks: OpenAI or Anthropic.
+// API is the name of the protocol.API that a provider speaks.
 func (s *Providers) API(name string) (string, error) {
 	p, err := s.provider(name)
 	if err != nil {

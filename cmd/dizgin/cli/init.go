@@ -55,7 +55,7 @@ func (a *app) chooseStarter(baseURL, model string) (starter, error) {
 		{"groq", "openai/gpt-oss-120b"}, {"mistral", "mistral-small-latest"}, {"deepseek", "deepseek-chat"}, {"xai", "grok-3-mini"},
 		{"together", "openai/gpt-oss-120b"}, {"fireworks", "accounts/fireworks/models/gpt-oss-120b"}, {"cerebras", "gpt-oss-120b"},
 	}
-	s := starter{Config: llm.Config{API: llm.OpenAI, BaseURL: "https://api.openai.com/v1", APIKeyEnv: "OPENAI_API_KEY"}, Model: usual[0][1]}
+	s := starter{Config: llm.Config{API: llm.DefaultAPI, BaseURL: "https://api.openai.com/v1", APIKeyEnv: "OPENAI_API_KEY"}, Model: usual[0][1]}
 	found := llm.FromEnv(a.getenv)
 	if len(found) == 0 {
 		// A key that is set later belongs to the OPENAI_BASE_URL that is set now, and must not go to OpenAI.
@@ -71,7 +71,7 @@ func (a *app) chooseStarter(baseURL, model string) (starter, error) {
 		if model == "" {
 			return s, errors.New("--base-url needs --model too: the name of a model that the server offers.")
 		}
-		s.Config = llm.Config{API: llm.OpenAI, BaseURL: baseURL}
+		s.Config = llm.Config{API: llm.DefaultAPI, BaseURL: baseURL}
 		// An address from the environment may be a proxy for a paid model; only one that was typed is taken as free.
 		if address, err := url.Parse(baseURL); err == nil {
 			s.Free = address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()

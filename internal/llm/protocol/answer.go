@@ -3,6 +3,8 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -10,11 +12,39 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
-// Answer gathers a provider's answer from a whole body or from a stream's events. Set Format, then
-// call ReadBody once or ReadEvent for each event.
+const (
+	// MaxEvent bounds one event of a stream, and the content gathered from all of them.
+	MaxEvent = 32 << 20
+	// maxParts bounds the tool calls and content blocks of one answer.
+	maxParts = 4096
+)
+
+// The errors of reading an answer.
+var (
+	ErrMalformed = errors.New("the answer is not in the API's format")
+	ErrTooLarge  = errors.New("the answer is larger than 32 MiB or has more than 4096 parts")
+	ErrOverrun   = errors.New("the answer went on past its cap, and past what was reserved for it")
+)
+
+// A reader fills in one Answer from its protocol's JSON.
+type reader interface {
+	readBody(root gjson.Result)
+	readEvent(event gjson.Result) Effect
+	// thinking is the reasoning that the provider wants back with this turn.
+	thinking() []json.RawMessage
+	errorEvent(status int, code, message string) []byte
+}
+
+// NewAnswer returns an empty Answer. Call ReadBody once, or ReadEvent for each event.
+func NewAnswer(p Protocol) *Answer {
+	a := &Answer{traits: p.Traits()}
+	a.reader = p.newReader(a)
+	return a
+}
+
+// Answer gathers a provider's answer from a whole body or from a stream's events.
 type Answer struct {
-	Format Format
-	// Origin names the provider, if its Chat reasoning should be kept for Encode to hand back to it.
+	// Origin names the provider, if its reasoning should be kept for Encode to hand back to it.
 	Origin string
 	// MaxLetters is where reading a stream ends with ErrOverrun. Zero is nowhere.
 	MaxLetters int64
@@ -30,13 +60,14 @@ type Answer struct {
 	// Failure is an error that came in place of the answer, or within it.
 	Failure *Failure
 
-	text, reasoning []byte
-	parts           []*part
-	size            int
-	truncated       bool
-	answered        bool
+	traits    *Traits
+	reader    reader
+	text      []byte
+	parts     []*part
+	size      int
+	truncated bool
+	answered  bool
 	meter
-	sequence int64
 	// named holds the tools that the current event or body names.
 	named []string
 }
@@ -48,7 +79,7 @@ type part struct {
 	call          chat.ToolCall
 	// deltas are a call's arguments or a block's thinking.
 	deltas, signature []byte
-	// raw is a thinking block as it began, or the extra_content of a Chat call.
+	// raw is a thinking block as it began, or what a provider attached to a call.
 	raw string
 }
 
@@ -56,9 +87,9 @@ type part struct {
 type Effect struct {
 	// Tools are those whose calls this event starts, in any of the answer's choices. It is valid until the next event.
 	Tools []string
-	// UsageOnly marks the extra chunk of a Chat stream, to be hidden from a caller who did not ask for it.
+	// UsageOnly marks the extra event that reports usage, to be hidden from a caller who did not ask for it.
 	UsageOnly bool
-	// EndsCall marks the end of a tool call in a Messages stream, and Ping an event that only keeps one alive.
+	// EndsCall marks the end of a tool call where a protocol has an event for that, and Ping an event that only keeps a stream alive.
 	EndsCall, Ping bool
 	// Last is set when no event follows.
 	Last bool
@@ -69,17 +100,7 @@ func (a *Answer) ReadBody(body []byte) (tools []string, err error) {
 	if !isObject(body) {
 		return nil, ErrMalformed
 	}
-	root := gjson.ParseBytes(body)
-	switch a.Format {
-	case Chat:
-		a.readChat(root)
-	case Responses:
-		a.readResponse(root)
-	case Messages:
-		a.readMessage(root)
-	case Embeddings:
-		a.readEmbeddings(root)
-	}
+	a.reader.readBody(gjson.ParseBytes(body))
 	if !a.answered && a.Failure == nil {
 		return nil, ErrMalformed
 	}
@@ -96,16 +117,12 @@ func (a *Answer) ReadEvent(event Event) (effect Effect, err error) {
 	case event.isError:
 		a.Failure = ReadFailure(event.Data)
 	case isDone(event.Data):
-		a.Finished = a.Finished || a.answered && a.Format == Chat
+		a.Finished = a.Finished || a.answered && a.traits.endsWithDone
 		effect.Last = true
 	case !isObject(event.Data):
 		return effect, ErrMalformed
-	case a.Format == Responses:
-		effect.Last = a.readResponsesEvent(gjson.ParseBytes(event.Data))
-	case a.Format == Messages:
-		effect = a.readMessagesEvent(gjson.ParseBytes(event.Data))
 	default:
-		effect.UsageOnly = a.readChat(gjson.ParseBytes(event.Data))
+		effect = a.reader.readEvent(gjson.ParseBytes(event.Data))
 	}
 	effect.Tools, effect.Last = a.named, effect.Last || a.Failure != nil
 	if a.MaxLetters > 0 && a.letters > a.MaxLetters && !a.Finished {
@@ -124,21 +141,13 @@ func (a *Answer) checkSize() error {
 
 // Reply is the first choice, as far as it has come.
 func (a *Answer) Reply() chat.Reply {
-	reply := chat.Reply{Message: chat.Message{Role: chat.Assistant, Text: string(a.text)}, Truncated: a.truncated}
-	m := &reply.Message
+	reply := chat.Reply{Message: chat.Message{Role: chat.Assistant, Text: string(a.text), Thinking: a.reader.thinking()}, Truncated: a.truncated}
 	for _, p := range a.parts {
-		switch {
-		case p.choice != 0:
-		case p.isCall:
+		if p.choice == 0 && p.isCall {
 			call := p.call
 			call.Args = cmp.Or(string(p.deltas), call.Args, "{}")
-			m.Calls = append(m.Calls, call)
-		default:
-			m.Thinking = append(m.Thinking, p.thinkingBlock())
+			reply.Message.Calls = append(reply.Message.Calls, call)
 		}
-	}
-	if a.Format == Chat && a.Origin != "" && len(m.Calls) > 0 {
-		m.Thinking = a.chatReasoning()
 	}
 	a.bill(&reply)
 	return reply
@@ -153,22 +162,13 @@ func (a *Answer) Void() bool {
 	return false
 }
 
-// Sound reports whether the answer ended in a way that is known to mean that its calls are whole and meant.
-func (a *Answer) Sound() bool {
+// DoubtfulCalls reports whether the answer calls tools, and ended in a way that is not known to mean that they are whole and meant.
+func (a *Answer) DoubtfulCalls() bool {
 	switch strings.ToLower(a.Ending) {
 	case "", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_call", "tool_use", "function_call", "eos", "eos_token", "complete", "completed":
-		return true
+		return false
 	}
-	return false
-}
-
-func (p *part) thinkingBlock() json.RawMessage {
-	if len(p.deltas)+len(p.signature) == 0 {
-		return json.RawMessage(p.raw)
-	}
-	block := quote([]byte(`{"type":"thinking","thinking":`), gjson.Get(p.raw, "thinking").Str+string(p.deltas))
-	block = quote(append(block, `,"signature":`...), cmp.Or(string(p.signature), gjson.Get(p.raw, "signature").Str))
-	return append(block, '}')
+	return !a.truncated && slices.ContainsFunc(a.parts, func(p *part) bool { return p.choice == 0 && p.isCall })
 }
 
 // grow appends to one of the answer's buffers and counts it.
@@ -197,17 +197,4 @@ func (a *Answer) find(choice, index int64) *part {
 		}
 	}
 	return nil
-}
-
-func (a *Answer) readEmbeddings(root gjson.Result) {
-	for key, value := range root.All() {
-		switch key.Str {
-		case "data":
-			a.answered = value.IsArray()
-		case "usage":
-			a.readOpenAIUsage(value)
-		case "error":
-			a.Failure = failureOf(value)
-		}
-	}
 }

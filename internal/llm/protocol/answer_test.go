@@ -17,9 +17,9 @@ import (
 
 func events(data ...string) string { return "data: " + strings.Join(data, "\n\ndata: ") + "\n\n" }
 
-func readStream(t *testing.T, f Format, text string) (answer *Answer, effects []Effect) {
+func readStream(t *testing.T, f Protocol, text string) (answer *Answer, effects []Effect) {
 	t.Helper()
-	answer = &Answer{Format: f}
+	answer = NewAnswer(f)
 	for stream := NewStream(strings.NewReader(text)); ; {
 		event, err := stream.Next()
 		if errors.Is(err, io.EOF) {
@@ -33,9 +33,9 @@ func readStream(t *testing.T, f Format, text string) (answer *Answer, effects []
 	}
 }
 
-func readBody(t *testing.T, f Format, body string) *Answer {
+func readBody(t *testing.T, f Protocol, body string) *Answer {
 	t.Helper()
-	answer := &Answer{Format: f}
+	answer := NewAnswer(f)
 	_, err := answer.ReadBody([]byte(body))
 	require.NoError(t, err)
 	return answer
@@ -49,7 +49,7 @@ const (
 
 // samples say the same in each format: some text, one call, and 10,000 input tokens of which 9,000 were cached.
 var samples = map[string]struct {
-	format Format
+	format Protocol
 	body   string
 	stream []string
 	callAt int
@@ -117,7 +117,7 @@ func TestBodiesAndStreamsGiveTheSameMessage(t *testing.T) {
 				require.Equal(t, i == len(effects)-1, effect.Last, i)
 				require.Equal(t, sample.format == Chat && i == 5, effect.UsageOnly, i)
 			}
-			tools, err := (&Answer{Format: sample.format}).ReadBody([]byte(sample.body))
+			tools, err := NewAnswer(sample.format).ReadBody([]byte(sample.body))
 			require.NoError(t, err)
 			require.Equal(t, []string{"search"}, tools)
 		})
@@ -138,7 +138,7 @@ func TestACutStreamIsUnfinishedAndHasNoUsage(t *testing.T) {
 func TestUsage(t *testing.T) {
 	chatWith := func(usage string) string { return `{"choices":[{"message":{"content":"x"}}],"usage":` + usage + `}` }
 	for name, c := range map[string]struct {
-		format Format
+		format Protocol
 		body   string
 		want   *money.Tokens
 	}{
@@ -161,7 +161,7 @@ func TestUsage(t *testing.T) {
 }
 
 func TestTruncation(t *testing.T) {
-	for f, body := range map[Format]string{
+	for f, body := range map[Protocol]string{
 		Chat:      `{"choices":[{"message":{"content":"x"},"finish_reason":"length"}]}`,
 		Responses: `{"output":[],"incomplete_details":{"reason":"max_output_tokens"}}`,
 		Messages:  `{"content":[],"stop_reason":"max_tokens"}`,
@@ -199,8 +199,8 @@ func TestThinkingBlocksAreRebuilt(t *testing.T) {
 
 func TestNonsenseIsMalformed(t *testing.T) {
 	for _, body := range []string{``, `<html>`, `{}`, `[]`, `{"choices":[]}`, `{"choices":[{"message":{"content":"x"}}]`, strings.Repeat(`{"a":`, 100_000)} {
-		for _, f := range []Format{Chat, Responses, Messages, Embeddings} {
-			_, err := (&Answer{Format: f}).ReadBody([]byte(body))
+		for _, f := range []Protocol{Chat, Responses, Messages, Embeddings} {
+			_, err := NewAnswer(f).ReadBody([]byte(body))
 			require.ErrorIs(t, err, ErrMalformed)
 		}
 	}
@@ -258,6 +258,6 @@ func TestStreamLimits(t *testing.T) {
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	_, err = NewStream(strings.NewReader(strings.Repeat("x", MaxEvent+1))).Next()
 	require.ErrorIs(t, err, ErrTooLarge)
-	_, err = (&Answer{}).ReadBody([]byte(`{"choices":[{"message":{"tool_calls":[` + strings.Repeat(`{},`, maxParts) + `{}]}}]}`))
+	_, err = NewAnswer(Chat).ReadBody([]byte(`{"choices":[{"message":{"tool_calls":[` + strings.Repeat(`{},`, maxParts) + `{}]}}]}`))
 	require.ErrorIs(t, err, ErrTooLarge)
 }

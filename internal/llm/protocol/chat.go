@@ -1,192 +1,65 @@
 package protocol
 
 import (
-	"cmp"
-	"encoding/json"
-
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
-// readChat takes a completion or a chunk, which differ only in `message` and `delta`.
-func (a *Answer) readChat(root gjson.Result) (usageOnly bool) {
-	var hasUsage, hasChoice bool
-	for key, value := range root.All() {
-		switch key.Str {
-		case "id":
-			a.ID = cmp.Or(a.ID, value.Str)
-		case "choices":
-			for choice := range elements(value) {
-				hasChoice = true
-				a.readChoice(choice)
+// The two names of the output cap in Chat. Messages also uses MaxTokens.
+const (
+	MaxTokens           = "max_tokens"
+	MaxCompletionTokens = "max_completion_tokens"
+)
+
+// Chat is OpenAI's Chat Completions, which most servers offer.
+var Chat Hosted = &chatProtocol{openAIBase{base{Traits{
+	API: openAI, path: "/chat/completions", history: "messages", CapNames: []string{MaxCompletionTokens, MaxTokens},
+	UsageIsOptional: true, endsWithDone: true,
+}}}}
+
+type chatProtocol struct{ openAIBase }
+
+func (*chatProtocol) newReader(a *Answer) reader { return &chatReader{Answer: a} }
+
+// edits also asks a stream for its usage, and keeps the caller's other stream options.
+func (*chatProtocol) edits(r *Request, o Options) []edit {
+	edits := r.capEdits(o.Cap)
+	if !r.Stream || r.IncludeUsage || o.NoUsage {
+		return edits
+	}
+	options := `{"include_usage":true`
+	if given := r.get("stream_options"); given.IsObject() {
+		for key, value := range given.All() {
+			if key.Str != "include_usage" {
+				options += "," + key.Raw + ":" + value.Raw
 			}
-		case "usage":
-			if hasUsage = value.IsObject(); hasUsage {
-				a.readOpenAIUsage(value)
-			}
-		case "service_tier":
-			a.noteService(value)
-		case "error":
-			a.Failure = cmp.Or(a.Failure, failureOf(value))
 		}
 	}
-	return hasUsage && !hasChoice && a.Failure == nil
+	return append(edits, r.set("stream_options", options+"}"))
 }
 
-func (a *Answer) readChoice(choice gjson.Result) {
-	var index int64
-	var finish string
-	var message gjson.Result
-	var whole bool
-	for key, value := range choice.All() {
+func (*chatProtocol) messages(entry gjson.Result) []chat.Message {
+	m := chat.Message{Role: chat.User}
+	for key, value := range entry.All() {
 		switch key.Str {
-		case "index":
-			index = value.Int()
-		case "delta", "message":
-			if value.IsObject() && !message.Exists() {
-				message, whole = value, key.Str == "message"
-			}
-		case "finish_reason":
-			finish = value.Str
-		}
-	}
-	if message.Exists() {
-		a.answered = true
-		a.readChatMessage(index, message, whole)
-	}
-	a.Finished = a.Finished || finish != ""
-	if finish != "" && !a.Void() {
-		a.Ending = finish
-	}
-	a.truncated = a.truncated || finish == "length" || finish == "model_length"
-	a.Declined = a.Declined || finish == "content_filter"
-	if finish == "error" && a.Failure == nil {
-		a.Failure = &Failure{Message: "the answer ended with an error"}
-	}
-}
-
-func (a *Answer) readChatMessage(choice int64, message gjson.Result, whole bool) {
-	var reasoned string
-	for key, value := range message.All() {
-		switch key.Str {
-		case "content", "refusal":
-			a.readChatContent(choice, value)
-			a.Declined = a.Declined || choice == 0 && key.Str == "refusal" && value.Str != ""
-		case "reasoning_content", "reasoning":
-			// Some servers give the same text under both names.
-			if value.Str != reasoned {
-				reasoned = value.Str
-				a.show(reasoned)
-			}
-			if a.Origin != "" && key.Str == "reasoning_content" {
-				a.grow(&a.reasoning, value.Str)
-			}
-		case "audio", "images":
-			a.begun = a.begun || value.Type == gjson.JSON
+		case "role":
+			m.Role = roleOf(value.Str)
+		case "name":
+			m.Name = value.Str
+		case "content":
+			m.Text = textOf(value)
+		case "tool_call_id":
+			m.CallID = value.Str
 		case "tool_calls":
 			for call := range elements(value) {
-				a.readCallDelta(choice, readChatCall(call), whole)
+				m.Calls = append(m.Calls, readChatCall(call).ToolCall)
 			}
 		case "function_call":
 			if value.IsObject() {
-				a.readCallDelta(choice, chatCall{ToolCall: readFunction(value)}, whole)
+				m.Calls = append(m.Calls, readFunction(value))
 			}
 		}
 	}
-}
-
-func (a *Answer) readChatContent(choice int64, content gjson.Result) {
-	text := content.Str
-	for part := range elements(content) {
-		text += part.Get("text").Str
-	}
-	if a.show(text); choice == 0 {
-		a.grow(&a.text, text)
-	}
-}
-
-type chatCall struct {
-	chat.ToolCall
-	index int64
-	extra string
-}
-
-func readChatCall(entry gjson.Result) (call chatCall) {
-	for key, value := range entry.All() {
-		switch key.Str {
-		case "index":
-			call.index = value.Int()
-		case "id":
-			call.ID = value.Str
-		case "function", "custom":
-			if value.IsObject() {
-				function := readFunction(value)
-				call.Name, call.Args = function.Name, function.Args
-			}
-		case "extra_content":
-			if value.IsObject() {
-				call.extra = value.Raw
-			}
-		}
-	}
-	return call
-}
-
-func readFunction(function gjson.Result) (call chat.ToolCall) {
-	for key, value := range function.All() {
-		switch key.Str {
-		case "name":
-			call.Name = value.Str
-		case "arguments", "input":
-			call.Args = argsOf(value)
-		}
-	}
-	return call
-}
-
-func (a *Answer) readCallDelta(choice int64, delta chatCall, whole bool) {
-	var p *part
-	if !whole {
-		p = a.find(choice, delta.index)
-	}
-	// Some servers give every call the index 0, or none; a new id with a name tells them apart.
-	if p == nil || delta.ID != "" && delta.Name != "" && p.call.ID != "" && delta.ID != p.call.ID {
-		p = &part{choice: choice, index: delta.index, isCall: true}
-		a.add(p)
-	}
-	a.size += len(delta.ID) + len(delta.Name) + len(delta.extra)
-	p.call.ID, p.raw = cmp.Or(p.call.ID, delta.ID), cmp.Or(delta.extra, p.raw)
-	// A name may come in pieces, or whole with every delta.
-	if delta.Name != "" && delta.Name != p.call.Name && len(p.call.Name) < maxToolName*4 {
-		p.call.Name += delta.Name
-		a.named = append(a.named, p.call.Name)
-	}
-	a.show(delta.Args)
-	a.grow(&p.deltas, delta.Args)
-}
-
-// reasoning is what some Chat servers want back with a turn that called tools: DeepSeek its
-// reasoning_content, Gemini each call's extra_content. It is handed only to the one that it came from.
-type reasoning struct {
-	Origin string            `json:"origin"`
-	Text   string            `json:"reasoning_content,omitempty"`
-	Extras []json.RawMessage `json:"extra_content,omitempty"`
-}
-
-func (a *Answer) chatReasoning() []json.RawMessage {
-	kept := reasoning{Origin: a.Origin, Text: string(a.reasoning)}
-	hasExtra := false
-	for _, p := range a.parts {
-		hasExtra = hasExtra || p.raw != ""
-		kept.Extras = append(kept.Extras, json.RawMessage(cmp.Or(p.raw, "null")))
-	}
-	if !hasExtra && kept.Text == "" {
-		return nil
-	}
-	block, err := json.Marshal(kept)
-	if err != nil {
-		return nil // an extra_content that is not JSON cannot be handed back
-	}
-	return []json.RawMessage{block}
+	return []chat.Message{m}
 }

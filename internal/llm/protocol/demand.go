@@ -25,8 +25,6 @@ const (
 	unbounded = 1 << 24
 	// usualSearches is reserved for a request that sets no limit on the provider's searches.
 	usualSearches = 25
-	// Searches may come several to a round, so only this many rounds are held.
-	mostRounds = 10
 )
 
 type medium uint8
@@ -37,7 +35,7 @@ const (
 	document
 )
 
-// extras is what a request holds besides text, as its scan finds it.
+// extras is what a request holds besides text, as the walk over it finds it.
 type extras struct {
 	// medium is that of the open block, which lies that deep. source is the latest string that could be a block's content.
 	medium          medium
@@ -56,9 +54,9 @@ var providerTool = regexp.MustCompile(`^(\w+:)?((web|file|x|browser)_search|web_
 // otherModel matches the tools with which a provider asks models that the request does not name.
 var otherModel = regexp.MustCompile(`^advisor|^openrouter:(advisor|subagent|fusion|image_generation)`)
 
-func (r *Request) noteType(keys [][]byte, value []byte) {
+func (r *Request) noteType(keys []string, value []byte) {
 	found := medium(0)
-	switch kind := keyName(value); string(kind) {
+	switch kind := unquote(value); kind {
 	case "text", "object", "string", "function", "tool_use", "tool_result", "input_text": // nearly all are one of these
 	case "image", "image_url", "input_image", "computer_screenshot", "image_generation_call":
 		found = image
@@ -68,11 +66,11 @@ func (r *Request) noteType(keys [][]byte, value []byte) {
 		found = document
 	default:
 		if definesTool(keys) {
-			r.noteTool(string(kind))
+			r.noteTool(kind)
 		}
 	}
 	// Anthropic's source of an image may itself have the type "file".
-	if found != 0 && !is(keys[len(keys)-2], "source") && !inOwnData(keys) {
+	if found != 0 && keys[len(keys)-2] != "source" && !inOwnData(keys) {
 		r.extras.medium, r.extras.depth = found, len(keys)-1
 	}
 }
@@ -89,7 +87,7 @@ func (r *Request) noteTool(kind string) {
 }
 
 // closeBlock takes an object that began at start, and counts it if it is an attachment.
-func (r *Request) closeBlock(keys [][]byte, start int) {
+func (r *Request) closeBlock(keys []string, start int) {
 	x, d := &r.extras, &r.Demand
 	if x.medium == 0 || len(keys) != x.depth {
 		return
@@ -123,25 +121,22 @@ func (r *Request) closeBlock(keys [][]byte, start int) {
 	}
 }
 
-// readDemand completes the Demand once the scan has counted the attachments.
+// readDemand completes the Demand once the walk has counted the attachments.
 func (r *Request) readDemand() {
 	x, d := &r.extras, &r.Demand
 	text := money.TextDemand(len(r.body) - x.bytes)
 	d.Tokens, d.Most = d.Tokens+text.Tokens+x.items*itemTokens, d.Most+text.Most+x.items*mostItemTokens
-	given := func(field int) bool { return len(r.get(field).Array()) > 0 }
-	x.searches = x.searches || given(fieldWebSearch) || given(fieldSearchParameters) || given(fieldPlugins) || strings.HasSuffix(r.Model, ":online")
-	d.Fetches = d.Fetches || x.searches || given(fieldMCPServers) || r.get(fieldPrompt).IsObject()
+	given := func(field string) bool { return len(r.get(field).Array()) > 0 }
+	x.searches = x.searches || given("web_search_options") || given("search_parameters") || given("plugins") || strings.HasSuffix(r.Model, ":online")
+	d.Fetches = d.Fetches || x.searches || given("mcp_servers") || r.get("prompt").IsObject()
 	if x.searches {
-		d.Searches = min(max(cmp.Or(r.get(fieldMaxToolCalls).Int(), x.maxUses, usualSearches), 1), maxParts)
-		if r.Format == Messages {
-			d.Rereads = min(d.Searches, mostRounds)
-		}
+		d.Searches = min(max(cmp.Or(r.get("max_tool_calls").Int(), x.maxUses, usualSearches), 1), maxParts)
 	}
 	// A compaction reads the whole history once more.
-	if bytes.Contains(r.raw(fieldContextManagement), []byte("compact")) {
+	if bytes.Contains(r.raw("context_management"), []byte("compact")) {
 		d.Most += unbounded
 	}
-	r.get(fieldModalities).ForEach(func(_, modality gjson.Result) bool {
+	r.get("modalities").ForEach(func(_, modality gjson.Result) bool {
 		d.Speaks = d.Speaks || modality.Str == "audio"
 		return true
 	})

@@ -12,8 +12,8 @@ import (
 )
 
 func TestEncodedHistoryReadsBack(t *testing.T) {
-	for _, f := range []Format{Chat, Messages} {
-		body := f.Encode(chat.Request{Messages: history, MaxOutput: 9}, Options{Model: "m", CapField: MaxCompletionTokens})
+	for _, f := range []Hosted{Chat, Messages} {
+		body := f.Encode(chat.Request{Messages: history, MaxOutput: 9}, Options{Model: "m", Cap: Cap{Name: MaxCompletionTokens}})
 		require.True(t, json.Valid(body))
 		r := read(t, f, string(body))
 		require.Equal(t, history, conversation(r))
@@ -44,7 +44,8 @@ func TestAnthropicTurnsAreWhatItAccepts(t *testing.T) {
 }
 
 func TestChatReasoningGoesBackOnlyToItsOrigin(t *testing.T) {
-	answer := Answer{Origin: "one"}
+	answer := NewAnswer(Chat)
+	answer.Origin = "one"
 	_, err := answer.ReadBody([]byte(`{"choices":[{"message":{"reasoning_content":"hm","tool_calls":[
 		{"id":"a","function":{"name":"f"},"extra_content":{"google":{"thought_signature":"s"}}},{"id":"b","function":{"name":"f"}}]}}]}`))
 	require.NoError(t, err)
@@ -73,8 +74,8 @@ func TestToolNamesAreValidDistinctAndReversible(t *testing.T) {
 
 func TestStructure(t *testing.T) {
 	const label = `{"type":"object","required":["why","label"],"properties":{"why":{"type":"string","maxLength":9},"label":{"enum":["a","b"]}}}`
-	schemaOf := func(f Format, schema string) (strict bool, sent string) {
-		member := gjson.Parse("{" + string(f.Structure([]byte(schema))) + "}")
+	schemaOf := func(f Hosted, schema string) (strict bool, sent string) {
+		member := gjson.ParseBytes(marshal(object{"member": json.RawMessage(f.Structure([]byte(schema)))}))
 		require.True(t, gjson.Valid(member.Raw))
 		return member.Get("*.json_schema.strict").Bool(), member.Get("*.*.schema").Raw
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -39,39 +38,9 @@ func failureOf(value gjson.Result) *Failure {
 	return nil
 }
 
-// ErrorBody is an error of Dizgin's own, in the shape that the format's SDKs raise for that status.
-func (f Format) ErrorBody(status int, code, message string) []byte {
-	body := []byte(`{`)
-	if f == Messages {
-		body = append(body, `"type":"error",`...)
-	}
-	return append(f.appendError(body, status, code, message), '}')
-}
-
 // ErrorEvent ends this answer's stream so that every SDK raises. Send it between events, and nothing after it.
 func (a *Answer) ErrorEvent(status int, code, message string) []byte {
-	var event []byte
-	if a.Format == Responses || a.Format == Messages {
-		event = append(event, "event: error\n"...)
-	}
-	event = append(event, "data: "...)
-	if a.Format != Responses {
-		return append(append(event, a.Format.ErrorBody(status, code, message)...), "\n\n"...)
-	}
-	event = quote(append(event, `{"type":"error","code":`...), code)
-	event = quote(append(event, `,"message":`...), defuse(message))
-	event = strconv.AppendInt(append(event, `,"param":null,"sequence_number":`...), a.sequence, 10)
-	// The nested error is not in the specification, but the Python and Go SDKs raise only on it.
-	return append(a.Format.appendError(append(event, ','), status, code, message), "}\n\n"...)
-}
-
-func (f Format) appendError(body []byte, status int, code, message string) []byte {
-	body = quote(append(body, `"error":{"type":`...), errorType(status))
-	body = quote(append(body, `,"message":`...), defuse(message))
-	if f != Messages {
-		body = quote(append(body, `,"param":null,"code":`...), code)
-	}
-	return append(body, '}')
+	return a.reader.errorEvent(status, code, message)
 }
 
 func errorType(status int) string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,12 +16,13 @@ import (
 // Whatever a provider sends, no byte is lost, and what is gathered can be stored and sent back.
 func FuzzStream(f *testing.F) {
 	for _, sample := range samples {
-		f.Add(uint8(sample.format), []byte(events(sample.stream...)))
-		f.Add(uint8(sample.format), []byte(sample.body))
+		f.Add(uint8(slices.Index(all, sample.format)), []byte(events(sample.stream...)))
+		f.Add(uint8(slices.Index(all, sample.format)), []byte(sample.body))
 	}
-	f.Add(uint8(Messages), []byte(`{"content":[{"type":"thinking","thinking":"t","signature":"s"}]}`))
+	f.Add(uint8(slices.Index(all, Protocol(Messages))), []byte(`{"content":[{"type":"thinking","thinking":"t","signature":"s"}]}`))
 	f.Fuzz(func(t *testing.T, format uint8, text []byte) {
-		answer := Answer{Format: Format(format % 4), Origin: "o"}
+		answer := NewAnswer(all[int(format)%len(all)])
+		answer.Origin = "o"
 		_, _ = answer.ReadBody(text)
 		var raw []byte
 		for stream := NewStream(bytes.NewReader(text)); ; {
@@ -39,7 +41,7 @@ func FuzzStream(f *testing.F) {
 		if u := reply.Usage; u != nil {
 			require.LessOrEqual(t, u.CacheRead+u.CacheWrite+u.CacheWrite1h, u.Input)
 		}
-		for _, next := range []Format{Chat, Messages} {
+		for _, next := range []Hosted{Chat, Messages} {
 			require.True(t, json.Valid(next.Encode(chat.Request{Messages: []chat.Message{reply.Message}}, Options{Origin: "o"})))
 		}
 	})
@@ -48,20 +50,20 @@ func FuzzStream(f *testing.F) {
 // A request that is accepted means the same to a full decoder, before and after a patch.
 func FuzzRequest(f *testing.F) {
 	for format, body := range histories {
-		f.Add(uint8(format), []byte(body))
+		f.Add(uint8(slices.Index(all, format)), []byte(body))
 	}
-	f.Add(uint8(Chat), []byte(`{"model":"m","stream":true,"stream_options":{"a":[1e3]},"max_completion_tokens":5,"n":2}`))
+	f.Add(uint8(slices.Index(all, Protocol(Chat))), []byte(`{"model":"m","stream":true,"stream_options":{"a":[1e3]},"max_completion_tokens":5,"n":2}`))
 	f.Fuzz(func(t *testing.T, format uint8, body []byte) {
-		r, err := ReadRequest(Format(format%3), body)
+		r, err := ReadRequest(all[format%3], "", body)
 		if err != nil {
 			return
 		}
 		conversation(r)
-		patched := r.Patched(Cap{Limit: 77, Name: MaxTokens})
-		again, err := ReadRequest(r.Format, patched)
+		patched := r.Patched(Options{Cap: Cap{Limit: 77, Name: MaxTokens}})
+		again, err := ReadRequest(r.Protocol, "", patched)
 		require.NoError(t, err)
 		require.Equal(t, []any{int64(77), r.History}, []any{again.Cap, again.History})
-		require.Equal(t, patched, again.Patched(Cap{Limit: 77, Name: MaxTokens}))
+		require.Equal(t, patched, again.Patched(Options{Cap: Cap{Limit: 77, Name: MaxTokens}}))
 		if !json.Valid(body) {
 			return
 		}
@@ -81,7 +83,7 @@ func BenchmarkReadRequest(b *testing.B) {
 		b.Run(fmt.Sprintf("%dKB", size>>10), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := ReadRequest(Chat, body); err != nil {
+				if _, err := ReadRequest(Chat, "", body); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -93,7 +95,7 @@ func BenchmarkReadBody(b *testing.B) {
 	body := []byte(samples["chat"].body)
 	b.ReportAllocs()
 	for b.Loop() {
-		answer := Answer{}
+		answer := NewAnswer(Chat)
 		if _, err := answer.ReadBody(body); err != nil {
 			b.Fatal(err)
 		}

@@ -1,117 +1,76 @@
 package protocol
 
 import (
-	"cmp"
+	"bytes"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
-func (a *Answer) readMessagesEvent(event gjson.Result) (effect Effect) {
-	var kind string
-	var index int64
-	var payload, usage gjson.Result
-	for key, value := range event.All() {
-		switch key.Str {
-		case "type":
-			kind = value.Str
-		case "index":
-			index = value.Int()
-		case "message", "content_block", "delta":
-			payload = value
-		case "usage":
-			usage = value
-		case "error":
-			a.Failure = failureOf(value)
+var anthropic = &API{
+	Name: "anthropic", Version: "/v1", SchemaWithTools: true, keyHeader: "X-Api-Key",
+	headers: map[string]string{"Anthropic-Version": "2023-06-01", "Anthropic-Beta": ""},
+	SDK: SDK{
+		Label: "Anthropic SDK", Model: "claude-haiku-4-5",
+		Example: `from anthropic import Anthropic
+
+reply = Anthropic().messages.create(
+    model=%q, max_tokens=256, messages=[{"role": "user", "content": "Hello!"}]
+)
+print(reply.content[0].text)
+`,
+	},
+}
+
+// Messages is Anthropic's protocol.
+var Messages Hosted = &messagesProtocol{base{Traits{
+	API: anthropic, path: "/messages", freePath: "/messages/count_tokens", history: "messages", system: "system", CapNames: []string{MaxTokens},
+}}}
+
+type messagesProtocol struct{ base }
+
+func (*messagesProtocol) newReader(a *Answer) reader { return &messagesReader{Answer: a} }
+
+func (*messagesProtocol) ErrorBody(status int, _, message string) []byte {
+	return marshal(ordered{{"type", "error"}, {"error", ordered{{"type", errorType(status)}, {"message", defuse(message)}}}})
+}
+
+func (*messagesProtocol) finishRequest(r *Request) error {
+	// Each round of searches reads the input again. Searches may come several to a round, so only this many rounds are held.
+	const mostRounds = 10
+	r.Demand.Rereads = min(r.Demand.Searches, mostRounds)
+	r.CacheMarks = slices.ContainsFunc(r.History, func(item Item) bool { return bytes.Contains(item.Raw, []byte(`"cache_control"`)) })
+	return nil
+}
+
+// messages gives a message for each tool result of a turn, and then one for its text and calls.
+func (*messagesProtocol) messages(entry gjson.Result) []chat.Message {
+	turn, content := chat.Message{Role: roleOf(entry.Get("role").Str)}, entry.Get("content")
+	if !content.IsArray() {
+		turn.Text = content.Str
+		return []chat.Message{turn}
+	}
+	var messages []chat.Message
+	var texts []string
+	for block := range content.Values() {
+		switch block.Get("type").Str {
+		case "tool_use":
+			turn.Calls = append(turn.Calls, readToolUse(block))
+		case "tool_result":
+			messages = append(messages, chat.Message{
+				Role: chat.Tool, CallID: block.Get("tool_use_id").Str, Text: textOf(block.Get("content")), IsError: block.Get("is_error").Bool(),
+			})
+		case "thinking", "redacted_thinking":
+		default:
+			texts = append(texts, partText(block))
 		}
 	}
-	switch kind {
-	case "message_start":
-		a.opening = true // it counts only the first output token
-		a.readMessage(payload)
-	case "content_block_start":
-		a.readBlock(index, payload)
-	case "content_block_delta":
-		a.readBlockDelta(index, payload)
-	case "content_block_stop":
-		p := a.find(0, index)
-		effect.EndsCall = p != nil && p.isCall
-	case "ping":
-		effect.Ping = true
-	case "message_delta":
-		a.readStopReason(payload.Get("stop_reason").Str)
-		a.opening = a.opening && !usage.IsObject()
-		a.readAnthropicUsage(usage)
-	case "message_stop":
-		a.Finished, effect.Last = true, true
+	if len(texts) == 0 && len(turn.Calls) == 0 {
+		return messages
 	}
-	return effect
-}
-
-func (a *Answer) readMessage(message gjson.Result) {
-	for key, value := range message.All() {
-		switch key.Str {
-		case "id":
-			a.ID = value.Str
-		case "content":
-			a.answered = value.IsArray()
-			var index int64
-			for block := range elements(value) {
-				a.readBlock(index, block)
-				index++
-			}
-		case "stop_reason":
-			a.readStopReason(value.Str)
-		case "usage":
-			a.readAnthropicUsage(value)
-		case "error":
-			a.Failure = failureOf(value)
-		}
-	}
-}
-
-func (a *Answer) readStopReason(reason string) {
-	a.Ending = cmp.Or(reason, a.Ending)
-	a.truncated = a.truncated || reason == MaxTokens || reason == "model_context_window_exceeded"
-	a.Declined = a.Declined || reason == "refusal"
-}
-
-func (a *Answer) readBlock(index int64, block gjson.Result) {
-	a.begun = true
-	switch block.Get("type").Str {
-	case "text":
-		a.grow(&a.text, block.Get("text").Str)
-	case "web_search_tool_result":
-		a.searches.WebSearches++
-	case "tool_use":
-		a.add(&part{index: index, isCall: true, call: readToolUse(block)})
-	case "thinking", "redacted_thinking":
-		if gjson.Valid(block.Raw) { // it is kept as JSON, and the scanner did not look inside its strings
-			a.add(&part{index: index, raw: block.Raw})
-		}
-	}
-}
-
-func readToolUse(block gjson.Result) chat.ToolCall {
-	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: block.Get("input").Raw}
-}
-
-func (a *Answer) readBlockDelta(index int64, delta gjson.Result) {
-	for key, value := range delta.All() {
-		switch key.Str {
-		case "text":
-			a.show(value.Str)
-			a.grow(&a.text, value.Str)
-		case "partial_json", "thinking":
-			a.show(value.Str)
-			if p := a.find(0, index); p != nil {
-				a.grow(&p.deltas, value.Str)
-			}
-		case "signature":
-			if p := a.find(0, index); p != nil {
-				a.grow(&p.signature, value.Str)
-			}
-		}
-	}
+	turn.Text = strings.Join(texts, "\n")
+	return append(messages, turn)
 }

@@ -1,9 +1,11 @@
 package protocol
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -13,7 +15,9 @@ import (
 
 // Request is what metering needs to know of a caller's request. It points into the body that it was read from.
 type Request struct {
-	Format Format
+	Protocol Protocol
+	// Path is the endpoint that it was sent to.
+	Path   string
 	Model  string
 	Stream bool
 	// Cap is the caller's limit on each of the N answers, or 0 for none.
@@ -23,7 +27,7 @@ type Request struct {
 	// Demand is what the request may cost, apart from its answer. Painter is the model of its image tool, if it names one.
 	Demand  money.Demand
 	Painter string
-	// IncludeUsage is set when the caller of a Chat stream asked for the usage chunk.
+	// IncludeUsage is set when the caller asked for the usage of a stream that otherwise has none.
 	IncludeUsage bool
 	// Service is the tier or speed that was asked for, which may have its own price.
 	Service string
@@ -35,195 +39,137 @@ type Request struct {
 	Unmetered string
 	// History is the system prompt or instructions, if given apart, and then each message or input item.
 	History []Item
+	// CacheMarks is set when the history has marks that clients move along it, so that its bytes change though its messages do not.
+	CacheMarks bool
 
-	body   []byte
-	fields [fieldCount]span
-	extras extras
+	body []byte
+	// members locates those of the top-level members that are read.
+	members map[string]span
+	extras  extras
 }
 
-// Item is one entry of a history, as the caller wrote it. Format.Messages reads it.
+// Item is one entry of a history, as the caller wrote it. Request.Messages reads it.
 type Item struct {
 	Raw []byte
 	// role is set when Raw is bare content and not a message.
 	role chat.Role
 }
 
-// A span locates a top-level member. A member that is absent has the zero span.
-type span struct{ key, start, end int }
-
-func (s span) present() bool { return s.end > 0 }
-
-// The top-level members that are read.
-const (
-	fieldModel = iota
-	fieldStream
-	fieldStreamOptions
-	fieldMaxTokens
-	fieldMaxCompletionTokens
-	fieldMaxOutputTokens
-	fieldN
-	fieldServiceTier
-	fieldSpeed
-	fieldPrevious
-	fieldConversation
-	fieldBackground
-	fieldModels
-	fieldFallbacks
-	fieldThread
-	fieldMultiAgent
-	fieldContainer
-	fieldThinking
-	fieldReasoning
-	fieldModalities
-	fieldMaxToolCalls
-	fieldWebSearch
-	fieldSearchParameters
-	fieldPlugins
-	fieldMCPServers
-	fieldContextManagement
-	fieldPrompt
-	fieldSystem
-	fieldInstructions
-	fieldMessages
-	fieldInput
-	fieldCount
-)
-
-var fieldNames = [fieldCount]string{
-	"model", "stream", "stream_options", MaxTokens, MaxCompletionTokens, maxOutputTokens, "n", "service_tier", "speed",
-	"previous_response_id", "conversation", "background", "models", "fallbacks", "thread", "multi_agent", "container", "thinking", "reasoning",
-	"modalities", "max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt",
-	"system", "instructions", "messages", "input",
-}
+// readMembers are the top-level members that metering goes by. Servers borrow each other's options, so all count in every protocol.
+var readMembers = func() []string {
+	names := []string{
+		"model", "stream", "stream_options", "n", "service_tier", "speed", "previous_response_id", "conversation",
+		"background", "models", "fallbacks", "thread", "multi_agent", "container", "thinking", "reasoning", "modalities",
+		"max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt",
+	}
+	for _, p := range all {
+		names = append(append(names, p.Traits().CapNames...), p.Traits().history, p.Traits().system)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}()
 
 // maxAnswers is OpenAI's own limit on n.
 const maxAnswers = 128
 
 // ReadRequest reads a body in one pass. Its error is a sentence for the caller. A request that a
 // provider could read otherwise (a member twice, or in other letter case) is refused.
-func ReadRequest(f Format, body []byte) (*Request, error) {
-	r := &Request{Format: f, N: 1, body: body, History: make([]Item, 1, 16)} // the first place is kept for the system prompt
-	history := fieldMessages
-	if f == Responses || f == Embeddings {
-		history = fieldInput
+func ReadRequest(p Protocol, path string, body []byte) (*Request, error) {
+	r := &Request{Protocol: p, Path: path, body: body, members: map[string]span{}}
+	if err := r.readBody(); err != nil {
+		return nil, err
 	}
-	var refusal error
+	if system := r.raw(p.Traits().system); len(system) > 0 && string(system) != "null" {
+		r.History = slices.Insert(r.History, 0, Item{Raw: system, role: chat.System})
+	}
+	err := errors.Join(r.readOptions(), r.readCap())
+	r.readDemand()
+	if err := cmp.Or(err, p.finishRequest(r)); err != nil {
+		return nil, err
+	}
+	if r.Model == "" {
+		return nil, errors.New(`the request must be an object that names its "model"`)
+	}
+	return r, nil
+}
+
+// readBody finds the top-level members, the items of the history, and whatever below them costs money or is stored.
+func (r *Request) readBody() (refusal error) {
+	traits := r.Protocol.Traits()
 	var item storedItem
-	err := scan(body, func(keys [][]byte, start, end int) {
-		switch {
+	err := walk(r.body, func(keys []string, at span) {
+		switch value := r.body[at.start:at.end]; {
+		case len(keys) == 0:
 		case len(keys) == 1:
-			if err := r.noteField(keys[0], start, end); refusal == nil {
-				refusal = err
-			}
-		case len(keys) == 2 && keys[1] == nil:
-			if f != Embeddings && string(keyName(keys[0])) == fieldNames[history] {
-				r.History = append(r.History, Item{Raw: body[start:end]})
+			refusal = cmp.Or(refusal, r.noteMember(keys[0], at))
+		case len(keys) == 2 && keys[1] == element:
+			if !traits.NoConversation && keys[0] == traits.history {
+				r.History = append(r.History, Item{Raw: value})
 				ids := item.ids()
 				r.Stored, r.extras.items = append(r.Stored, ids...), r.extras.items+int64(len(ids))
 			}
 			item = storedItem{}
-			r.closeBlock(keys, start)
-		case body[start] == '"':
-			if f == Responses && len(keys) == 3 {
-				item.note(keys[2], body[start:end])
+			r.closeBlock(keys, at.start)
+		case value[0] == '"':
+			if traits.KeepsAnswers && len(keys) == 3 {
+				item.note(keys[2], value)
 			}
-			r.noteString(keys, body[start:end], start)
-		case body[start] == '{':
-			r.closeBlock(keys, start)
-		case is(keys[len(keys)-1], "max_uses"):
-			r.extras.maxUses += gjson.ParseBytes(body[start:end]).Int()
+			r.noteString(keys, value, at.start)
+		case value[0] == '{':
+			r.closeBlock(keys, at.start)
+		case keys[len(keys)-1] == "max_uses":
+			r.extras.maxUses += gjson.ParseBytes(value).Int()
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("the request has %w", err)
+		return fmt.Errorf("the request has %w", err)
 	}
-	if refusal != nil {
-		return nil, refusal
-	}
-	r.placeBareContent()
-	if err := errors.Join(r.readOptions(), r.readCap()); err != nil {
-		return nil, err
-	}
-	r.readDemand()
-	return r, nil
+	return refusal
 }
 
-func (r *Request) noteField(key []byte, start, end int) error {
-	name := keyName(key)
-	for i, known := range &fieldNames {
-		// Folding can change a name's length only outside ASCII, where it grows.
-		if len(name) < len(known) || !bytes.EqualFold(name, []byte(known)) {
-			continue
-		}
-		if string(name) != known || r.fields[i].present() {
-			return fmt.Errorf("the request must give %q once, in lower case", known)
-		}
-		r.fields[i] = span{key: cap(r.body) - cap(key), start: start, end: end}
-		break
+func (r *Request) noteMember(name string, at span) error {
+	i := slices.IndexFunc(readMembers, func(known string) bool { return strings.EqualFold(name, known) })
+	if i < 0 {
+		return nil
 	}
+	if _, twice := r.members[name]; twice || name != readMembers[i] {
+		return fmt.Errorf("the request must give %q once, in lower case", readMembers[i])
+	}
+	r.members[name] = at
 	return nil
 }
 
-func (r *Request) raw(field int) []byte { return r.body[r.fields[field].start:r.fields[field].end] }
+// raw is the value of one of readMembers as it was written, and empty if it is absent.
+func (r *Request) raw(name string) []byte { return r.body[r.members[name].start:r.members[name].end] }
 
-func (r *Request) get(field int) gjson.Result {
-	if !r.fields[field].present() {
-		return gjson.Result{}
-	}
-	return gjson.ParseBytes(r.raw(field))
-}
-
-func (r *Request) placeBareContent() {
-	var system []byte
-	switch r.Format {
-	case Messages:
-		system = r.raw(fieldSystem)
-	case Responses:
-		system = r.raw(fieldInstructions)
-		if input := r.raw(fieldInput); len(input) > 0 && input[0] == '"' {
-			r.History = append(r.History, Item{Raw: input, role: chat.User})
-		}
-	case Chat, Embeddings:
-	}
-	if len(system) == 0 || string(system) == "null" {
-		r.History = r.History[1:]
-		return
-	}
-	r.History[0] = Item{Raw: system, role: chat.System}
-}
+func (r *Request) get(name string) gjson.Result { return gjson.ParseBytes(r.raw(name)) }
 
 func (r *Request) readOptions() error {
-	if r.Model = r.get(fieldModel).Str; r.Model == "" {
-		return errors.New(`the request must be an object that names its "model"`)
-	}
-	for _, field := range [...]int{fieldStream, fieldBackground} {
+	for _, field := range [...]string{"stream", "background"} {
 		if value := r.get(field); value.Type != gjson.Null && !value.IsBool() {
-			return fmt.Errorf("%q must be true or false", fieldNames[field])
+			return fmt.Errorf("%q must be true or false", field)
 		}
 	}
-	r.Stream = r.get(fieldStream).Bool()
-	for _, field := range [...]int{fieldBackground, fieldModels, fieldFallbacks, fieldThread} {
+	r.Model, r.Stream = r.get("model").Str, r.get("stream").Bool()
+	for _, field := range [...]string{"background", "models", "fallbacks", "thread"} {
 		if value := r.get(field); value.Type != gjson.Null && value.Type != gjson.False && len(value.Array()) > 0 {
-			r.Unmetered = fieldNames[field]
+			r.Unmetered = field
 		}
 	}
-	if agents := r.get(fieldMultiAgent); agents.Type != gjson.Null && agents.Type != gjson.False && agents.Get("enabled").Type != gjson.False {
-		r.Unmetered = fieldNames[fieldMultiAgent]
+	if agents := r.get("multi_agent"); agents.Type != gjson.Null && agents.Type != gjson.False && agents.Get("enabled").Type != gjson.False {
+		r.Unmetered = "multi_agent"
 	}
 	for _, budget := range thinkingBudgets {
 		r.Thinks = r.Thinks || r.get(budget.field).Get(budget.name).Int() > 0
 	}
-	if container := r.get(fieldContainer).Str; container != "" {
+	if container := r.get("container").Str; container != "" {
 		r.Stored = append(r.Stored, container)
 	}
-	if options := r.get(fieldStreamOptions); options.IsObject() {
-		r.IncludeUsage = options.Get("include_usage").Type == gjson.True
-	}
-	if r.Service = r.get(fieldServiceTier).Str; r.get(fieldSpeed).Str == "fast" {
+	r.IncludeUsage = r.get("stream_options").Get("include_usage").Type == gjson.True
+	if r.Service = r.get("service_tier").Str; r.get("speed").Str == "fast" {
 		r.Service = "fast"
 	}
-	r.PreviousResponse = r.get(fieldPrevious).Str
-	conversation := r.get(fieldConversation)
+	r.PreviousResponse = r.get("previous_response_id").Str
+	conversation := r.get("conversation")
 	if conversation.IsObject() {
 		conversation = conversation.Get("id")
 	}
@@ -231,42 +177,31 @@ func (r *Request) readOptions() error {
 	return nil
 }
 
-func (f Format) capFields() []int {
-	return [...][]int{{fieldMaxCompletionTokens, fieldMaxTokens}, {fieldMaxOutputTokens}, {fieldMaxTokens}, nil}[f]
-}
-
 func (r *Request) readCap() error {
 	// Of two caps a provider may obey either, so the larger is the bound.
-	for _, field := range r.Format.capFields() {
+	for _, field := range r.Protocol.Traits().CapNames {
 		limit, err := r.count(field, maxCount)
 		if err != nil {
 			return err
 		}
 		r.Cap = max(r.Cap, limit)
 	}
-	n, err := r.count(fieldN, maxAnswers)
+	n, err := r.count("n", maxAnswers)
 	r.N = max(1, n)
 	return err
 }
 
-// CappedAs reports whether the caller gave a Chat cap under that name.
-func (r *Request) CappedAs(name string) bool { return r.get(chatCapField(name)).Int() > 0 }
-
-func chatCapField(name string) int {
-	if name == MaxTokens {
-		return fieldMaxTokens
-	}
-	return fieldMaxCompletionTokens
-}
+// CappedAs reports whether the caller gave a cap under that name.
+func (r *Request) CappedAs(name string) bool { return r.get(name).Int() > 0 }
 
 // count reads a whole number. Local servers take -1 for "no limit", so less than 1 reads as unset.
-func (r *Request) count(field int, most int64) (int64, error) {
+func (r *Request) count(field string, most int64) (int64, error) {
 	value := r.get(field)
 	if value.Type == gjson.Null {
 		return 0, nil
 	}
 	if value.Type != gjson.Number || value.Num > float64(most) || value.Num != float64(value.Int()) {
-		return 0, fmt.Errorf("%q must be a whole number up to %d", fieldNames[field], most)
+		return 0, fmt.Errorf("%q must be a whole number up to %d", field, most)
 	}
 	return max(0, value.Int()), nil
 }

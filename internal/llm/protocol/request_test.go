@@ -9,21 +9,21 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
-func read(t *testing.T, f Format, body string) *Request {
+func read(t *testing.T, f Protocol, body string) *Request {
 	t.Helper()
-	r, err := ReadRequest(f, []byte(body))
+	r, err := ReadRequest(f, "", []byte(body))
 	require.NoError(t, err, body)
 	return r
 }
 
 func conversation(r *Request) (messages []chat.Message) {
 	for _, item := range r.History {
-		messages = append(messages, r.Format.Messages(item)...)
+		messages = append(messages, r.Messages(item)...)
 	}
 	return messages
 }
 
-var histories = map[Format]string{
+var histories = map[Protocol]string{
 	Chat: `{"model":"m","messages":[{"role":"developer","content":"Be \"brief\" \\"},{"role":"user","content":[{"type":"text","text":"Hi"}]},
 		{"role":"assistant","content":null,"function_call":null,"tool_calls":[{"id":"c1","type":"function","function":{"name":"search","arguments":"{\"q\":1}"}}]},
 		{"role":"tool","tool_call_id":"c1","content":"none"},{"role":"user","content":"And?"}]}`,
@@ -46,7 +46,7 @@ var history = []chat.Message{
 
 func TestHistoryReadsAlikeInEveryFormat(t *testing.T) {
 	for f, body := range histories {
-		require.Equal(t, history, conversation(read(t, f, body)), f.Path())
+		require.Equal(t, history, conversation(read(t, f, body)), f.Traits().path)
 	}
 	require.Equal(t, history[1:2], conversation(read(t, Responses, `{"model":"m","instructions":null,"input":"Hi"}`)))
 	require.Empty(t, read(t, Embeddings, `{"model":"m","input":["a","b"]}`).History)
@@ -106,14 +106,14 @@ func TestRequestsThatCouldBeReadTwoWaysAreRefused(t *testing.T) {
 		``:                                      "invalid JSON",
 		`{"model":` + strings.Repeat("[", 9999): "deeper than 256",
 	} {
-		_, err := ReadRequest(Chat, []byte(body))
+		_, err := ReadRequest(Chat, "", []byte(body))
 		require.ErrorContains(t, err, cause)
 	}
 }
 
 func TestPatched(t *testing.T) {
 	for _, c := range []struct {
-		format            Format
+		format            Protocol
 		limit             int64
 		field, body, want string
 	}{
@@ -131,6 +131,6 @@ func TestPatched(t *testing.T) {
 		{Messages, 7, MaxCompletionTokens, `{"model":"m","max_tokens":900}`, `{"model":"m","max_tokens":7}`},
 		{Embeddings, 7, MaxTokens, `{"model":"m"}`, `{"model":"m"}`},
 	} {
-		require.Equal(t, c.want, string(read(t, c.format, c.body).Patched(Cap{Limit: c.limit, Name: c.field})))
+		require.Equal(t, c.want, string(read(t, c.format, c.body).Patched(Options{Cap: Cap{Limit: c.limit, Name: c.field}})))
 	}
 }

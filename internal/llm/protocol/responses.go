@@ -1,147 +1,43 @@
 package protocol
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
-	"github.com/dizgin/dizgin/internal/money"
 )
 
-func (a *Answer) readResponsesEvent(event gjson.Result) (last bool) {
-	var kind string
-	var index int64
-	var delta, item, response gjson.Result
-	for key, value := range event.All() {
-		switch key.Str {
-		case "type":
-			kind = value.Str
-		case "sequence_number":
-			a.sequence = value.Int() + 1
-		case "output_index":
-			index = value.Int()
-		case "delta":
-			delta = value
-		case "item":
-			item = value
-		case "response":
-			response = value
-		case "error":
-			a.Failure = failureOf(value)
-		}
+const maxOutputTokens = "max_output_tokens"
+
+// Responses is OpenAI's newer protocol.
+var Responses Protocol = &responsesProtocol{openAIBase{base{Traits{
+	API: openAI, path: "/responses", history: "input", system: "instructions", CapNames: []string{maxOutputTokens},
+	SplitsTurns: true, KeepsAnswers: true,
+}}}}
+
+type responsesProtocol struct{ openAIBase }
+
+func (*responsesProtocol) newReader(a *Answer) reader { return &responsesReader{Answer: a} }
+
+// finishRequest takes an input that is bare text as the user's message.
+func (*responsesProtocol) finishRequest(r *Request) error {
+	if input := r.raw("input"); len(input) > 0 && input[0] == '"' {
+		r.History = append(r.History, Item{Raw: input, role: chat.User})
 	}
-	if kind != "response.audio.delta" {
-		a.show(delta.Str)
-	}
-	switch kind {
-	case "response.created":
-		a.ID = response.Get("id").Str
-		a.noteService(response.Get("service_tier"))
-	case "response.output_text.delta", "response.refusal.delta":
-		a.grow(&a.text, delta.Str)
-	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		if p := a.find(0, index); p != nil {
-			a.grow(&p.deltas, delta.Str)
-		}
-	case "response.output_item.added", "response.output_item.done":
-		if a.begun = true; kind == "response.output_item.added" {
-			a.countSearch(item)
-		}
-		a.readCall(index, item)
-	case "response.completed", "response.incomplete", "response.failed":
-		a.readResponse(response)
-		if kind == "response.failed" && a.Failure == nil {
-			a.Failure = &Failure{Message: "the response failed"}
-		}
-		a.Finished = true
-		return true
-	case "error":
-		a.Failure = cmp.Or(a.Failure, failureOf(event))
-	}
-	return false
+	return nil
 }
 
-// readResponse takes a whole response. At the end of a stream it restates what the deltas gave.
-func (a *Answer) readResponse(response gjson.Result) {
-	for key, value := range response.All() {
-		switch key.Str {
-		case "id":
-			a.ID = cmp.Or(value.Str, a.ID)
-		case "output":
-			a.answered = value.IsArray()
-			a.readOutput(value)
-		case "usage":
-			a.readOpenAIUsage(value)
-		case "tool_usage":
-			a.readToolUsage(value)
-		case "service_tier":
-			a.noteService(value)
-		case "incomplete_details":
-			a.Ending = value.Get("reason").Str
-			a.truncated, a.Declined = a.Ending == maxOutputTokens, a.Ending == "content_filter"
-		case "error":
-			a.Failure = failureOf(value)
-		}
+// messages gives nothing for an item of reasoning.
+func (*responsesProtocol) messages(item gjson.Result) []chat.Message {
+	switch kind := item.Get("type").Str; {
+	case kind == "message" || kind == "" && item.Get("role").Exists():
+		return []chat.Message{{Role: roleOf(item.Get("role").Str), Text: textOf(item.Get("content"))}}
+	case strings.HasSuffix(kind, "_call_output"):
+		return []chat.Message{{Role: chat.Tool, CallID: item.Get("call_id").Str, Text: textOf(item.Get("output"))}}
 	}
-}
-
-func (a *Answer) readOutput(output gjson.Result) {
-	var texts []string
-	var index int64
-	for item := range elements(output) {
-		if a.begun = true; index == 0 {
-			a.searches = money.Tokens{}
-		}
-		a.countSearch(item)
-		if item.Get("type").Str == "message" {
-			texts = append(texts, textOf(item.Get("content")))
-		} else {
-			a.readCall(index, item)
-		}
-		index++
+	if call, ok := readCallItem(item); ok {
+		return []chat.Message{{Role: chat.Assistant, Calls: []chat.ToolCall{call}}}
 	}
-	if texts != nil {
-		a.text = append(a.text[:0], strings.Join(texts, "\n")...)
-	}
-}
-
-// readCall starts the call in that item, or restates it.
-func (a *Answer) readCall(index int64, item gjson.Result) {
-	call, ok := readCallItem(item)
-	if !ok || len(a.parts) > maxParts {
-		return
-	}
-	for _, p := range a.parts {
-		if p.call.ID == call.ID && p.call.Name == call.Name && (call.ID != "" || p.index == index) {
-			if call.Args != "" {
-				a.size += len(call.Args) - len(p.call.Args) - len(p.deltas)
-				p.call.Args, p.deltas = call.Args, nil
-			}
-			return
-		}
-	}
-	a.add(&part{index: index, isCall: true, call: call})
-}
-
-// readCallItem reads an item that asks the caller to run a tool. Built-in tools such as shell and
-// computer have no name of their own, so they are named by their type.
-func readCallItem(item gjson.Result) (call chat.ToolCall, ok bool) {
-	var kind string
-	for key, value := range item.All() {
-		switch key.Str {
-		case "type":
-			kind, ok = strings.CutSuffix(value.Str, "_call")
-		case "call_id":
-			call.ID = value.Str
-		case "name":
-			call.Name = value.Str
-		case "arguments", "input", "action", "actions", "operation":
-			call.Args = cmp.Or(argsOf(value), call.Args)
-		}
-	}
-	call.Name = cmp.Or(call.Name, kind)
-	// A call with no call_id is one that the provider runs itself.
-	return call, ok && (call.ID != "" || kind == "function")
+	return nil
 }

@@ -5,30 +5,28 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
 // noteString looks at a string below the top level, which begins at that place. It may be
 // an attachment or the type of one, or name something that the provider keeps.
-func (r *Request) noteString(keys [][]byte, value []byte, at int) {
+func (r *Request) noteString(keys []string, value []byte, at int) {
 	key, parent := keys[len(keys)-1], keys[len(keys)-2]
-	if key == nil {
+	if key == element {
 		key = parent
 	}
-	switch name := keyName(key); string(name) {
+	switch key {
 	case "type":
 		r.noteType(keys, value)
 	case "data", "file_data", "url", "image_url", "file_url", "audio_url", "result":
 		r.extras.source, r.extras.sourceAt = value, at
-		if len(keys) == 3 && is(keys[0], "mcp_servers") {
+		if len(keys) == 3 && keys[0] == "mcp_servers" {
 			r.noteTunnel(value)
 		}
 	case "ttl":
 		r.Demand.CachesLong = r.Demand.CachesLong || bytes.HasSuffix(value, []byte(`h"`)) && !inOwnData(keys)
 	case "model":
-		if len(keys) == 3 && is(keys[0], "tools") {
-			r.Painter = gjson.ParseBytes(value).Str
+		if len(keys) == 3 && keys[0] == "tools" {
+			r.Painter = unquote(value)
 		}
 	case "file_id", "video_id":
 		r.extras.source, r.extras.sourceAt = value, at
@@ -37,21 +35,21 @@ func (r *Request) noteString(keys [][]byte, value []byte, at int) {
 		r.noteStored(keys, value)
 	case "skill_id":
 		// The providers' own skills, such as pdf, are everyone's.
-		if strings.HasPrefix(gjson.ParseBytes(value).Str, "skill_") {
+		if strings.HasPrefix(unquote(value), "skill_") {
 			r.noteStored(keys, value)
 		}
 	case "container":
-		if definesTool(keys) && gjson.ParseBytes(value).Str != "auto" {
+		if definesTool(keys) && unquote(value) != "auto" {
 			r.noteStored(keys, value)
 		}
 	case "id":
-		if is(parent, "audio") || len(keys) == 2 && (is(parent, "container") || is(parent, "prompt")) {
+		if parent == "audio" || len(keys) == 2 && (parent == "container" || parent == "prompt") {
 			r.noteStored(keys, value)
 		}
 	case "connector_id": // these name public services
 	default:
 		// Providers keep adding kinds of thing that a tool can point at.
-		if (bytes.HasSuffix(name, []byte("_id")) || bytes.HasSuffix(name, []byte("_ids"))) && is(keys[0], "tools") {
+		if (strings.HasSuffix(key, "_id") || strings.HasSuffix(key, "_ids")) && keys[0] == "tools" {
 			r.noteStored(keys, value)
 		}
 	}
@@ -59,7 +57,7 @@ func (r *Request) noteString(keys [][]byte, value []byte, at int) {
 
 // noteTunnel keeps the tunnel of an MCP server that Anthropic reaches through one. Its hosts are below the tunnel's own domain.
 func (r *Request) noteTunnel(value []byte) {
-	if address, err := url.Parse(gjson.ParseBytes(value).Str); err == nil {
+	if address, err := url.Parse(unquote(value)); err == nil {
 		const tunnels = ".tunnel.anthropic.com"
 		if host, ok := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(address.Hostname()), "."), tunnels); ok {
 			r.Stored = append(r.Stored, host[strings.LastIndexByte(host, '.')+1:]+tunnels)
@@ -68,27 +66,25 @@ func (r *Request) noteTunnel(value []byte) {
 }
 
 // definesTool reports whether a value is a member of a tool's definition: in a list of tools, or added within the history.
-func definesTool(keys [][]byte) bool {
-	return len(keys) >= 3 && (is(keys[len(keys)-3], "tools") || is(keys[len(keys)-2], "definition")) && !inOwnData(keys)
+func definesTool(keys []string) bool {
+	return len(keys) >= 3 && (keys[len(keys)-3] == "tools" || keys[len(keys)-2] == "definition") && !inOwnData(keys)
 }
 
-func is(key []byte, name string) bool { return string(keyName(key)) == name }
-
 // noteStored keeps an id, unless it stands in the caller's own data.
-func (r *Request) noteStored(keys [][]byte, value []byte) {
+func (r *Request) noteStored(keys []string, value []byte) {
 	if !inOwnData(keys) {
-		r.Stored = append(r.Stored, gjson.ParseBytes(value).Str)
+		r.Stored = append(r.Stored, unquote(value))
 	}
 }
 
 // inOwnData is true within a schema, a tool call's arguments and the like, which mean nothing to the provider.
-func inOwnData(keys [][]byte) bool {
+func inOwnData(keys []string) bool {
 	// Below a stored prompt, the caller chooses the keys, and the values are content.
-	if is(keys[0], "prompt") {
+	if keys[0] == "prompt" {
 		return false
 	}
 	for i, key := range keys {
-		if i > 0 && is(key, "input") || slices.Contains(ownData, string(keyName(key))) {
+		if i > 0 && key == "input" || slices.Contains(ownData, key) {
 			return true
 		}
 	}
@@ -97,18 +93,18 @@ func inOwnData(keys [][]byte) bool {
 
 var ownData = []string{"metadata", "parameters", "input_schema", "output_schema", "input_examples", "schema", "headers", "filters"}
 
-// storedItem tells whether an input item of Responses is only a pointer, which the provider replaces with an item that it keeps.
+// storedItem tells whether an item of a history is only a pointer, which the provider replaces with an item that it keeps.
 type storedItem struct {
 	given                               [][]byte
 	typed, refers, reasons, holdsItself bool
 }
 
-func (s *storedItem) note(key, value []byte) {
-	switch string(keyName(key)) {
+func (s *storedItem) note(key string, value []byte) {
+	switch key {
 	case "id":
 		s.given = append(s.given, value)
 	case "type":
-		kind := gjson.ParseBytes(value).Str
+		kind := unquote(value)
 		s.typed, s.refers, s.reasons = true, s.refers || kind == "item_reference", s.reasons || kind == "reasoning"
 	case "role":
 		s.typed = true
@@ -120,7 +116,7 @@ func (s *storedItem) note(key, value []byte) {
 func (s *storedItem) ids() (ids []string) {
 	for _, id := range s.given {
 		// Frameworks fill in one made-up id for the reasoning of servers that give none.
-		if id := gjson.ParseBytes(id).Str; s.refers || !s.typed || s.reasons && !s.holdsItself && strings.HasPrefix(id, "rs_") {
+		if id := unquote(id); s.refers || !s.typed || s.reasons && !s.holdsItself && strings.HasPrefix(id, "rs_") {
 			ids = append(ids, id)
 		}
 	}

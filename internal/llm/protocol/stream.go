@@ -1,9 +1,11 @@
 package protocol
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // Event is one server-sent event. Its slices are valid until the next call of Stream.Next.
@@ -18,99 +20,75 @@ type Event struct {
 
 // Stream splits server-sent events, each of up to MaxEvent bytes.
 type Stream struct {
-	source io.Reader
-	buffer []byte
-	// The next event begins at start. Its lines before line are whole, and there is no line feed from there to seen.
-	start, line, seen int
-	// end is where that event ends, once that is known.
-	end int
-	err error
+	source *bufio.Reader
+	// read is what has been taken from source and not yet returned.
+	read bytes.Buffer
 }
 
 // NewStream reads from source.
 func NewStream(source io.Reader) *Stream {
-	return &Stream{source: source, buffer: make([]byte, 0, 2048)}
+	return &Stream{source: bufio.NewReaderSize(source, 2048)} // every open stream holds this much
 }
 
 // Whole is for servers that answer a request for a stream with one JSON body. Called first, it
 // returns that body, or nil if events follow.
 func (s *Stream) Whole() ([]byte, error) {
-	var first []byte
-	for len(first) == 0 && s.err == nil {
-		blank := len(s.buffer)
-		s.fill()
-		first = bytes.TrimSpace(s.buffer[blank:])
+	for s.read.Len() < MaxEvent {
+		first, err := s.source.ReadByte()
+		if errors.Is(err, io.EOF) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if s.read.WriteByte(first); first == '{' {
+			break
+		} else if first > ' ' {
+			return nil, nil
+		}
 	}
-	if len(first) == 0 || first[0] != '{' {
-		return nil, nil
+	_, err := s.read.ReadFrom(io.LimitReader(s.source, int64(MaxEvent-s.read.Len())))
+	if s.read.Len() >= MaxEvent {
+		return nil, ErrTooLarge
 	}
-	for s.err == nil {
-		s.fill()
-	}
-	if !errors.Is(s.err, io.EOF) {
-		return nil, s.err
-	}
-	return s.buffer, nil
+	return s.read.Bytes(), err
 }
 
 // Next returns the next event: io.EOF after the last, or io.ErrUnexpectedEOF if the stream ends within one.
 func (s *Stream) Next() (Event, error) {
-	for !s.Ready() {
-		if s.err != nil {
-			return s.last()
+	defer s.read.Reset()
+	for {
+		line, err := s.source.ReadSlice('\n')
+		atStart := s.read.Len() == 0 || bytes.HasSuffix(s.read.Bytes(), []byte("\n"))
+		s.read.Write(line)
+		switch {
+		case s.read.Len() > MaxEvent:
+			return Event{}, ErrTooLarge
+		case atStart && isBlankLine(line):
+			return parseEvent(s.read.Bytes()), nil
+		case errors.Is(err, io.EOF) && s.read.Len() > 0:
+			// A final event may lack its blank line.
+			if event := parseEvent(s.read.Bytes()); isDone(event.Data) || isObject(event.Data) {
+				return event, nil
+			}
+			return Event{}, io.ErrUnexpectedEOF
+		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
+			return Event{}, err
 		}
-		s.fill()
 	}
-	event := parseEvent(s.buffer[s.start:s.end])
-	s.start = s.end
-	return event, nil
 }
 
 // Ready reports whether Next would return an event without waiting, so that a relay can flush once for several.
 func (s *Stream) Ready() bool {
-	for s.end <= s.start {
-		n := bytes.IndexByte(s.buffer[s.seen:], '\n')
-		if n < 0 {
-			s.seen = len(s.buffer)
-			return false
+	buffered, _ := s.source.Peek(s.source.Buffered()) // it cannot fail for what is there
+	for line := range bytes.Lines(buffered) {
+		if isBlankLine(line) {
+			return true
 		}
-		s.seen += n + 1
-		if line := s.buffer[s.line:s.seen]; len(line) == 1 || len(line) == 2 && line[0] == '\r' {
-			s.end = s.seen
-		}
-		s.line = s.seen
 	}
-	return true
+	return false
 }
 
-// last accepts a final event that lacks only its blank line.
-func (s *Stream) last() (Event, error) {
-	rest := s.buffer[s.start:]
-	if len(rest) == 0 || !errors.Is(s.err, io.EOF) {
-		return Event{}, s.err
-	}
-	s.start = len(s.buffer)
-	if event := parseEvent(rest); isDone(event.Data) || isObject(event.Data) {
-		return event, nil
-	}
-	return Event{}, io.ErrUnexpectedEOF
-}
-
-func (s *Stream) fill() {
-	if s.start > 0 {
-		s.buffer = s.buffer[:copy(s.buffer, s.buffer[s.start:])]
-		s.start, s.line, s.seen, s.end = 0, s.line-s.start, s.seen-s.start, 0
-	}
-	if len(s.buffer) == cap(s.buffer) {
-		if len(s.buffer) >= MaxEvent {
-			s.err = ErrTooLarge
-			return
-		}
-		s.buffer = append(make([]byte, 0, 2*len(s.buffer)), s.buffer...)
-	}
-	n, err := s.source.Read(s.buffer[len(s.buffer):cap(s.buffer)])
-	s.buffer, s.err = s.buffer[:len(s.buffer)+n], err
-}
+func isBlankLine(line []byte) bool { return string(line) == "\n" || string(line) == "\r\n" }
 
 func parseEvent(raw []byte) Event {
 	event := Event{Raw: raw}
@@ -122,7 +100,7 @@ func parseEvent(raw []byte) Event {
 			event.isError = string(value) == "error"
 		case string(name) != "data":
 		case event.Data == nil:
-			event.Data = value[:len(value):len(value)] // so that a second line is appended to a copy
+			event.Data = slices.Clip(value) // so that a second line is appended to a copy
 		default:
 			event.Data = append(append(event.Data, '\n'), value...)
 		}

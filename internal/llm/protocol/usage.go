@@ -10,10 +10,12 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 )
 
+// maxCount bounds a token count, so that no product of counts and rates overflows.
+const maxCount = 1 << 30
+
 // meter is what an answer has reported of its cost, and what it has shown.
 type meter struct {
 	usage, drawn    money.Tokens
-	counts          anthropicCounts
 	service, region string
 	// opening is set while the usage is only that which a stream began with.
 	opening bool
@@ -86,142 +88,4 @@ func (m *meter) noteBilledSearches(count gjson.Result) {
 	if count.Type == gjson.Number {
 		m.billed = new(min(max(count.Int(), 0), maxCount))
 	}
-}
-
-// readOpenAIUsage takes the usage of Chat, Responses or embeddings.
-func (a *Answer) readOpenAIUsage(usage gjson.Result) {
-	a.usage = openAITokens(usage, a.Format == Embeddings)
-	a.noteBilledSearches(usage.Get("server_tool_use.web_search_requests"))
-}
-
-// openAITokens reads counts whose input includes those of the cache.
-func openAITokens(usage gjson.Result, onlyInput bool) (t money.Tokens) {
-	var total, written int64
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "prompt_tokens", "input_tokens":
-			t.Input = value.Int()
-		case "completion_tokens", "output_tokens":
-			t.Output = value.Int()
-		case "total_tokens":
-			total = value.Int()
-		case "cached_tokens", "prompt_cache_hit_tokens":
-			t.CacheRead = max(t.CacheRead, value.Int())
-		case "prompt_tokens_details", "input_tokens_details":
-			for key, count := range value.All() {
-				switch key.Str {
-				case "cached_tokens":
-					t.CacheRead = cmp.Or(count.Int(), t.CacheRead)
-				case "cache_write_tokens":
-					written = count.Int()
-				case "cache_write_tokens_details":
-					t.CacheWrite12h = count.Get("ttl_12h_tokens").Int()
-				case "audio_tokens":
-					t.AudioInput = count.Int()
-				case "image_tokens":
-					t.ImageInput = count.Int()
-				}
-			}
-		case "completion_tokens_details", "output_tokens_details":
-			t.AudioOutput, t.ImageOutput = value.Get("audio_tokens").Int(), value.Get("image_tokens").Int()
-		}
-	}
-	if onlyInput {
-		t.Input = cmp.Or(t.Input, total)
-	}
-	// A server that leaves reasoning out of its output count still has it in the total.
-	t.Output = max(t.Output, total-t.Input)
-	t.CacheRead = min(t.CacheRead, t.Input)
-	t.CacheWrite12h = min(t.CacheWrite12h, t.Input-t.CacheRead)
-	t.CacheWrite = min(max(written, t.CacheWrite12h), t.Input-t.CacheRead) - t.CacheWrite12h
-	return t
-}
-
-// readToolUsage takes what the provider's own tools used in a Response.
-func (a *Answer) readToolUsage(tools gjson.Result) {
-	a.noteBilledSearches(tools.Get("web_search.num_requests"))
-	a.drawn = openAITokens(tools.Get("image_gen"), false)
-	if !tools.Get("image_gen.output_tokens_details").IsObject() {
-		a.drawn.ImageOutput = a.drawn.Output
-	}
-}
-
-// countSearch takes an item of a Response. Opening a page that was found is not a search.
-func (a *Answer) countSearch(item gjson.Result) {
-	switch item.Get("type").Str {
-	case "web_search_call":
-		if action := item.Get("action.type").Str; action == "" || action == "search" {
-			a.searches.WebSearches++
-		}
-	case "file_search_call":
-		a.searches.FileSearches++
-	}
-}
-
-// anthropicCounts are as Anthropic reports them: the input leaves the cache counts out.
-type anthropicCounts struct {
-	input, output, read, written, written1h int64
-	// compaction is billed, but is not in the counts above.
-	compaction money.Tokens
-}
-
-func (a *Answer) readAnthropicUsage(usage gjson.Result) {
-	a.counts.overwrite(usage)
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "speed":
-			a.noteService(value)
-		case "inference_geo":
-			a.region = cmp.Or(value.Str, a.region)
-		case "server_tool_use":
-			// A stream opens with a count of none, which says nothing about the searches that follow.
-			if count := value.Get("web_search_requests"); !a.opening || count.Int() > 0 {
-				a.noteBilledSearches(count)
-			}
-		case "iterations":
-			if value.IsArray() {
-				a.counts.compaction = compactionOf(value)
-			}
-		}
-	}
-	a.usage = a.counts.tokens()
-}
-
-func compactionOf(iterations gjson.Result) (sum money.Tokens) {
-	for iteration := range iterations.Values() {
-		if iteration.Get("type").Str == "compaction" {
-			one := anthropicCounts{compaction: sum}
-			one.overwrite(iteration)
-			sum = one.tokens()
-		}
-	}
-	return sum
-}
-
-// overwrite takes the counts that are given: those of a stream are cumulative.
-func (c *anthropicCounts) overwrite(usage gjson.Result) {
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "input_tokens":
-			c.input = cmp.Or(value.Int(), c.input)
-		case "output_tokens":
-			c.output = cmp.Or(value.Int(), c.output)
-		case "cache_read_input_tokens":
-			c.read = cmp.Or(value.Int(), c.read)
-		case "cache_creation_input_tokens":
-			c.written = cmp.Or(value.Int(), c.written)
-		case "cache_creation":
-			c.written1h = cmp.Or(value.Get("ephemeral_1h_input_tokens").Int(), c.written1h)
-		}
-	}
-}
-
-func (c *anthropicCounts) tokens() money.Tokens {
-	t, written := c.compaction, max(c.written, c.written1h)
-	t.Input += c.input + c.read + written
-	t.Output += c.output
-	t.CacheRead += c.read
-	t.CacheWrite += written - c.written1h
-	t.CacheWrite1h += c.written1h
-	return t
 }

@@ -9,6 +9,8 @@ import (
 // completions is OpenAI's Chat Completions.
 type completions struct{ openAIErrors }
 
+func (completions) schemaPath() string { return "response_format.json_schema.schema" }
+
 type openAIErrors struct{}
 
 func (openAIErrors) failure(status int, message string) object {

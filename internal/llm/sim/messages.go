@@ -11,6 +11,8 @@ const statusOverloaded = 529
 // messages is Anthropic's Messages API.
 type messages struct{}
 
+func (messages) schemaPath() string { return "output_config.format.schema" }
+
 func (messages) failure(status int, message string) object {
 	kind := map[int]string{
 		http.StatusBadRequest: "invalid_request_error", http.StatusUnauthorized: "authentication_error",

@@ -8,6 +8,8 @@ import (
 // responses is OpenAI's Responses API. It keeps no state, so previous_response_id adds no history.
 type responses struct{ openAIErrors }
 
+func (responses) schemaPath() string { return "text.format.schema" }
+
 func (r responses) whole(a *answer) object {
 	body := object{
 		"id": "resp_" + a.id, "object": "response", "created_at": a.created, "model": a.model, "status": r.status(a),

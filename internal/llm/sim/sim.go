@@ -32,10 +32,15 @@ const largestRequest = 64 << 20
 
 // dialect writes one API's answers. It shares no code with the readers that it is used to test.
 type dialect interface {
+	// schemaPath is where a request has the schema of its answer.
+	schemaPath() string
 	whole(*answer) object
 	stream(a *answer, request []byte) []event
 	failure(status int, message string) object
 }
+
+// dialects has the simulator's side of each protocol that holds a conversation.
+var dialects = map[protocol.Protocol]dialect{protocol.Chat: completions{}, protocol.Responses: responses{}, protocol.Messages: messages{}}
 
 // Provider is the simulator as a handler. It goes by the end of the path, so it can be mounted anywhere.
 type Provider struct {
@@ -94,42 +99,47 @@ func (p *Provider) bill(t money.Tokens) {
 
 func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, largestRequest))
-	at := func(end string) bool { return strings.HasSuffix(r.URL.Path, end) }
+	spoken, path, free := endpoint(r.URL.Path)
 	switch {
 	case err != nil:
 		refuse(w, completions{}, http.StatusBadRequest, err.Error())
-	case at("/chat/completions"):
-		p.complete(w, r, body, protocol.Chat, completions{})
-	case at("/responses"):
-		p.complete(w, r, body, protocol.Responses, responses{})
-	case at("/messages"):
-		p.complete(w, r, body, protocol.Messages, messages{})
-	case at("/messages/count_tokens"):
-		if request, err := read(protocol.Messages, r.Header, body); err != nil {
-			refuse(w, messages{}, http.StatusBadRequest, err.Error())
+	case dialects[spoken] != nil && !free:
+		p.complete(w, r, body, spoken, path)
+	case free:
+		if request, err := read(spoken, path, r.Header, body); err != nil {
+			refuse(w, dialects[spoken], http.StatusBadRequest, err.Error())
 		} else {
 			respond(w, http.StatusOK, object{"input_tokens": inputTokens(request)})
 		}
-	case at("/embeddings"):
+	case spoken != nil:
 		p.embed(w, body)
-	case at("/models"):
+	case strings.HasSuffix(r.URL.Path, "/models"):
 		respond(w, http.StatusOK, modelList())
 	default:
 		refuse(w, completions{}, http.StatusNotFound, "The simulated provider has no such endpoint.")
 	}
 }
 
-func read(format protocol.Format, header http.Header, body []byte) (Request, error) {
-	parsed, err := protocol.ReadRequest(format, body)
+// endpoint finds the protocol that serves some end of a path, and returns that end.
+func endpoint(path string) (spoken protocol.Protocol, end string, free bool) {
+	for i := 0; i < len(path) && spoken == nil; i++ {
+		end = path[i:]
+		spoken, free = protocol.ForPath(end)
+	}
+	return spoken, end, free
+}
+
+func read(spoken protocol.Protocol, path string, header http.Header, body []byte) (Request, error) {
+	parsed, err := protocol.ReadRequest(spoken, path, body)
 	if err != nil {
 		return Request{}, err
 	}
 	r := Request{Model: parsed.Model, Stream: parsed.Stream, Header: header, Body: body}
 	r.MaxOutput = parsed.Cap
 	for _, item := range parsed.History {
-		r.Messages = append(r.Messages, format.Messages(item)...)
+		r.Messages = append(r.Messages, parsed.Messages(item)...)
 	}
-	// Metering has no use for the offered tools or the schema, so wire does not read them.
+	// Metering has no use for the offered tools or the schema, so package protocol does not read them.
 	for _, tool := range gjson.GetBytes(body, "tools").Array() {
 		if function := tool.Get("function"); function.Exists() {
 			tool = function
@@ -137,20 +147,18 @@ func read(format protocol.Format, header http.Header, body []byte) (Request, err
 		input := cmp.Or(tool.Get("parameters").Raw, tool.Get("input_schema").Raw)
 		r.Tools = append(r.Tools, chat.ToolSpec{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Input: []byte(input)})
 	}
-	path := map[protocol.Format]string{
-		protocol.Chat: "response_format.json_schema.schema", protocol.Responses: "text.format.schema", protocol.Messages: "output_config.format.schema",
-	}[format]
-	if schema := gjson.GetBytes(body, path); schema.Exists() {
+	if schema := gjson.GetBytes(body, dialects[spoken].schemaPath()); schema.Exists() {
 		r.Schema = []byte(schema.Raw)
 	}
 	return r, nil
 }
 
-func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte, format protocol.Format, api dialect) {
+func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte, spoken protocol.Protocol, path string) {
+	api := dialects[spoken]
 	p.calls.Add(1)
 	p.open.Add(1)
 	defer p.open.Add(-1)
-	request, err := read(format, r.Header, body)
+	request, err := read(spoken, path, r.Header, body)
 	if err != nil {
 		refuse(w, api, http.StatusBadRequest, err.Error())
 		return

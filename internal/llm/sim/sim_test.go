@@ -21,7 +21,7 @@ import (
 )
 
 type api struct {
-	format     protocol.Format
+	format     protocol.Protocol
 	path, body string
 	stream     bool
 }
@@ -80,7 +80,7 @@ func (a api) ask(t *testing.T, server *sim.Server) chat.Reply {
 	resp, err := a.post(t.Context(), server)
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, resp.status, string(resp.body))
-	answer := protocol.Answer{Format: a.format}
+	answer := protocol.NewAnswer(a.format)
 	if !a.stream {
 		_, err = answer.ReadBody(resp.body)
 		require.NoError(t, err)

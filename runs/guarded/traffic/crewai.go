@@ -26,7 +26,7 @@ func (c *Conversation) Agent() string {
 	if len(history) == 0 || !bytes.Contains(history[0].Raw, []byte(goalLine)) {
 		return ""
 	}
-	for _, m := range c.request.Format.Messages(history[0]) {
+	for _, m := range c.request.Messages(history[0]) {
 		if rest, ok := strings.CutPrefix(strings.TrimSpace(m.Text), roleOpening); ok {
 			role, _, _ := strings.Cut(rest, ". ")
 			return Name(strings.TrimSpace(role))

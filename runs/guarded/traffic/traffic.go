@@ -48,13 +48,9 @@ func Read(request *protocol.Request) *Conversation {
 	}
 	c.digests = make([]uint64, len(c.items)+1)
 	c.digests[0] = xxh3.HashString(request.PreviousResponse + request.Conversation)
-	// Clients move Anthropic's cache marks along the history, so its bytes change though its messages do not.
-	byMeaning := request.Format == protocol.Messages && slices.ContainsFunc(request.History, func(item protocol.Item) bool {
-		return bytes.Contains(item.Raw, []byte(`"cache_control"`))
-	})
 	for i, item := range c.items {
-		if byMeaning {
-			c.digests[i+1] = digestOf(request.Format.Messages(item), c.digests[i])
+		if request.CacheMarks {
+			c.digests[i+1] = digestOf(request.Messages(item), c.digests[i])
 		} else {
 			c.digests[i+1] = xxh3.HashSeed(item.Raw, c.digests[i])
 		}
@@ -81,7 +77,7 @@ func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads
 	if request.Thinks {
 		q.LeastOutput = protocol.LeastThinkingCap
 	}
-	if request.Format == protocol.Embeddings {
+	if request.Protocol.Traits().NoConversation {
 		return q
 	}
 	q.Answers, q.History, q.Stateful = request.N, short(c.digests[len(c.items)]), c.stateful()
@@ -89,7 +85,7 @@ func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads
 	if len(c.system) > 0 {
 		if q.Prompt = short(c.prompt); session == nil || session.Prompt != q.Prompt {
 			for _, item := range c.system[:min(len(c.system), maxNews)] {
-				news = append(news, request.Format.Messages(item)...)
+				news = append(news, request.Messages(item)...)
 			}
 		}
 	}
@@ -136,7 +132,7 @@ func (c *Conversation) turnBefore(limit int) (start, end int) {
 			return 0, 0
 		}
 	}
-	if start = max(0, end-1); c.request.Format != protocol.Responses {
+	if start = max(0, end-1); !c.request.Protocol.Traits().SplitsTurns {
 		return start, end
 	}
 	// One response is its reasoning, then perhaps a message, then its calls.
@@ -158,7 +154,7 @@ func (c *Conversation) onlyCalls(start, end int) bool {
 func (c *Conversation) item(i int) []chat.Message {
 	messages, ok := c.decoded[i]
 	if !ok {
-		for _, m := range c.request.Format.Messages(c.items[i]) {
+		for _, m := range c.request.Messages(c.items[i]) {
 			messages = append(messages, c.plain(m)...)
 		}
 		if c.decoded == nil {
@@ -174,7 +170,7 @@ func (c *Conversation) messages(start, end int) (all []chat.Message) {
 	for i := start; i < end; i++ {
 		for _, m := range c.item(i) {
 			last := len(all) - 1
-			if c.request.Format == protocol.Responses && len(m.Calls) > 0 && m.Text == "" && last >= 0 && all[last].Role == chat.Assistant {
+			if c.request.Protocol.Traits().SplitsTurns && len(m.Calls) > 0 && m.Text == "" && last >= 0 && all[last].Role == chat.Assistant {
 				all[last].Calls = append(all[last].Calls, m.Calls...)
 			} else {
 				m.Calls = slices.Clip(m.Calls)

@@ -1,0 +1,173 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+)
+
+// A Sink takes whole events of a stream as they come, with the head of their response. It must not keep the bytes.
+type Sink func(head Head, events []byte) error
+
+// Relayed is a model call as a caller of the gateway wrote it.
+type Relayed struct {
+	// Model is "provider/model".
+	Model   string
+	Request *protocol.Request
+	// Query and Header are the caller's, as in Call.
+	Query  string
+	Header http.Header
+	// Limit is the cap that a budget puts on each answer, and MaxLetters is where a stream that ignores its cap is cut. Zero is none.
+	Limit, MaxLetters int64
+	// Forward gets the events that the caller may have before the call is settled.
+	Forward Sink
+	// Withholds reports whether the caller must not be handed a call of that tool.
+	Withholds func(tool string) bool
+}
+
+// Outcome is how a call ended.
+type Outcome struct {
+	// Head is the provider's, if it responded.
+	Head
+	// Reply is the answer as far as it came, and ID the provider's name for it.
+	Reply chat.Reply
+	ID    string
+	// Held is what was not forwarded: a whole body or, if Streamed, the end of a stream.
+	Held     []byte
+	Streamed bool
+	// Withheld is the first tool that the answer calls and Withholds named.
+	Withheld string
+	Fault    *fault.Fault
+	// Verbatim is set when the provider worded the Fault itself, in Held.
+	Verbatim bool
+
+	answer *protocol.Answer
+}
+
+// ErrorEvent ends a stream that was forwarded in part, so that every SDK raises. Send nothing after it.
+func (o *Outcome) ErrorEvent(status int, code, message string) []byte {
+	return o.answer.ErrorEvent(status, code, message)
+}
+
+// Relay makes a caller's call. Its bytes pass unchanged, apart from the cap, the request for usage and the provider's key.
+func (s *Providers) Relay(ctx context.Context, r Relayed) Outcome {
+	m, err := s.model(r.Model)
+	if err != nil {
+		return Outcome{Fault: &fault.Fault{Code: fault.Rejected, Message: err.Error()}}
+	}
+	c := &modelCall{model: m, relayed: &r, Outcome: Outcome{answer: protocol.NewAnswer(r.Request.Protocol)}}
+	c.answer.MaxLetters, c.options.Cap = r.MaxLetters, m.capFor(r.Request, r.Limit)
+	c.asksUsage = r.Request.Stream && !r.Request.IncludeUsage && r.Request.Protocol.Traits().UsageIsOptional
+	c.run(ctx, Call{Method: http.MethodPost, Path: r.Request.Path, Query: r.Query, Header: r.Header, Stream: r.Request.Stream}, r.Request.Patched)
+	return c.Outcome
+}
+
+// A modelCall is one call to a model, hosted or relayed, from its first attempt to its Outcome.
+type modelCall struct {
+	Outcome
+	model *model
+	// relayed is nil for a hosted call, which has nobody to forward to.
+	relayed *Relayed
+	// options begin as Dizgin's choices, and end as those that the server took.
+	options protocol.Options
+	// asksUsage is set if it is Dizgin that asks for the stream's usage.
+	asksUsage bool
+	// toldNewerCap is set once a refusal has named max_completion_tokens.
+	toldNewerCap bool
+	// callsTools is set once any choice of the answer has called a tool.
+	callsTools bool
+}
+
+// run is the one way to call a model. The model runs at most once: the request is written
+// and sent again only if the server refused an option that Dizgin chose.
+func (c *modelCall) run(ctx context.Context, call Call, write func(protocol.Options) []byte) {
+	p := c.model.provider
+	for {
+		call.Body = write(c.options)
+		response, err := p.send(ctx, call)
+		if err != nil {
+			c.Fault = fault.Of(err)
+			break
+		}
+		if c.Head = (Head{response.StatusCode, response.Header}); c.Status < http.StatusBadRequest {
+			if c.toldNewerCap {
+				c.model.wantsNewerCap.Store(true)
+			}
+			c.Fault = c.judge(ctx, c.read(response, call.Stream))
+			response.Body.Close()
+			break
+		}
+		if refusal := p.readRefusal(response); !c.giveWay(refusal) {
+			c.Fault, c.Held, c.Verbatim = p.refused(c.Head, refusal), refusal, true
+			break
+		}
+	}
+	c.Reply, c.ID = c.answer.Reply(), c.answer.ID
+}
+
+// leastCap is below the largest answer of any model in use.
+const leastCap = 1024
+
+// giveWay changes the option that a refusal names, and reports whether there was one.
+func (c *modelCall) giveWay(refusal []byte) bool {
+	invalid := c.Status == http.StatusBadRequest || c.Status == http.StatusUnprocessableEntity
+	// Local servers answer 500 when they cannot turn a schema into a grammar.
+	if !invalid && c.Status != http.StatusInternalServerError && c.Status != http.StatusNotImplemented {
+		return false
+	}
+	o, text := &c.options, strings.ToLower(string(refusal))
+	names := func(word string) bool { return strings.Contains(text, word) }
+	// What a caller wrote itself is for the caller to put right.
+	callerCapped := c.relayed != nil && c.relayed.Request.Cap > 0
+	addsOlderCap := o.Cap.Name == protocol.MaxTokens && (c.relayed == nil || o.Cap.Limit > 0 && !c.relayed.Request.CappedAs(protocol.MaxTokens))
+	switch {
+	case o.Structure != nil && slices.ContainsFunc([]string{"response_format", "schema", "output_config", "grammar", "structured", "json mode"}, names):
+		o.Structure = nil
+	case c.asksUsage && !o.NoUsage && names("stream_options"):
+		o.NoUsage = true
+	case addsOlderCap && names(protocol.MaxCompletionTokens):
+		o.Cap.Name, c.toldNewerCap = protocol.MaxCompletionTokens, true
+	case addsOlderCap && invalid && callerCapped && names(protocol.MaxTokens):
+		// Without a cap of the caller's under the newer name, the server may not know that name, and would ignore it.
+		o.Cap.Name = protocol.MaxCompletionTokens
+	case invalid && !callerCapped && o.Cap.Limit > leastCap && names("tokens"):
+		o.Cap.Limit /= 2 // many servers refuse a cap above the model's own
+	default:
+		return false
+	}
+	return true
+}
+
+// judge gives the fault of an answer, if it has one, from the error that ended its reading.
+// A relayed answer is its caller's to interpret, so it fails in fewer ways than one that Dizgin must act on.
+func (c *modelCall) judge(ctx context.Context, err error) *fault.Fault {
+	p, a, hosted := c.model.provider, c.answer, c.relayed == nil
+	switch failed, isFault := errors.AsType[*fault.Fault](err); {
+	case a.Failure != nil:
+		c.Held, c.Verbatim = []byte(p.scrub(string(c.Held))), true
+		return p.failedWithin(a)
+	case hosted && errors.Is(err, protocol.ErrOverrun):
+		return nil // it is truncated, as if the server had obeyed the cap
+	case errors.Is(err, protocol.ErrTooLarge), errors.Is(err, protocol.ErrOverrun):
+		return p.fault(fault.Fault{Code: fault.TooLarge, Uncertain: true}, "answered, but %v", err)
+	case hosted && a.Declined:
+		return p.fault(fault.Fault{Code: fault.Rejected, Uncertain: true}, "declined to answer: the model refused, or a content filter stopped it")
+	case a.Void() && (hosted || c.callsTools), // many programs run the calls however an answer ends
+		hosted && a.DoubtfulCalls():
+		return p.fault(fault.Fault{Code: fault.Malformed, Retryable: true, Uncertain: true}, "ended its answer with %.60q, so the answer was discarded", a.Ending)
+	case a.Finished && (hosted || ctx.Err() == nil), !hosted && err == nil:
+		return nil // whatever went wrong after the end can have cost only the usage
+	case isFault:
+		return failed
+	case errors.Is(err, protocol.ErrMalformed):
+		return p.fault(fault.Fault{Code: fault.Malformed, Retryable: true, Uncertain: true},
+			"answered, but %v; check its base_url, and that it speaks `api: %s`", err, p.API)
+	}
+	return p.fault(fault.Fault{Code: fault.Dropped, Retryable: true, Uncertain: true}, "ended its stream before the answer was complete")
+}

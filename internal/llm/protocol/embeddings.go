@@ -1,0 +1,34 @@
+package protocol
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+)
+
+// Embeddings is OpenAI's protocol for them. Only its usage is read.
+var Embeddings Protocol = &embeddingsProtocol{openAIBase{base{Traits{API: openAI, path: "/embeddings", NoConversation: true}}}}
+
+type embeddingsProtocol struct{ openAIBase }
+
+func (*embeddingsProtocol) messages(gjson.Result) []chat.Message { return nil }
+
+func (*embeddingsProtocol) newReader(a *Answer) reader {
+	return &embeddingsReader{chatReader{Answer: a}}
+}
+
+// embeddingsReader takes a stream, which no server is known to send, as Chat's.
+type embeddingsReader struct{ chatReader }
+
+func (a *embeddingsReader) readBody(root gjson.Result) {
+	for key, value := range root.All() {
+		switch key.Str {
+		case "data":
+			a.answered = value.IsArray()
+		case "usage":
+			a.readOpenAIUsage(value, true)
+		case "error":
+			a.Failure = failureOf(value)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package protocol
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// MaxDepth bounds the nesting of the JSON that is read.
+const MaxDepth = 256
+
+// element stands in a path for any place in an array.
+const element = "[]"
+
+// lenient leaves it to the provider to judge text that is not UTF-8, and a name that comes twice where Dizgin does not read it.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+// A span locates a value in a text. If the value is a member of an object, its name begins at key.
+type span struct{ key, start, end int }
+
+// walk checks a JSON text in one pass, without copying it. It calls visit after each value, with the names that lead there.
+func walk(text []byte, visit func(path []string, at span)) error {
+	w := walker{jsontext.NewDecoder(bytes.NewBuffer(text), lenient), visit}
+	err := w.value(make([]string, 0, 8), 0)
+	at := w.offset()
+	if err == nil && len(bytes.Trim(text[at:], " \t\r\n")) == 0 {
+		return nil
+	}
+	// The place given is that of the first token that could not be read.
+	at = len(text) - len(bytes.TrimLeft(text[at:], " \t\r\n,:"))
+	return fmt.Errorf("invalid JSON, or nesting deeper than %d, at byte %d", MaxDepth, at)
+}
+
+type walker struct {
+	*jsontext.Decoder
+	visit func(path []string, at span)
+}
+
+func (w walker) offset() int { return int(w.InputOffset()) }
+
+func (w walker) value(path []string, key int) error {
+	kind := w.PeekKind()
+	if kind != '{' && kind != '[' {
+		raw, err := w.ReadValue()
+		if err == nil {
+			w.visit(path, span{key, w.offset() - len(raw), w.offset()})
+		}
+		return err
+	}
+	if len(path) == MaxDepth {
+		return ErrMalformed
+	}
+	if _, err := w.ReadToken(); err != nil {
+		return err
+	}
+	start := w.offset() - 1
+	for next := w.PeekKind(); next != '}' && next != ']'; next = w.PeekKind() {
+		name, nameAt := element, 0
+		if kind == '{' {
+			raw, err := w.ReadValue()
+			if err != nil {
+				return err
+			}
+			name, nameAt = unquote(raw), w.offset()-len(raw)
+		}
+		if err := w.value(append(path, name), nameAt); err != nil {
+			return err
+		}
+	}
+	_, err := w.ReadToken()
+	if err == nil {
+		w.visit(path, span{key, start, w.offset()})
+	}
+	return err
+}
+
+func unquote(raw []byte) string { return gjson.ParseBytes(raw).Str }
+
+func isObject(text []byte) bool {
+	return jsontext.Value(text).Kind() == '{' && walk(text, func([]string, span) {}) == nil
+}
+
+// elements yields an array's values, and nothing for null or any other value.
+func elements(list gjson.Result) func(yield func(gjson.Result) bool) {
+	return func(yield func(gjson.Result) bool) {
+		if list.IsArray() {
+			list.ForEach(func(_, value gjson.Result) bool { return yield(value) })
+		}
+	}
+}
+
+// An object is a JSON object to be written.
+type object = map[string]any
+
+// An ordered is an object whose members keep their order.
+type ordered []member
+
+type member struct {
+	name  string
+	value any
+}
+
+// MarshalJSONTo writes each name and then its value.
+func (o ordered) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	err := encoder.WriteToken(jsontext.BeginObject)
+	for _, m := range o {
+		err = cmp.Or(err, encoder.WriteToken(jsontext.String(m.name)), json.MarshalEncode(encoder, m.value))
+	}
+	return cmp.Or(err, encoder.WriteToken(jsontext.EndObject))
+}
+
+// marshal writes strings, numbers and JSON that has passed isObject. Nothing of that kind can fail.
+func marshal(value any) []byte {
+	text, err := json.Marshal(value, lenient, json.Deterministic(true))
+	if err != nil {
+		panic(err)
+	}
+	return text
+}

@@ -1,0 +1,141 @@
+package protocol
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+)
+
+type messagesReader struct {
+	*Answer
+	counts anthropicCounts
+}
+
+func (a *messagesReader) errorEvent(status int, code, message string) []byte {
+	return fmt.Appendf(nil, "event: error\ndata: %s\n\n", Messages.ErrorBody(status, code, message))
+}
+
+func (a *messagesReader) readEvent(event gjson.Result) (effect Effect) {
+	var kind string
+	var index int64
+	var payload, usage gjson.Result
+	for key, value := range event.All() {
+		switch key.Str {
+		case "type":
+			kind = value.Str
+		case "index":
+			index = value.Int()
+		case "message", "content_block", "delta":
+			payload = value
+		case "usage":
+			usage = value
+		case "error":
+			a.Failure = failureOf(value)
+		}
+	}
+	switch kind {
+	case "message_start":
+		a.opening = true // it counts only the first output token
+		a.readBody(payload)
+	case "content_block_start":
+		a.readBlock(index, payload)
+	case "content_block_delta":
+		a.readBlockDelta(index, payload)
+	case "content_block_stop":
+		p := a.find(0, index)
+		effect.EndsCall = p != nil && p.isCall
+	case "ping":
+		effect.Ping = true
+	case "message_delta":
+		a.readStopReason(payload.Get("stop_reason").Str)
+		a.opening = a.opening && !usage.IsObject()
+		a.readUsage(usage)
+	case "message_stop":
+		a.Finished, effect.Last = true, true
+	}
+	return effect
+}
+
+func (a *messagesReader) readBody(message gjson.Result) {
+	for key, value := range message.All() {
+		switch key.Str {
+		case "id":
+			a.ID = value.Str
+		case "content":
+			a.answered = value.IsArray()
+			var index int64
+			for block := range elements(value) {
+				a.readBlock(index, block)
+				index++
+			}
+		case "stop_reason":
+			a.readStopReason(value.Str)
+		case "usage":
+			a.readUsage(value)
+		case "error":
+			a.Failure = failureOf(value)
+		}
+	}
+}
+
+func (a *messagesReader) readStopReason(reason string) {
+	a.Ending = cmp.Or(reason, a.Ending)
+	a.truncated = a.truncated || reason == MaxTokens || reason == "model_context_window_exceeded"
+	a.Declined = a.Declined || reason == "refusal"
+}
+
+func (a *messagesReader) readBlock(index int64, block gjson.Result) {
+	a.begun = true
+	switch block.Get("type").Str {
+	case "text":
+		a.grow(&a.text, block.Get("text").Str)
+	case "web_search_tool_result":
+		a.searches.WebSearches++
+	case "tool_use":
+		a.add(&part{index: index, isCall: true, call: readToolUse(block)})
+	case "thinking", "redacted_thinking":
+		a.add(&part{index: index, raw: block.Raw})
+	}
+}
+
+func readToolUse(block gjson.Result) chat.ToolCall {
+	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: block.Get("input").Raw}
+}
+
+func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
+	for key, value := range delta.All() {
+		switch key.Str {
+		case "text":
+			a.show(value.Str)
+			a.grow(&a.text, value.Str)
+		case "partial_json", "thinking":
+			a.show(value.Str)
+			if p := a.find(0, index); p != nil {
+				a.grow(&p.deltas, value.Str)
+			}
+		case "signature":
+			if p := a.find(0, index); p != nil {
+				a.grow(&p.signature, value.Str)
+			}
+		}
+	}
+}
+
+// thinking puts each block together again from its deltas, since the provider wants it back with its signature.
+func (a *messagesReader) thinking() (blocks []json.RawMessage) {
+	for _, p := range a.parts {
+		switch {
+		case p.isCall:
+		case len(p.deltas)+len(p.signature) == 0:
+			blocks = append(blocks, json.RawMessage(p.raw))
+		default:
+			text, signature := gjson.Get(p.raw, "thinking").Str+string(p.deltas), cmp.Or(string(p.signature), gjson.Get(p.raw, "signature").Str)
+			blocks = append(blocks, marshal(ordered{{"type", "thinking"}, {"thinking", text}, {"signature", signature}}))
+		}
+	}
+	return blocks
+}

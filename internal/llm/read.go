@@ -1,0 +1,113 @@
+package llm
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/llm/protocol"
+)
+
+// maxAnswer leaves room for the largest batch of embeddings.
+const maxAnswer = 256 << 20
+
+// read gathers the answer from a response that the provider did not refuse.
+func (c *modelCall) read(response *http.Response, streamed bool) (err error) {
+	var body []byte
+	if streamed {
+		stream := protocol.NewStream(response.Body)
+		if body, err = stream.Whole(); body == nil && err == nil {
+			return c.readEvents(stream)
+		}
+	} else {
+		body, err = readWhole(response)
+	}
+	if err != nil {
+		return err
+	}
+	c.Held = c.model.provider.withoutSecret(body)
+	tools, err := c.answer.ReadBody(c.Held)
+	c.screen(tools)
+	return err
+}
+
+// readEvents forwards events as they come, up to the one that ends the answer or a call, or calls a withheld tool.
+// From there it holds them and reads on, so that the call is charged what the provider reports.
+func (c *modelCall) readEvents(stream *protocol.Stream) error {
+	p := c.model.provider
+	c.Streamed = true
+	var ready []byte
+	var begun, called, last bool
+	for !last || stream.Ready() {
+		event, err := stream.Next()
+		if !begun && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+			return protocol.ErrMalformed
+		} else if errors.Is(err, io.EOF) && c.answer.Finished {
+			break
+		} else if err != nil {
+			return err
+		}
+		event.Raw, event.Data = p.withoutSecret(event.Raw), p.withoutSecret(event.Data)
+		effect, err := c.answer.ReadEvent(event)
+		if err != nil {
+			return errors.Join(err, c.forward(ready))
+		}
+		c.screen(effect.Tools)
+		// Some programs make a call as soon as it is whole, before the provider can disown it.
+		begun, called, last = begun || len(event.Data) > 0, called || effect.EndsCall, last || effect.Last
+		switch {
+		case c.relayed == nil, effect.UsageOnly && !c.relayed.Request.IncludeUsage:
+		case last || c.answer.Finished || c.Withheld != "" || called && !effect.Ping:
+			if c.Held = append(c.Held, event.Raw...); len(c.Held) > maxAnswer {
+				return protocol.ErrTooLarge
+			}
+		default:
+			ready = append(ready, event.Raw...)
+		}
+		if !stream.Ready() {
+			if err := c.forward(ready); err != nil {
+				return err
+			}
+			ready = ready[:0]
+		}
+	}
+	return nil
+}
+
+func (c *modelCall) forward(events []byte) error {
+	if len(events) > 0 && c.relayed.Forward(c.Head, events) != nil {
+		return &fault.Fault{Code: fault.Cut, Message: "the caller stopped reading", Retryable: true, Uncertain: true}
+	}
+	return nil
+}
+
+// screen notes the tools that the answer has begun to call.
+func (c *modelCall) screen(tools []string) {
+	for _, tool := range tools {
+		if c.callsTools = true; c.Withheld == "" && c.relayed != nil && c.relayed.Withholds(tool) {
+			c.Withheld = tool
+		}
+	}
+}
+
+// readWhole reads a long answer in pieces, since a buffer that doubles would take three times the limit to refuse one.
+func readWhole(response *http.Response) ([]byte, error) {
+	const pieceBytes = 4 << 20
+	var pieces [][]byte
+	for expected := min(max(response.ContentLength, 0), pieceBytes); ; expected = pieceBytes {
+		piece := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+		n, err := piece.ReadFrom(io.LimitReader(response.Body, pieceBytes))
+		if len(pieces)*pieceBytes+int(n) > maxAnswer {
+			return nil, &fault.Fault{Code: fault.TooLarge, Message: "the answer is larger than 256 MiB", Uncertain: true}
+		}
+		switch last := n < pieceBytes || err != nil; {
+		case last && pieces == nil:
+			return piece.Bytes(), err
+		case last:
+			return bytes.Join(append(pieces, piece.Bytes()), nil), err
+		}
+		pieces = append(pieces, piece.Bytes())
+	}
+}
