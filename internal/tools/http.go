@@ -96,32 +96,29 @@ func (e *endpoint) reconcile(ctx context.Context, r Request) ([]byte, error) {
 }
 
 func (e *endpoint) send(ctx context.Context, r Request, target *url.URL, body []byte) ([]byte, error) {
-	ctx, delivery := track(ctx)
+	ctx, connected := trackConnection(ctx)
 	// net/http resends a GET, or anything with an Idempotency-Key, when a reused connection breaks, provided
-	// that the body is nil or can be had again from GetBody. So there is always a Body, and never a GetBody.
-	request := http.Request{
-		Method: e.method, URL: target, Header: e.header(r, body != nil),
-		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-	}
-	resp, err := e.transport.RoundTrip(request.WithContext(ctx))
+	// that the body is nil or can be had again. NopCloser hides from it that this one can.
+	request, err := http.NewRequestWithContext(ctx, e.method, target.String(), io.NopCloser(bytes.NewReader(body)))
 	if err != nil {
-		return nil, interrupted(ctx, err, delivery.connected.Load())
+		return nil, interrupted(ctx, err, false)
+	}
+	request.ContentLength, request.Header = int64(len(body)), e.header(r, body != nil)
+	resp, err := e.transport.RoundTrip(request)
+	if err != nil {
+		return nil, interrupted(ctx, err, connected.Load())
 	}
 	defer func() { _ = resp.Body.Close() }()
 
-	var result []byte
-	switch limit := int64(e.tool.maxResult); {
-	case resp.StatusCode/100 != 2:
-		detail, _ := io.ReadAll(io.LimitReader(resp.Body, longestErrorBody)) // the status stands without its text
+	if resp.StatusCode/100 != 2 {
+		detail, _ := io.ReadAll(io.LimitReader(resp.Body, longestErrorBody)) // The status stands without its text.
 		return nil, refused(resp, string(detail), e.tool.Idempotent || e.tool.Reconciles)
-	case resp.ContentLength > limit:
-		return nil, tooLarge(e.tool.maxResult)
-	case resp.ContentLength >= 0:
-		result = make([]byte, resp.ContentLength)
-		_, err = io.ReadFull(resp.Body, result)
-	default:
-		result, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	}
+	limit := int64(e.tool.maxResult)
+	if resp.ContentLength > limit {
+		return nil, tooLarge(e.tool.maxResult)
+	}
+	result, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	if err != nil {
 		return nil, interrupted(ctx, err, true)
 	}
@@ -133,15 +130,14 @@ func (e *endpoint) header(r Request, hasBody bool) http.Header {
 	if !ok {
 		fixed = e.headers[""]
 	}
-	header := make(http.Header, len(fixed)+5)
-	values := []string{headerText(r.Key), headerText(r.Tenant), headerText(r.Run), headerText(r.Agent), ""}
-	if hasBody {
-		values[4] = "application/json"
-	}
-	for i, name := range [...]string{keyHeader, tenantHeader, runHeader, agentHeader, "Content-Type"} {
-		if values[i] != "" {
-			header[name] = values[i : i+1]
+	header := http.Header{}
+	for name, value := range map[string]string{keyHeader: r.Key, tenantHeader: r.Tenant, runHeader: r.Run, agentHeader: r.Agent} {
+		if value != "" {
+			header.Set(name, headerText(value))
 		}
+	}
+	if hasBody {
+		header.Set("Content-Type", "application/json")
 	}
 	maps.Copy(header, fixed)
 	return header

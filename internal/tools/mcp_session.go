@@ -175,7 +175,7 @@ type mcpRoundTripper struct {
 }
 
 func (m *mcpRoundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, delivery := track(request.Context())
+	ctx, connected := trackConnection(request.Context())
 	request = request.Clone(ctx)
 	request.GetBody = nil // with it, the transport may send the request twice
 	maps.Copy(request.Header, m.header)
@@ -186,7 +186,7 @@ func (m *mcpRoundTripper) RoundTrip(request *http.Request) (*http.Response, erro
 	}
 	resp, err := m.base.RoundTrip(request)
 	if err != nil {
-		seen.fault.Store(interrupted(ctx, err, delivery.connected.Load()))
+		seen.fault.Store(interrupted(ctx, err, connected.Load()))
 		return nil, err
 	}
 	resp.Body = http.MaxBytesReader(nil, resp.Body, framing*int64(seen.tool.maxResult)+longestErrorBody)

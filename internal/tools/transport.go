@@ -33,16 +33,10 @@ func newTransport() *http.Transport {
 	}
 }
 
-// delivery tracks whether a request can have left: until it has a connection, it has not.
-type delivery struct {
-	trace     httptrace.ClientTrace
-	connected atomic.Bool
-}
-
-func track(ctx context.Context) (context.Context, *delivery) {
-	d := &delivery{}
-	d.trace.GotConn = func(httptrace.GotConnInfo) { d.connected.Store(true) }
-	return httptrace.WithClientTrace(ctx, &d.trace), d
+// trackConnection gives a flag that says whether a request can have left: until it has a connection, it has not.
+func trackConnection(ctx context.Context) (context.Context, *atomic.Bool) {
+	connected := new(atomic.Bool)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}), connected
 }
 
 // interrupted classifies a call that got no complete answer.
