@@ -37,16 +37,15 @@ func (u *Update) rounds(rows [][]any) ([][]int, error) {
 // arrays turns rows into one array for each column, and says about how many bytes they hold.
 func (b *bulk) arrays(rows [][]any) (arrays []any, size int, err error) {
 	arrays = make([]any, len(b.columns))
-	values := make([]any, len(rows)*len(b.columns))
 	for i := range b.columns {
-		array := sizedArray{FlatArray: values[i*len(rows) : (i+1)*len(rows)]}
+		array := make(pgtype.FlatArray[any], len(rows))
 		for n, row := range rows {
-			if array.FlatArray[n], err = b.value(row, i); err != nil {
+			if array[n], err = b.value(row, i); err != nil {
 				return nil, 0, err
 			}
-			array.bytes += sizeOf(array.FlatArray[n])
+			size += sizeOf(array[n])
 		}
-		arrays[i], size = array, size+array.bytes
+		arrays[i] = array
 	}
 	return arrays, size, nil
 }
@@ -59,35 +58,4 @@ func sizeOf(value any) int {
 		return len(v)
 	}
 	return 8
-}
-
-// sizedArray is a column's values, and about how many bytes they hold.
-type sizedArray struct {
-	pgtype.FlatArray[any]
-	bytes int
-}
-
-// reserveForArrays has pgx make room for an array of blobs at once. Growing its buffer value by value
-// would make a third of a busy node's garbage.
-func reserveForArrays(types *pgtype.Map) {
-	blobs, _ := types.TypeForOID(pgtype.ByteaArrayOID) // It is built in.
-	types.RegisterType(&pgtype.Type{Name: blobs.Name, OID: blobs.OID, Codec: reservingCodec{blobs.Codec}})
-}
-
-type reservingCodec struct{ pgtype.Codec }
-
-func (c reservingCodec) PlanEncode(types *pgtype.Map, oid uint32, format int16, value any) pgtype.EncodePlan {
-	plan := c.Codec.PlanEncode(types, oid, format, value)
-	if _, sized := value.(sizedArray); sized && plan != nil {
-		return reservingPlan{plan}
-	}
-	return plan
-}
-
-type reservingPlan struct{ pgtype.EncodePlan }
-
-func (p reservingPlan) Encode(value any, buffer []byte) ([]byte, error) {
-	const header, perValue = 20, 4
-	array := value.(sizedArray)
-	return p.EncodePlan.Encode(value, slices.Grow(buffer, header+perValue*len(array.FlatArray)+array.bytes))
 }

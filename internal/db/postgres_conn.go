@@ -28,9 +28,7 @@ func (c postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	writer := &postgresConn{Conn: conn.(*stdlib.Conn), id: rand.Text()}
-	reserveForArrays(writer.Conn.Conn().TypeMap())
-	return writer, nil
+	return &postgresConn{Conn: conn.(*stdlib.Conn), id: rand.Text()}, nil
 }
 
 // postgresConn is a writer's connection. Statements whose result nobody waits for are queued and
