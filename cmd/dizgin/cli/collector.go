@@ -8,6 +8,9 @@ import (
 
 // A busy node's live heap is a few megabytes, which Go's default would collect a hundred times a second.
 // With thousands of calls open it is hundreds, which the default would double.
+//
+// Under the default, the benchmark row steps-sqlite loses 9% and gateway-rate 11%. A fixed GOGC of 400 is as fast
+// as this, but 5,000 hosted streams then peak at 624 MiB instead of 436, past the 500 that they are allowed.
 const (
 	// The heap may grow to roomyHeap, and always by leastGarbage or a tenth of what is live.
 	roomyHeap, leastGarbage = 80 << 20, 16 << 20
