@@ -98,7 +98,9 @@ func (s *site) beginSSO(v *visit) error {
 func (s *site) finishSSO(v *visit) error {
 	var kept url.Values
 	if cookie, err := v.r.Cookie(ssoCookie); err == nil {
-		kept, _ = url.ParseQuery(cookie.Value) // A damaged attempt is refused below.
+		if kept, err = url.ParseQuery(cookie.Value); err != nil {
+			kept = nil // A damaged attempt is refused below, like a missing one.
+		}
 	}
 	s.Door.SetCookie(v.w, v.r, ssoCookie, "", time.Time{})
 	if refusal := v.query("error"); refusal != "" {

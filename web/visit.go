@@ -155,6 +155,9 @@ func (v *visit) takeFlash() string {
 		return ""
 	}
 	v.site.Door.SetCookie(v.w, v.r, flashCookie, "", time.Time{})
-	text, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // A damaged message is not worth an error.
+	text, err := base64.RawURLEncoding.DecodeString(cookie.Value)
+	if err != nil {
+		return "" // A damaged message is not worth an error page.
+	}
 	return string(text)
 }

@@ -32,9 +32,11 @@ func (a *app) loadCatalog() (*catalog, error) {
 	if errors.Is(err, fs.ErrNotExist) && a.configPath == "" {
 		return nil, nil
 	}
-	// The database's address may be a secret, and is not needed. Load reports whatever is wrong with the file.
+	// The database's address may be a secret, and is not needed.
 	var unchecked config.Config
-	_, _ = yamlfile.Decode(path, text, &unchecked)
+	if _, err := yamlfile.Decode(path, text, &unchecked); err != nil {
+		return nil, err
+	}
 	c, err := config.Load(path, a.getenvWith(unchecked.DatabaseEnv, "unopened.db"))
 	if err != nil {
 		return nil, err
