@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/format/schema"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/limits"
 )
 
@@ -21,13 +22,13 @@ type breakerEdit struct {
 
 // eachLimit builds an object with a member for each limit that describe has something to say about, in their order.
 func eachLimit(l limits.Limits, describe func(value any, doc string) any) json.RawMessage {
-	object := []byte("{}")
+	object := []byte("{")
 	for field, value := range reflect.ValueOf(l).Fields() {
 		if member := describe(value.Interface(), field.Tag.Get("doc")); member != nil {
-			object, _ = sjson.SetBytes(object, field.Tag.Get("yaml"), member)
+			object = append(rawjson.AppendKey(object, field.Tag.Get("yaml")), stored.MustPayload(member)...)
 		}
 	}
-	return object
+	return append(object, '}')
 }
 
 func limitsJSON(l limits.Limits) json.RawMessage {

@@ -88,8 +88,8 @@ func compileError(issue *cel.Error, variables []string) error {
 }
 
 // Eval returns the value as JSON. A plain path to an object or a list (input.records) returns that part of the
-// variable's own bytes, which the caller must not change. Anything else is written with sorted keys
-// and no spaces; whole numbers keep every digit, and 1.0 is written 1.
+// variable as it is spelt there. Anything else is written with sorted keys and no spaces;
+// whole numbers keep every digit, and 1.0 is written 1.
 func (e *Expr) Eval(vars Vars) ([]byte, error) {
 	out, err := e.eval(&vars)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 // template is an expression made only of constants, paths, lists and maps. Most `args` are, and they
@@ -69,7 +71,7 @@ func enclose(opening, closing string, keys []string, values []ast.Expr) template
 			text = append(text, ',')
 		}
 		if keys != nil {
-			text = append(appendText(text, keys[i]), ':')
+			text = append(rawjson.AppendString(text, keys[i]), ':')
 		}
 		switch part := templateOf(value).(type) {
 		case nil:
@@ -111,7 +113,7 @@ func (p path) slice(vars *Vars) ([]byte, error) {
 		return nil, err
 	}
 	if value.Type == gjson.JSON {
-		return bytesOf(strings.TrimSpace(value.Raw)), nil
+		return []byte(strings.TrimSpace(value.Raw)), nil
 	}
 	return appendJSON(nil, value, 0)
 }
@@ -128,7 +130,7 @@ func (p path) find(vars *Vars) (gjson.Result, error) {
 			return gjson.Result{}, err
 		}
 	}
-	value := parse(text)
+	value := gjson.ParseBytes(text)
 	for ; value.Exists() && next < len(p); next++ {
 		value = Member(value, p[next])
 	}

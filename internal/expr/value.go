@@ -7,26 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 const maxDepth = 128
-
-// parse and bytesOf share memory with their argument, so that a path into a large input copies nothing.
-// Variables do not change during an evaluation, and callers do not change a result.
-func parse(text []byte) gjson.Result {
-	return gjson.Parse(unsafe.String(unsafe.SliceData(text), len(text))) //nolint:gosec // read only
-}
-
-func bytesOf(text string) []byte {
-	return unsafe.Slice(unsafe.StringData(text), len(text)) //nolint:gosec // read only
-}
 
 // lazy is JSON that becomes a CEL value, one level at a time, when an expression reaches it.
 type lazy struct {
@@ -50,7 +40,7 @@ func (lazyAdapter) NativeToValue(native any) ref.Val {
 
 func (l *lazy) json() gjson.Result {
 	if l.fetch != nil {
-		return parse(l.fetch())
+		return gjson.ParseBytes(l.fetch())
 	}
 	return gjson.Parse(l.raw)
 }
@@ -58,7 +48,7 @@ func (l *lazy) json() gjson.Result {
 // variable reads one that was not given as an empty object.
 func variable(text []byte, members Members) ref.Val {
 	if text != nil {
-		return decode(parse(text))
+		return decode(gjson.ParseBytes(text))
 	}
 	object := map[string]any{}
 	if members != nil {
@@ -125,7 +115,7 @@ func appendValue(out []byte, value ref.Val) ([]byte, error) {
 		}
 		return appendNumber(out, strconv.FormatFloat(float64(v), 'f', -1, 64)), nil
 	case types.String, types.Timestamp, types.Duration:
-		return appendText(out, keyText(v)), nil
+		return rawjson.AppendString(out, keyText(v)), nil
 	case *types.Optional:
 		if !v.HasValue() {
 			return append(out, "null"...), nil
@@ -144,11 +134,8 @@ var errTooLarge = fmt.Errorf("the result is larger than %d MiB", MaxResult>>20)
 func appendMap(out []byte, object traits.Mapper) (_ []byte, err error) {
 	undecoded, _ := object.Value().(map[string]any)
 	out = append(out, '{')
-	for i, key := range keysOf(object) {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(appendText(out, keyText(key)), ':')
+	for _, key := range keysOf(object) {
+		out = rawjson.AppendKey(out, keyText(key))
 		if member, ok := undecoded[keyText(key)].(*lazy); ok {
 			out, err = appendJSON(out, member.json(), 0)
 		} else {
@@ -163,11 +150,8 @@ func appendMap(out []byte, object traits.Mapper) (_ []byte, err error) {
 
 func appendList(out []byte, list traits.Lister) (_ []byte, err error) {
 	out = append(out, '[')
-	for it, first := list.Iterator(), true; it.HasNext() == types.True; first = false {
-		if !first {
-			out = append(out, ',')
-		}
-		if out, err = appendValue(out, it.Next()); err != nil {
+	for it := list.Iterator(); it.HasNext() == types.True; {
+		if out, err = appendValue(rawjson.Separate(out), it.Next()); err != nil {
 			return nil, err
 		}
 	}
@@ -175,12 +159,12 @@ func appendList(out []byte, list traits.Lister) (_ []byte, err error) {
 }
 
 // Normal writes valid JSON as Eval does, so that equal values have equal bytes.
-func Normal(text []byte) ([]byte, error) { return appendJSON(nil, parse(text), 0) }
+func Normal(text []byte) ([]byte, error) { return appendJSON(nil, gjson.ParseBytes(text), 0) }
 
 func appendJSON(out []byte, value gjson.Result, depth int) (_ []byte, err error) {
 	switch value.Type {
 	case gjson.String:
-		return appendText(out, value.Str), nil
+		return rawjson.AppendString(out, value.Str), nil
 	case gjson.Number:
 		if strings.ContainsAny(value.Raw, "eE") && value.Num != 0 && !math.IsInf(value.Num, 0) {
 			return appendNumber(out, strconv.FormatFloat(value.Num, 'f', -1, 64)), nil
@@ -209,12 +193,11 @@ func appendJSON(out []byte, value gjson.Result, depth int) (_ []byte, err error)
 		slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.key, b.key) })
 	}
 	out = append(out, brackets[0])
-	for i, m := range members {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		if brackets == "{}" {
-			out = append(appendText(out, m.key), ':')
+	for _, m := range members {
+		if value.IsObject() {
+			out = rawjson.AppendKey(out, m.key)
+		} else {
+			out = rawjson.Separate(out)
 		}
 		if out, err = appendJSON(out, gjson.Parse(m.raw), depth+1); err != nil {
 			return nil, err
@@ -232,9 +215,4 @@ func appendNumber(out []byte, digits string) []byte {
 		digits = "0"
 	}
 	return append(out, digits...)
-}
-
-func appendText(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // invalid UTF-8 is replaced, and the rest still written
-	return out
 }

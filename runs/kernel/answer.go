@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/workflow"
@@ -75,7 +76,7 @@ func (d *decider) check(r *Run, agent *workflow.Agent, text string) ([]byte, err
 
 // wasShown looks for an id in what the agent was given. Its own words do not count, nor errors, which may only echo them.
 func (d *decider) wasShown(talk *Conversation, id string) bool {
-	quoted := encode(id)
+	quoted := stored.MustPayload(id)
 	return id != "" && slices.ContainsFunc(talk.History, func(e Entry) bool {
 		if e.Role == chat.Assistant || e.Role == chat.System || e.Note || e.IsError {
 			return false

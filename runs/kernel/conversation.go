@@ -152,24 +152,24 @@ func (d *decider) builtInTools(r *Run) []chat.ToolSpec {
 func (d *decider) request(r *Run) chat.Request {
 	messages := make([]chat.Message, len(r.Talk.History))
 	for i, entry := range r.Talk.History {
-		messages[i] = entry.Message(d.payloads)
+		messages[i] = d.messageOf(entry)
 	}
 	return chat.Request{Messages: messages, Tools: d.builtInTools(r), Schema: d.answerSchema(r)}
 }
 
-// Message reads the entry's payload.
-func (e Entry) Message(p Payloads) chat.Message {
+// messageOf reads an entry's payload.
+func (d *decider) messageOf(e Entry) chat.Message {
 	if e.Role == chat.Assistant {
-		return decode[chat.Message](p.Get(e.Ref))
+		return load[chat.Message](d, e.Ref)
 	}
-	return chat.Message{Role: e.Role, Text: string(p.Get(e.Ref)), CallID: e.AskID, IsError: e.IsError}
+	return chat.Message{Role: e.Role, Text: string(d.payloads.Get(e.Ref)), CallID: e.AskID, IsError: e.IsError}
 }
 
 // lastWords is the latest text that the agent wrote.
 func (d *decider) lastWords(talk *Conversation) string {
 	for _, entry := range slices.Backward(talk.History) {
 		if entry.Role == chat.Assistant {
-			if text := entry.Message(d.payloads).Text; text != "" {
+			if text := d.messageOf(entry).Text; text != "" {
 				return text
 			}
 		}

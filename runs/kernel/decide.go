@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -30,6 +31,8 @@ type decider struct {
 	world    World
 	moves    int
 	opened   map[Risk]int
+	// damaged is set once a payload could not be decoded.
+	damaged error
 }
 
 // usualEvents is what ends one step and begins the next. An Event is large, so the list should seldom grow.
@@ -47,7 +50,7 @@ func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 	d.passTime()
 	args := t.neededArgs()
 	if err := d.apply(); err != nil {
-		return nil, err
+		return nil, cmp.Or(d.damaged, err)
 	}
 	d.loseCalls()
 	if block := d.block("", ""); block.Stop && !t.Root.Status.Over() {
@@ -60,6 +63,9 @@ func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 		d.advance(t.Root)
 	}
 	d.refresh(t.Root, nil)
+	if d.damaged != nil {
+		return nil, d.damaged
+	}
 	return &d.Decision, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/problem"
 )
 
@@ -83,7 +84,7 @@ func (d *decider) partial(r *Run, why *Why) Ref {
 		return cmp.Or(d.branchOutputs(r.Ops), r.Output)
 	case r.Output == "" && r.Talk != nil:
 		if text := d.lastWords(r.Talk); text != "" {
-			return d.payloads.Put(encode(text))
+			return d.payloads.Put(stored.MustPayload(text))
 		}
 	}
 	return r.Output

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
@@ -157,7 +158,7 @@ func (d *decider) collectShards(r *Run) {
 // answers lists the shards' answers so far, those that are back but not yet collected too.
 func (d *decider) answers(r *Run) [][]byte {
 	var answers [][]byte
-	for _, ref := range readChain[Ref](d.payloads, r.Fan.Answers) {
+	for _, ref := range readChain[Ref](d, r.Fan.Answers) {
 		answers = append(answers, d.payloads.Get(ref))
 	}
 	for _, op := range r.Ops {
@@ -193,7 +194,7 @@ func (d *decider) merge(r *Run, step *workflow.Step) {
 		d.closeFan(r, step, report)
 		return
 	}
-	r.Fan.Doubtful = d.payloads.Put(encode(doubtful))
+	r.Fan.Doubtful = d.payloads.Put(stored.MustPayload(doubtful))
 	d.askAboutRecords(r, report)
 }
 

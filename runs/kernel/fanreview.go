@@ -48,16 +48,16 @@ func (d *decider) undecided(f *Fan) []string {
 		return nil
 	}
 	decided := map[string]bool{}
-	for _, ruling := range readChain[ruling](d.payloads, f.Rulings) {
+	for _, ruling := range readChain[ruling](d, f.Rulings) {
 		decided[ruling.ID] = ruling.Mark != ""
 	}
-	return slices.DeleteFunc(decode[[]string](d.payloads.Get(f.Doubtful)), func(id string) bool { return decided[id] })
+	return slices.DeleteFunc(load[[]string](d, f.Doubtful), func(id string) bool { return decided[id] })
 }
 
 // report is the fan-out's output as it stands, with that mark on the records that still lack a decision.
 func (d *decider) report(r *Run, undecided string) *workflow.Report {
 	report := d.planOf(r).Partial(d.answers(r))
-	for _, ruling := range readChain[ruling](d.payloads, r.Fan.Rulings) {
+	for _, ruling := range readChain[ruling](d, r.Fan.Rulings) {
 		if ruling.Answer != "" {
 			report.Replace(ruling.ID, d.payloads.Get(ruling.Answer))
 		}

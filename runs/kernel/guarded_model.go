@@ -224,7 +224,7 @@ func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	}
 	var answer chat.Message
 	if result.Output != "" {
-		answer = decode[chat.Message](d.payloads.Get(result.Output))
+		answer = load[chat.Message](d, result.Output)
 	}
 	if d.Reply.Why == nil && !d.withholds(r, answer) && result.Output != "" {
 		x.Attempts = 0

@@ -149,7 +149,7 @@ func (d *decider) welcome(r *Run, op *Op, tool ToolFacts) *Op {
 // findSettled looks a write up among all that the run has seen end.
 func (d *decider) findSettled(match func(Settled) bool) (Settled, bool) {
 	s := d.task.Session
-	for _, page := range append(readChain[[]Settled](d.payloads, s.Older), s.Settled) {
+	for _, page := range append(readChain[[]Settled](d, s.Older), s.Settled) {
 		if i := slices.IndexFunc(page, match); i >= 0 {
 			return page[i], true
 		}

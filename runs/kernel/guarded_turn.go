@@ -83,7 +83,7 @@ func onlyTransfers(calls []chat.ToolCall) bool {
 }
 
 func (d *decider) message(said Said) chat.Message {
-	message := said.Message(d.payloads)
+	message := d.messageOf(said.Entry)
 	message.Name = said.Name
 	return message
 }
@@ -139,7 +139,7 @@ func (d *decider) listen(r *Run, q *ModelRequest) bool {
 		if x != nil && s.Digests {
 			turn, action = chat.Message{Role: chat.Assistant, Calls: x.Asked}, x.Action
 		} else if x != nil {
-			turn, action = decode[chat.Message](d.payloads.Get(x.Answer)), x.Action
+			turn, action = load[chat.Message](d, x.Answer), x.Action
 		}
 	}
 	var returned *Event

@@ -3,11 +3,12 @@ package kernel
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-	json "github.com/goccy/go-json"
+	"github.com/dizgin/dizgin/internal/format/rawjson"
+	"github.com/dizgin/dizgin/internal/format/stored"
 )
 
 // Ref names a payload by its content.
@@ -26,27 +27,23 @@ type Payloads interface {
 	Put(body []byte) Ref
 }
 
-// encode is for the kernel's own types, which always marshal.
-func encode(v any) []byte {
-	body, err := json.MarshalWithOption(v, json.DisableHTMLEscape())
-	if err != nil {
-		panic(err)
+// load decodes a payload that is stored as JSON. If it is damaged, Decide fails with that error.
+// An absent one gives the zero value, and Payloads itself reports one that it could not read.
+func load[T any](d *decider, ref Ref) (value T) {
+	if body := d.payloads.Get(ref); len(body) > 0 {
+		if err := stored.Decode(body, &value); err != nil {
+			d.damaged = fmt.Errorf("decode payload %s of task %s: %w", ref, d.task.ID, err)
+		}
 	}
-	return body
-}
-
-// decode is for payloads that encode wrote; one that could not be read gives the zero value.
-func decode[T any](body []byte) (v T) {
-	_ = json.Unmarshal(body, &v)
-	return v
+	return value
 }
 
 // AsJSON returns a tool's result as a JSON value: itself, or if it is not JSON, a string.
 func AsJSON(body []byte) []byte {
-	if jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	if rawjson.Valid(body) {
 		return body
 	}
-	return encode(string(body))
+	return stored.MustPayload(string(body))
 }
 
 // link is one entry of a chain: a list of any length that costs the state a single Ref.
@@ -56,14 +53,14 @@ type link[T any] struct {
 }
 
 func pushChain[T any](p Payloads, head Ref, entry T) Ref {
-	return p.Put(encode(link[T]{Prev: head, Entry: entry}))
+	return p.Put(stored.MustPayload(link[T]{Prev: head, Entry: entry}))
 }
 
 // readChain returns the entries, oldest first.
-func readChain[T any](p Payloads, head Ref) []T {
+func readChain[T any](d *decider, head Ref) []T {
 	var entries []T
 	for head != "" {
-		l := decode[link[T]](p.Get(head))
+		l := load[link[T]](d, head)
 		entries, head = append(entries, l.Entry), l.Prev
 	}
 	slices.Reverse(entries)

@@ -5,6 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
@@ -47,18 +51,18 @@ func (d *decider) recordJSON(r *Run, names []string) []byte {
 	for _, name := range names {
 		fields[name] = d.field(r, name)
 	}
-	return encode(fields)
+	return stored.MustPayload(fields)
 }
 
 func (d *decider) writeFields(r *Run, agent *workflow.Agent, answer []byte) bool {
 	if len(agent.Writes) == 0 {
 		return true
 	}
-	fields := decode[map[string]json.RawMessage](answer)
+	fields := gjson.ParseBytes(answer)
 	record, written, events := maps.Clone(d.task.Record), r.Written, d.Events
 	for _, name := range agent.Writes {
-		if value, ok := fields[name]; ok {
-			w := Write{Field: name, Value: d.payloads.Put(value)}
+		if value := expr.Member(fields, name); value.Exists() {
+			w := Write{Field: name, Value: d.payloads.Put([]byte(value.Raw))}
 			if !d.write(r, w) {
 				// A resume asks for the whole answer again, so none of this one may count.
 				d.task.Record, r.Written, d.Events = record, written, events
@@ -96,7 +100,7 @@ func (d *decider) replaceFields(v *Verdict) error {
 	if v.Value == "" {
 		return nil
 	}
-	fields := decode[map[string]json.RawMessage](d.payloads.Get(v.Value))
+	fields := load[map[string]json.RawMessage](d, v.Value)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if d.workflow == nil || d.workflow.Record[name] == nil {
 			return problem.New(problem.Invalid, "invalid_value", "The task record has no field %q.", name)

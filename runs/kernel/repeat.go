@@ -107,7 +107,7 @@ func (d *decider) noteMade(r *Run, op *Op, result Ref) {
 
 // keep hands what a run wrote to the run that will do its work over.
 func (d *decider) keep(from, to *Run) {
-	to.Kept, from.Made = append(to.Kept, readChain[Made](d.payloads, from.Made)...), ""
+	to.Kept, from.Made = append(to.Kept, readChain[Made](d, from.Made)...), ""
 }
 
 // takeKept gives the result that a write had before its work was started over. Each is given once.

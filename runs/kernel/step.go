@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
@@ -120,7 +121,7 @@ func (d *decider) branchOutputs(ops []*Op) Ref {
 	if len(outputs) == 0 {
 		return ""
 	}
-	return d.payloads.Put(encode(outputs))
+	return d.payloads.Put(stored.MustPayload(outputs))
 }
 
 // joinWait is how long the first child to finish has waited for the last.

@@ -10,8 +10,7 @@ package kernel
 import (
 	"fmt"
 
-	json "github.com/goccy/go-json"
-
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
@@ -73,12 +72,12 @@ type Task struct {
 }
 
 // Encode gives the stored form.
-func (t *Task) Encode() ([]byte, error) { return json.Marshal(t) }
+func (t *Task) Encode() ([]byte, error) { return stored.Record(t) }
 
 // Decode reads the stored form.
 func Decode(state []byte) (*Task, error) {
 	var t Task
-	if err := json.Unmarshal(state, &t); err != nil {
+	if err := stored.Decode(state, &t); err != nil {
 		return nil, fmt.Errorf("read task state: %w", err)
 	}
 	if t.Format < 1 || t.Format > Format {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -167,7 +168,7 @@ func (d *decider) errorResult(code, message string, retryable bool) Ref {
 
 // ToolError is what an agent is given in place of a tool's result.
 func ToolError(code, message string, retryable bool) []byte {
-	return encode(struct {
+	return stored.MustPayload(struct {
 		Code      string `json:"code"`
 		Message   string `json:"message"`
 		Retryable bool   `json:"retryable"`

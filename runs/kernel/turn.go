@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
@@ -30,7 +31,7 @@ func (d *decider) moveTalk(r *Run) {
 
 func (d *decider) hear(r *Run, op *Op) {
 	body := d.payloads.Get(op.Result)
-	reply := decode[chat.Message](body)
+	reply := load[chat.Message](d, op.Result)
 	r.Ops = nil
 	if op.Truncated || len(reply.Calls) > maxCallsPerTurn {
 		flaw := fmt.Sprintf("it asks for %d calls at once, and the most is %d", len(reply.Calls), maxCallsPerTurn)
@@ -38,7 +39,7 @@ func (d *decider) hear(r *Run, op *Op) {
 			flaw = "it was cut off at the output limit (max_output_tokens), so it must be shorter"
 		}
 		// Calls that will not be made must leave the history, or the provider would ask for their results.
-		d.say(r, Entry{Role: chat.Assistant}, encode(chat.Message{Role: chat.Assistant, Text: cmp.Or(reply.Text, "…")}))
+		d.say(r, Entry{Role: chat.Assistant}, stored.MustPayload(chat.Message{Role: chat.Assistant, Text: cmp.Or(reply.Text, "…")}))
 		d.repair(r, ReasonContract, flaw)
 		return
 	}
@@ -115,7 +116,7 @@ func (d *decider) finishTurn(r *Run) {
 		}
 	}
 	source := r.Talk.Agent
-	step := guard.Step{Number: r.Steps, Agent: source, Text: decode[chat.Message](d.payloads.Get(r.Talk.Reply)).Text}
+	step := guard.Step{Number: r.Steps, Agent: source, Text: load[chat.Message](d, r.Talk.Reply).Text}
 	for _, op := range r.Ops {
 		if op.Kind != TransferOp {
 			d.join(r, op)

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/pretty"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/format/schema"
 )
 
@@ -37,13 +36,13 @@ func (a *Agent) CallSchema() *schema.Schema { return a.call }
 // Answer turns the agent's final message into JSON: checked by Output, or else the text as a string.
 func (a *Agent) Answer(text string) ([]byte, error) {
 	if a.Output == nil {
-		return appendText(nil, text), nil
+		return rawjson.AppendString(nil, text), nil
 	}
 	answer := unfenced(text)
 	if err := a.Output.Check(answer); err != nil {
 		return nil, err
 	}
-	return pretty.UglyInPlace(answer), nil
+	return rawjson.Compact(answer)
 }
 
 // unfenced takes JSON out of the one Markdown code block that models like to put it in.
@@ -98,9 +97,4 @@ func (a *Agent) modelPath(i int) string {
 		return a.path() + ".model"
 	}
 	return fmt.Sprintf("%s.fallback[%d]", a.path(), i-1)
-}
-
-func appendText(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // invalid UTF-8 is replaced, and the rest still written
-	return out
 }

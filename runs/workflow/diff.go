@@ -6,7 +6,6 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/dizgin/dizgin/internal/format/plaintext"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 
@@ -18,8 +17,7 @@ func Diff(before, after *Workflow) string {
 
 // Text is Source as UTF-8 with \n line ends, for showing.
 func (w *Workflow) Text() string {
-	text, _ := plaintext.Decode(w.Name, w.Source) // Parse has read it once
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(w.file.Text())
 }
 
 // ChangeWarnings lists what someone should know before after replaces before, which may be nil.

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/format/schema"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
@@ -127,7 +128,7 @@ func (f *FanOut) Check(shardInput []byte, text string) ([]byte, error) {
 				faults.Faults = append(faults.Faults, schema.Fault{Message: fmt.Sprintf("record %.64s: %s", id.Raw, fault)})
 			}
 		}
-		out = append(appendMembers(append(append(separate(out), `{"id":`...), id.Raw...), string(answer)), '}')
+		out = append(appendMembers(append(append(rawjson.Separate(out), `{"id":`...), id.Raw...), string(answer)), '}')
 	}
 	if len(faults.Faults) > 0 {
 		return nil, &faults
@@ -178,7 +179,7 @@ func (f *FanOut) normalAnswer(answer gjson.Result) []byte {
 	out := []byte{'{'}
 	for _, member := range members {
 		value, _ := expr.Normal([]byte(member[1].Raw)) // its depth has been checked
-		out = append(append(appendText(separate(out), member[0].Str), ':'), value...)
+		out = append(rawjson.AppendKey(out, member[0].Str), value...)
 	}
 	return append(out, '}')
 }
@@ -195,18 +196,10 @@ func idText(id gjson.Result) string {
 	return string(digits)
 }
 
-// separate adds a comma, unless a list or an object has just been opened.
-func separate(out []byte) []byte {
-	if last := out[len(out)-1]; last == '[' || last == '{' {
-		return out
-	}
-	return append(out, ',')
-}
-
 // appendMembers adds the members of a compact object to one that is being written.
 func appendMembers(out []byte, object string) []byte {
 	if len(object) <= len("{}") {
 		return out
 	}
-	return append(separate(out), object[1:len(object)-1]...)
+	return append(rawjson.Separate(out), object[1:len(object)-1]...)
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/pretty"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 
@@ -40,8 +40,9 @@ type record struct {
 // Plan packs a JSON list of records into shards. Records with one shard_by value stay together, even past Batch;
 // those without a value go wherever there is room.
 func (f *FanOut) Plan(records []byte) (*Plan, error) {
-	list := gjson.Parse(string(pretty.Ugly(records)))
-	if !list.IsArray() {
+	compact, err := rawjson.Compact(records)
+	list := gjson.ParseBytes(compact)
+	if err != nil || !list.IsArray() {
 		return nil, fmt.Errorf("%s is not a list; fan_out.over must give one, as input.records does for a table", f.Over)
 	}
 	count := int(list.Get("#").Int())
@@ -171,7 +172,7 @@ func (p *Plan) InputOf(id string) []byte {
 func (p *Plan) input(positions ...int) []byte {
 	out := append(make([]byte, 0, 256*len(positions)), `{"records":[`...)
 	for _, position := range positions {
-		out = append(p.openRecord(separate(out), position, p.fan.Fields, func(key string) bool { return key == idField }), '}')
+		out = append(p.openRecord(rawjson.Separate(out), position, p.fan.Fields, func(key string) bool { return key == idField }), '}')
 	}
 	return append(out, "]}"...)
 }
@@ -181,7 +182,7 @@ func (p *Plan) input(positions ...int) []byte {
 func (p *Plan) openRecord(out []byte, position int, only []string, taken func(key string) bool) []byte {
 	r := &p.records[position]
 	if out = append(out, `{"id":`...); r.quoted {
-		out = appendText(out, r.id)
+		out = rawjson.AppendString(out, r.id)
 	} else {
 		out = append(out, r.id...)
 	}
@@ -194,7 +195,7 @@ func (p *Plan) openRecord(out []byte, position int, only []string, taken func(ke
 		for taken(name) || name != key.Str && expr.Member(fields, name).Exists() {
 			name = inputPrefix + name
 		}
-		out = append(append(appendText(append(out, ','), name), ':'), value.Raw...)
+		out = append(rawjson.AppendKey(out, name), value.Raw...)
 	}
 	return out
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/expr"
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 // Report is a plan's records with their answers. Its methods ignore an id that it does not hold.
@@ -119,7 +120,7 @@ func (r *Report) JSON() []byte {
 	out := append(make([]byte, 0, size+32*(len(r.marks)+1)), `{"records":[`...)
 	for _, position := range r.plan.byID {
 		if r.answers[position] != "" {
-			out = r.appendItem(separate(out), position)
+			out = r.appendItem(rawjson.Separate(out), position)
 		}
 	}
 	return append(out, "]}"...)
@@ -131,7 +132,7 @@ func (r *Report) appendItem(out []byte, position int) []byte {
 		return fan.adds(key) || fan.takesOtherFields && expr.Member(gjson.Parse(answer), key).Exists()
 	}), answer)
 	if mark := r.marks[position]; mark != "" {
-		out = appendText(append(out, `,"review":`...), mark)
+		out = rawjson.AppendString(append(out, `,"review":`...), mark)
 	}
 	return append(out, '}')
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 const (
@@ -59,28 +61,10 @@ func (s Snippet) jsonSpans() []codeSpan {
 // IndentJSON lays JSON out for reading, and reports whether it could. What is too deep or not JSON comes back as it is.
 func IndentJSON(text string) (string, bool) {
 	var indented bytes.Buffer
-	if tooDeep(text) || json.Indent(&indented, []byte(text), "", "  ") != nil {
+	if rawjson.Depth([]byte(text)) > deepestIndented || json.Indent(&indented, []byte(text), "", "  ") != nil {
 		return text, false
 	}
 	return indented.String(), true
-}
-
-func tooDeep(text string) bool {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	for depth := 0; depth <= deepestIndented; {
-		token, err := decoder.Token()
-		if err != nil {
-			return false
-		}
-		switch token {
-		case json.Delim('{'), json.Delim('['):
-			depth++
-		case json.Delim('}'), json.Delim(']'):
-			depth--
-		}
-	}
-	return true
 }
 
 func diffTone(line string) Tone {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/suggest"
 )
 
@@ -118,9 +118,7 @@ func isYear(cell string) bool {
 }
 
 func newColumn(name string, schema gjson.Result) column {
-	c := column{name: name}
-	c.key, _ = jsontext.AppendQuote(nil, name)
-	c.key = append(c.key, ':')
+	c := column{name: name, key: append(rawjson.AppendString(nil, name), ':')}
 	text := false
 	for _, kind := range schema.Get("type").Array() {
 		switch {

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 // sheet is a delimited file whose header has been found.
@@ -124,10 +126,8 @@ func (s *sheet) records() ([]byte, error) {
 	out := append(make([]byte, 0, len(s.text)+len(s.text)/2), opening...)
 	var last row
 	err := s.each(func(r row) (err error) {
-		if last = r; out[len(out)-1] != '[' {
-			out = append(out, ',')
-		}
-		if out, err = s.appendRecord(out, r); len(out) > MaxBytes {
+		last = r
+		if out, err = s.appendRecord(rawjson.Separate(out), r); len(out) > MaxBytes {
 			return tooLarge(string(s.file))
 		}
 		last.cells = []string{r.cells[slices.IndexFunc(r.cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })]}
@@ -154,10 +154,7 @@ func (s *sheet) appendRecord(out []byte, r row) (_ []byte, err error) {
 		if c.name == "" {
 			return nil, s.errorf(r.line, "%.64q is in column %d, which has no name on line %d; give it one", cell, i+1, s.header.line)
 		}
-		if out[len(out)-1] != '{' {
-			out = append(out, ',')
-		}
-		if out, err = c.appendCell(append(out, c.key...), cell); err != nil {
+		if out, err = c.appendCell(append(rawjson.Separate(out), c.key...), cell); err != nil {
 			return nil, s.errorf(r.line, "%.64q in column %.64q %v", cell, c.name, err)
 		}
 	}

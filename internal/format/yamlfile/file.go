@@ -33,6 +33,7 @@ const (
 // File is a decoded file.
 type File struct {
 	name string
+	text []byte
 	root *yaml.Node
 }
 
@@ -46,8 +47,8 @@ func Decode(name string, text []byte, into any) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{name: name}
-	if err := f.parse(text); err != nil {
+	f := &File{name: name, text: text}
+	if err := f.parse(); err != nil {
 		return nil, err
 	}
 	d := decoder{file: f}
@@ -58,11 +59,11 @@ func Decode(name string, text []byte, into any) (*File, error) {
 	return f, nil
 }
 
-func (f *File) parse(text []byte) error {
+func (f *File) parse() error {
 	// Lines are counted as the parser counts them, which takes three Unicode characters as breaks too.
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n").Replace(string(text)), "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n").Replace(f.Text()), "\n")
 	f.root = &yaml.Node{Kind: yaml.MappingNode, Line: 1}
-	stream := yaml.NewDecoder(bytes.NewReader(text))
+	stream := yaml.NewDecoder(bytes.NewReader(f.text))
 	for found := false; ; {
 		var document yaml.Node
 		switch err := stream.Decode(&document); {
@@ -83,6 +84,9 @@ func (f *File) parse(text []byte) error {
 		}
 	}
 }
+
+// Text is the file as UTF-8, without a byte order mark.
+func (f *File) Text() string { return string(f.text) }
 
 // Errorf is an error at path, such as "agents.labeller.tools[0]". A path that the file
 // lacks gets the line of its nearest parent.

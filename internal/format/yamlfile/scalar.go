@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
 // JSON is any YAML value as JSON, with its keys in the file's order. It is nil when the key is left out.
@@ -84,20 +85,13 @@ func appendJSON(out []byte, node *yaml.Node) []byte {
 	case yaml.MappingNode:
 		out = append(out, '{')
 		for key, value := range pairs(node) {
-			if out[len(out)-1] != '{' {
-				out = append(out, ',')
-			}
-			out, _ = jsontext.AppendQuote(out, key.Value)
-			out = appendJSON(append(out, ':'), value)
+			out = appendJSON(rawjson.AppendKey(out, key.Value), value)
 		}
 		return append(out, '}')
 	case yaml.SequenceNode:
 		out = append(out, '[')
-		for i, item := range node.Content {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = appendJSON(out, item)
+		for _, item := range node.Content {
+			out = appendJSON(rawjson.Separate(out), item)
 		}
 		return append(out, ']')
 	default:
@@ -121,6 +115,5 @@ func appendScalar(out []byte, node *yaml.Node) []byte {
 			return append(out, number...)
 		}
 	}
-	out, _ = jsontext.AppendQuote(out, node.Value)
-	return out
+	return rawjson.AppendString(out, node.Value)
 }
