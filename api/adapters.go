@@ -8,7 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/guarded"
 )
 
 const (
@@ -39,9 +39,9 @@ type openGuardedRequest struct {
 	Tenant   string `json:"tenant,omitempty" doc:"Default: the key's own, or else the default tenant."`
 }
 
-func (a *API) openGuarded(ctx context.Context, who auth.Principal, in *struct{ Body openGuardedRequest }) (runs.Admission, error) {
+func (a *API) openGuarded(ctx context.Context, who auth.Principal, in *struct{ Body openGuardedRequest }) (guarded.Admission, error) {
 	b := in.Body
-	return a.Runs.OpenGuarded(ctx, runs.Caller{Who: who, Name: b.Name, Workflow: b.Workflow, Version: b.Version, Tenant: b.Tenant})
+	return a.Adapters.Open(ctx, guarded.Caller{Who: who, Name: b.Name, Workflow: b.Workflow, Version: b.Version, Tenant: b.Tenant})
 }
 
 // Poll is embedded in the input of a route whose decision may be to wait.
@@ -52,26 +52,26 @@ type Poll struct {
 
 func (p Poll) patience() time.Duration { return min(p.Wait.Duration, maxPoll) }
 
-func (a *API) getAdmission(ctx context.Context, who auth.Principal, in *Poll) (runs.Admission, error) {
-	return a.Runs.Standing(ctx, who, in.ID, in.patience())
+func (a *API) getAdmission(ctx context.Context, who auth.Principal, in *Poll) (guarded.Admission, error) {
+	return a.Adapters.Standing(ctx, who, in.ID, in.patience())
 }
 
 type admitToolInput struct {
 	Poll
-	Body runs.ToolCall
+	Body guarded.ToolCall
 }
 
-func (a *API) admitTool(ctx context.Context, who auth.Principal, in *admitToolInput) (runs.Admission, error) {
-	return a.Runs.AdmitTool(ctx, who, in.ID, in.Body, in.patience())
+func (a *API) admitTool(ctx context.Context, who auth.Principal, in *admitToolInput) (guarded.Admission, error) {
+	return a.Adapters.AdmitTool(ctx, who, in.ID, in.Body, in.patience())
 }
 
 type settleToolInput struct {
 	RunPath
-	Body runs.ToolOutcome
+	Body guarded.ToolOutcome
 }
 
-func (a *API) settleTool(ctx context.Context, who auth.Principal, in *settleToolInput) (runs.Admission, error) {
-	return a.Runs.SettleTool(ctx, who, in.ID, in.Body)
+func (a *API) settleTool(ctx context.Context, who auth.Principal, in *settleToolInput) (guarded.Admission, error) {
+	return a.Adapters.SettleTool(ctx, who, in.ID, in.Body)
 }
 
 type progressRequest struct {
@@ -83,15 +83,15 @@ type progressInput struct {
 	Body progressRequest
 }
 
-func (a *API) stateProgress(ctx context.Context, who auth.Principal, in *progressInput) (runs.Admission, error) {
-	return a.Runs.Project(ctx, who, in.ID, in.Body.Value)
+func (a *API) stateProgress(ctx context.Context, who auth.Principal, in *progressInput) (guarded.Admission, error) {
+	return a.Adapters.Project(ctx, who, in.ID, in.Body.Value)
 }
 
 type finishInput struct {
 	RunPath
-	Body runs.RunOutcome
+	Body guarded.RunOutcome
 }
 
-func (a *API) finishRun(ctx context.Context, who auth.Principal, in *finishInput) (runs.Admission, error) {
-	return a.Runs.Finish(ctx, who, in.ID, in.Body)
+func (a *API) finishRun(ctx context.Context, who auth.Principal, in *finishInput) (guarded.Admission, error) {
+	return a.Adapters.Finish(ctx, who, in.ID, in.Body)
 }

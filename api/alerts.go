@@ -19,5 +19,5 @@ type alertsInput struct {
 }
 
 func (a *API) listAlerts(ctx context.Context, who auth.Principal, in *alertsInput) (listing.Page[alerts.Alert], error) {
-	return a.Runs.Alerts(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
+	return a.Alerts.List(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
 }

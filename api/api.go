@@ -19,7 +19,12 @@ import (
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
+	"github.com/dizgin/dizgin/runs/catalog"
+	"github.com/dizgin/dizgin/runs/guarded"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/runs/observe/hub"
+	"github.com/dizgin/dizgin/runs/query"
 )
 
 // Where the API is served: New's router belongs at Root, and a route's path follows Prefix.
@@ -30,11 +35,22 @@ const (
 
 // Options are the services behind the routes.
 type Options struct {
-	Door   *door.Door
-	Runs   *runs.Service
-	Access *access.Service
-	Pools  *pool.Set
-	Hub    *hub.Hub
+	Door      *door.Door
+	Commands  *runs.Commands
+	Reviews   *runs.Reviews
+	Switches  *runs.Switches
+	Workflows *catalog.Workflows
+	Reader    *query.Reader
+	Costs     *query.Costs
+	Analyst   *analyze.Analyst
+	Alerts    *alerts.Board
+	Backups   *runs.Backups
+	Adapters  *guarded.Adapters
+	Access    *access.Service
+	Pools     *pool.Set
+	Hub       *hub.Hub
+	// NotReady says why this node starts no calls now, if it does not.
+	NotReady func() error
 	// Stopping ends when shutdown begins. Whatever waits for long must end with it.
 	Stopping context.Context
 }
@@ -48,27 +64,18 @@ type API struct {
 // addRoutes calls no service, so that Document needs none.
 func (a *API) addRoutes() {
 	a.workflowRoutes()
-
 	a.runRoutes()
-
 	a.adapterRoutes()
-
 	a.traceRoutes()
-
 	a.reviewRoutes()
 	a.switchRoutes()
 	a.auditRoutes()
 	a.alertRoutes()
 	a.streamRoutes()
-
 	a.costRoutes()
-
 	a.compareRoutes()
-
 	a.backtestRoutes()
-
 	a.accessRoutes()
-
 	a.nodeRoutes()
 }
 

@@ -35,7 +35,7 @@ func (a *API) listAudit(w http.ResponseWriter, r *http.Request, who auth.Princip
 	if in.Format == "csv" {
 		paging.Limit = exportPage
 	}
-	page, err := audit.List(r.Context(), a.Runs.DB, who, filter, paging)
+	page, err := a.Reader.Audit(r.Context(), who, filter, paging)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (a *API) listAudit(w http.ResponseWriter, r *http.Request, who auth.Princip
 			return nil
 		}
 		paging.After = *page.Next
-		if page, err = audit.List(r.Context(), a.Runs.DB, who, filter, paging); err != nil {
+		if page, err = a.Reader.Audit(r.Context(), who, filter, paging); err != nil {
 			_ = a.Door.Explain(r.Context(), "export the audit log", err) // logs the cause
 			// Breaking the connection is the only way left to say that the file is not whole.
 			panic(http.ErrAbortHandler)

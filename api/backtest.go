@@ -27,5 +27,5 @@ func (a *API) backtest(ctx context.Context, who auth.Principal, in *backtestInpu
 	if err != nil {
 		return backtest.History{}, err
 	}
-	return a.Runs.Backtest(ctx, who, q, tried, in.Runs)
+	return a.Analyst.Backtest(ctx, who, q, tried, in.Runs)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/compare"
 )
 
@@ -22,15 +22,15 @@ func (a *API) compareRoutes() {
 }
 
 type comparisonRequest struct {
-	Tasks []runs.ComparedTask `json:"tasks" minItems:"1"`
+	Tasks []analyze.ComparedTask `json:"tasks" minItems:"1"`
 }
 
 func (a *API) createComparison(ctx context.Context, who auth.Principal, in *struct{ Body comparisonRequest }) (compare.Report, error) {
-	return a.Runs.Compare(ctx, who, in.Body.Tasks)
+	return a.Analyst.Compare(ctx, who, in.Body.Tasks)
 }
 
 func (a *API) listComparisons(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[compare.Report], error) {
-	return a.Runs.Comparisons(ctx, who, in.paging())
+	return a.Analyst.Comparisons(ctx, who, in.paging())
 }
 
 type comparisonPath struct {
@@ -38,9 +38,9 @@ type comparisonPath struct {
 }
 
 func (a *API) getComparison(ctx context.Context, who auth.Principal, in *comparisonPath) (compare.Report, error) {
-	return a.Runs.Comparison(ctx, who, in.ID)
+	return a.Analyst.Comparison(ctx, who, in.ID)
 }
 
 func (a *API) listWrites(ctx context.Context, who auth.Principal, in *versionInput) (listing.Page[string], error) {
-	return whole(a.Runs.Writes(ctx, who, in.Name, in.Version))
+	return whole(a.Workflows.Writes(ctx, who, in.Name, in.Version))
 }

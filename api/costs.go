@@ -7,8 +7,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/analyze/finding"
 	"github.com/dizgin/dizgin/runs/cost"
-	"github.com/dizgin/dizgin/runs/cost/finding"
 )
 
 func (a *API) costRoutes() {
@@ -47,7 +47,7 @@ func (a *API) getCosts(w http.ResponseWriter, r *http.Request, who auth.Principa
 		return err
 	}
 	q.Part, q.GroupBy = cost.Part{Step: in.Step, Model: in.Model, Tool: in.Tool}, groupBy
-	breakdown, err := a.Runs.Costs(r.Context(), who, q)
+	breakdown, err := a.Costs.Breakdown(r.Context(), who, q)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (a *API) getFindings(ctx context.Context, who auth.Principal, in *CostScope
 	if err != nil {
 		return listing.Page[finding.Finding]{}, err
 	}
-	return whole(a.Runs.Findings(ctx, who, q))
+	return whole(a.Analyst.Findings(ctx, who, q))
 }
 
 type burnsInput struct {
@@ -75,5 +75,5 @@ type burnsInput struct {
 }
 
 func (a *API) getBurns(ctx context.Context, who auth.Principal, in *burnsInput) (listing.Page[cost.Burn], error) {
-	return whole(a.Runs.Burns(ctx, who, in.Tenant))
+	return whole(a.Costs.Burns(ctx, who, in.Tenant))
 }

@@ -17,7 +17,7 @@ func (a *API) switchRoutes() {
 }
 
 func (a *API) setSwitch(ctx context.Context, who auth.Principal, in *struct{ Body killswitch.Order }) (*killswitch.Switch, error) {
-	return a.Runs.SetSwitch(ctx, who, in.Body)
+	return a.Switches.Set(ctx, who, in.Body)
 }
 
 type listSwitchesInput struct {
@@ -27,11 +27,11 @@ type listSwitchesInput struct {
 }
 
 func (a *API) listSwitches(ctx context.Context, who auth.Principal, in *listSwitchesInput) (listing.Page[*killswitch.Switch], error) {
-	return a.Runs.Switches.List(ctx, who, killswitch.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
+	return a.Switches.List(ctx, who, killswitch.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
 }
 
 func (a *API) previewSwitch(ctx context.Context, who auth.Principal, in *killswitch.Scope) (runs.SwitchPreview, error) {
-	return a.Runs.PreviewSwitch(ctx, who, *in)
+	return a.Switches.Preview(ctx, who, *in)
 }
 
 type liftInput struct {
@@ -40,5 +40,5 @@ type liftInput struct {
 }
 
 func (a *API) liftSwitch(ctx context.Context, who auth.Principal, in *liftInput) (*killswitch.Switch, error) {
-	return a.Runs.LiftSwitch(ctx, who, in.ID, in.Reason)
+	return a.Switches.Lift(ctx, who, in.ID, in.Reason)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/pool"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/query"
 )
 
 func (a *API) nodeRoutes() {
@@ -21,8 +21,8 @@ func (a *API) nodeRoutes() {
 		nil, content{sqliteType: ""}, a.backUp)
 }
 
-func (a *API) listTenants(ctx context.Context, who auth.Principal, _ *none) (listing.Page[runs.Tenant], error) {
-	return whole(a.Runs.Tenants(ctx, who))
+func (a *API) listTenants(ctx context.Context, who auth.Principal, _ *none) (listing.Page[query.Tenant], error) {
+	return whole(a.Costs.Tenants(ctx, who))
 }
 
 func (a *API) listPools(_ context.Context, who auth.Principal, _ *none) (listing.Page[pool.Stat], error) {
@@ -36,7 +36,7 @@ func (a *API) backUp(w http.ResponseWriter, r *http.Request, who auth.Principal,
 	if err := a.Door.SameOrigin(r); err != nil {
 		return err
 	}
-	return a.Runs.BackUp(r.Context(), who, func(file *os.File) error {
+	return a.Backups.Take(r.Context(), who, func(file *os.File) error {
 		info, err := file.Stat()
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func Healthy(w http.ResponseWriter, _ *http.Request) {
 
 // Ready answers /readyz: the node may start calls.
 func (o Options) Ready(w http.ResponseWriter, r *http.Request) {
-	if err := o.Runs.Ready(); err != nil {
+	if err := o.NotReady(); err != nil {
 		o.Door.Fail(w, r, err)
 		return
 	}

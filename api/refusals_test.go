@@ -15,6 +15,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -48,7 +49,7 @@ func TestEveryRefusalIsAProblemThatNamesItsCause(t *testing.T) {
 			{"POST /runs", `{"workflow": "e\u0000"}`, 422, "invalid_text", "NUL"},
 			{"POST /runs", `{"workflow": "ecko"}`, 404, "workflow_not_found", `"echo"`},
 			{"POST /runs", `{"workflow": "echo", "tenant": "nobody"}`, 422, "unknown_tenant", "nobody"},
-			{"POST /runs", nested(10 * runs.MaxInputDepth), 422, "input_too_deep", "64"},
+			{"POST /runs", nested(10 * view.MaxInputDepth), 422, "input_too_deep", "64"},
 			{"POST /runs", nested(1_000_000), 400, "invalid_request", "depth"},
 			{"POST /keys", "", 400, "invalid_request", "body is required"},
 			{"POST /keys", `{"name": "x"`, 400, "invalid_request", "JSON"},
@@ -119,7 +120,7 @@ func TestATenantThatFloodsLeavesRoomForAnother(t *testing.T) {
 	for _, id := range ids {
 		finish(app.Client, id)
 	}
-	apptest.Eventually(t, "nothing is at work", func() bool { return app.Runs.AtWork() == 0 })
+	apptest.Eventually(t, "nothing is at work", func() bool { return app.Runs.Store.AtWork() == 0 })
 	for range 9 {
 		start(flooder, "held", `{}`)
 	}
@@ -130,7 +131,7 @@ func TestADrainingNodeIsHealthyButNotReady(t *testing.T) {
 	anyone := app.Client
 	anyone.Key = ""
 	anyone.Do("GET", "/readyz", nil).OK()
-	app.Runs.Drain()
+	app.Runs.Store.Drain()
 	requireProblem(t, anyone.Do("GET", "/readyz", nil), 503, "not_ready")
 	anyone.Do("GET", "/healthz", nil).OK()
 }

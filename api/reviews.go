@@ -8,6 +8,7 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 func (a *API) reviewRoutes() {
@@ -36,15 +37,15 @@ type listReviewsInput struct {
 }
 
 func (a *API) listReviews(ctx context.Context, who auth.Principal, in *listReviewsInput) (listing.Page[*review.Item], error) {
-	return a.Runs.Reviews(ctx, who, review.Query{Filter: in.Filter, Status: in.Status, Paging: in.paging()})
+	return a.Reviews.List(ctx, who, review.Query{Filter: in.Filter, Status: in.Status, Paging: in.paging()})
 }
 
 func (a *API) listCauses(ctx context.Context, who auth.Principal, in *review.Filter) (listing.Page[review.Cause], error) {
-	return whole(a.Runs.ReviewCauses(ctx, who, *in))
+	return whole(a.Reviews.Causes(ctx, who, *in))
 }
 
 func (a *API) getReview(ctx context.Context, who auth.Principal, in *ReviewPath) (*review.Item, error) {
-	return a.Runs.Review(ctx, who, in.ID)
+	return a.Reviews.Get(ctx, who, in.ID)
 }
 
 type nextReview struct {
@@ -52,12 +53,12 @@ type nextReview struct {
 }
 
 func (a *API) claimNext(ctx context.Context, who auth.Principal, in *struct{ Body *review.Next }) (next nextReview, err error) {
-	next.Item, err = a.Runs.NextReview(ctx, who, given(in.Body))
+	next.Item, err = a.Reviews.Next(ctx, who, given(in.Body))
 	return next, err
 }
 
 func (a *API) claimReview(ctx context.Context, who auth.Principal, in *ReviewPath) (*review.Item, error) {
-	return a.Runs.ClaimReview(ctx, who, in.ID)
+	return a.Reviews.Claim(ctx, who, in.ID)
 }
 
 type decideInput struct {
@@ -68,12 +69,12 @@ type decideInput struct {
 func (a *API) decide(action kernel.Action) func(context.Context, auth.Principal, *decideInput) (*review.Item, error) {
 	return func(ctx context.Context, who auth.Principal, in *decideInput) (*review.Item, error) {
 		in.Body.Action = action
-		return a.Runs.DecideReview(ctx, who, in.ID, in.Body)
+		return a.Reviews.Decide(ctx, who, in.ID, in.Body)
 	}
 }
 
 func (a *API) decideBulk(ctx context.Context, who auth.Principal, in *struct{ Body review.Bulk }) (runs.BulkResult, error) {
-	return a.Runs.DecideReviews(ctx, who, in.Body)
+	return a.Reviews.DecideAll(ctx, who, in.Body)
 }
 
 type finishNowInput struct {
@@ -81,6 +82,6 @@ type finishNowInput struct {
 	Body *note
 }
 
-func (a *API) finishNow(ctx context.Context, who auth.Principal, in *finishNowInput) (runs.Run, error) {
-	return a.Runs.FinishNow(ctx, who, in.ID, given(in.Body).Reason)
+func (a *API) finishNow(ctx context.Context, who auth.Principal, in *finishNowInput) (view.Run, error) {
+	return a.Commands.FinishNow(ctx, who, in.ID, given(in.Body).Reason)
 }

@@ -12,16 +12,18 @@ import (
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 const maxWait = 10 * time.Minute
 
 func (a *API) runRoutes() {
-	handleRaw(a, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: runs.Run{}}, a.startRun)
+	handleRaw(a, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: view.Run{}}, a.startRun)
 	handle(a, op("GET /runs", "list-runs", "List root runs, newest first"), a.listRuns)
-	handleRaw(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), nil, content{jsonType: runs.Run{}}, a.getRun)
+	handleRaw(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), nil, content{jsonType: view.Run{}}, a.getRun)
 	handle(a, op("GET /runs/{id}/children", "list-children", "List the child runs of a run's task, at every depth"), a.listChildren)
 	handle(a, op("POST /runs/{id}/cancel", "cancel-run", "Cancel a run and its children"), a.cancelRun)
 	handle(a, op("POST /runs/{id}/resume", "resume-run", "Resume a stopped or failed run, keeping its finished work"), a.resumeRun)
@@ -41,18 +43,20 @@ type listRunsInput struct {
 	Reason    string        `query:"reason" doc:"Such as no_progress or cost_budget."`
 	Kind      kernel.Kind   `query:"kind" enum:"hosted,guarded"`
 	WaitsOn   kernel.Wait   `query:"waits_on" enum:"person,switch,effect,budget,retry"`
-	Waste     runs.Waste    `query:"waste" enum:"loop,retry,duplicate,unsuccessful,estimated" doc:"The runs behind that figure of GET /costs."`
+	Waste     query.Waste   `query:"waste" enum:"loop,retry,duplicate,unsuccessful,estimated" doc:"The runs behind that figure of GET /costs."`
 	Name      string        `query:"name" doc:"An idempotency key, or a guarded run's name."`
 	StartedBy string        `query:"started_by" doc:"A key's id."`
+	Switch    string        `query:"switch" doc:"The id of the kill switch that holds or stopped them."`
 	From      moment        `query:"from" doc:"Begun at or after this date or RFC 3339 time."`
 	To        moment        `query:"to" doc:"Begun before this date or RFC 3339 time."`
 	Paging
 }
 
-func (a *API) listRuns(ctx context.Context, who auth.Principal, in *listRunsInput) (listing.Page[runs.Run], error) {
-	return a.Runs.List(ctx, who, runs.Filter{
+func (a *API) listRuns(ctx context.Context, who auth.Principal, in *listRunsInput) (listing.Page[view.Run], error) {
+	return a.Reader.List(ctx, who, query.Filter{
 		Tenant: in.Tenant, Workflow: in.Workflow, Version: in.Version, Status: in.Status, Reason: in.Reason, Kind: in.Kind,
-		WaitsOn: in.WaitsOn, Waste: in.Waste, Name: in.Name, StartedBy: in.StartedBy, From: in.From.at, To: in.To.at, Paging: in.paging(),
+		WaitsOn: in.WaitsOn, Waste: in.Waste, Name: in.Name, StartedBy: in.StartedBy, Switch: in.Switch,
+		From: in.From.at, To: in.To.at, Paging: in.paging(),
 	})
 }
 
@@ -64,9 +68,9 @@ type getRunInput struct {
 func (a *API) getRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *getRunInput) error {
 	waiting, stop := a.untilStopping(r.Context())
 	defer stop()
-	run, err := a.Runs.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
+	run, err := a.Reader.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
 	if err != nil && a.Stopping.Err() != nil {
-		run, err = a.Runs.Get(r.Context(), who, in.ID)
+		run, err = a.Reader.Get(r.Context(), who, in.ID)
 	}
 	if err == nil && in.Wait.Duration > 0 {
 		err = a.stillLetIn(r)
@@ -101,12 +105,12 @@ type listChildrenInput struct {
 	Paging
 }
 
-func (a *API) listChildren(ctx context.Context, who auth.Principal, in *listChildrenInput) (listing.Page[runs.Run], error) {
-	run, err := a.Runs.Summary(ctx, who, in.ID)
+func (a *API) listChildren(ctx context.Context, who auth.Principal, in *listChildrenInput) (listing.Page[view.Run], error) {
+	run, err := a.Reader.Summary(ctx, who, in.ID)
 	if err != nil {
-		return listing.Page[runs.Run]{}, err
+		return listing.Page[view.Run]{}, err
 	}
-	return a.Runs.List(ctx, who, runs.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
+	return a.Reader.List(ctx, who, query.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
 }
 
 type cancelInput struct {
@@ -114,8 +118,8 @@ type cancelInput struct {
 	Body *note
 }
 
-func (a *API) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (runs.Run, error) {
-	return a.Runs.Cancel(ctx, who, in.ID, given(in.Body).Reason)
+func (a *API) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (view.Run, error) {
+	return a.Commands.Cancel(ctx, who, in.ID, given(in.Body).Reason)
 }
 
 type resumeRequest struct {
@@ -145,15 +149,15 @@ type resumeInput struct {
 	Body *resumeRequest
 }
 
-func (a *API) resumeRun(ctx context.Context, who auth.Principal, in *resumeInput) (runs.Run, error) {
+func (a *API) resumeRun(ctx context.Context, who auth.Principal, in *resumeInput) (view.Run, error) {
 	request := given(in.Body)
 	var changed *limits.Limits
 	if request.Limits != nil {
 		changed = &request.Limits.Limits
 	}
-	return a.Runs.Resume(ctx, who, in.ID, request.Reason, changed)
+	return a.Commands.Resume(ctx, who, in.ID, request.Reason, changed)
 }
 
-func (a *API) replayRun(ctx context.Context, who auth.Principal, in *RunPath) (runs.Replay, error) {
-	return a.Runs.Replay(ctx, who, in.ID)
+func (a *API) replayRun(ctx context.Context, who auth.Principal, in *RunPath) (analyze.Replay, error) {
+	return a.Analyst.Replay(ctx, who, in.ID)
 }

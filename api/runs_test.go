@@ -186,7 +186,7 @@ func TestARunIsCancelledOrResumedWithNewLimits(t *testing.T) {
 			requireProblem(t, app.Do("POST", resume, `{"limits": `+limits+`}`), 422, "invalid_request")
 		}
 		for _, beyond := range []limits.Limits{{Steps: -1}, {CostUSD: 1e30}, {Tokens: 1 << 62}, {RepeatedAction: 1}} {
-			_, err := app.Runs.Resume(t.Context(), apptest.Admin, id, "", &beyond)
+			_, err := app.Runs.Commands.Resume(t.Context(), apptest.Admin, id, "", &beyond)
 			require.True(t, problem.Is(err, problem.Invalid), "the service itself refuses %+v", beyond)
 		}
 		requireProblem(t, app.Do("POST", resume, `{"reason": "`+strings.Repeat("x", 2001)+`"}`), 422, "reason_too_long")

@@ -42,7 +42,7 @@ func (a *API) startRun(w http.ResponseWriter, r *http.Request, who auth.Principa
 		return err
 	}
 	request.IdempotencyKey = in.IdempotencyKey
-	run, err := a.Runs.Start(r.Context(), who, request)
+	run, err := a.Commands.Start(r.Context(), who, request)
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,9 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 func (a *API) traceRoutes() {
@@ -31,8 +32,8 @@ type listEventsInput struct {
 	Limit int `query:"limit" minimum:"1" default:"1000" doc:"Events in a page; above 1000 counts as 1000."`
 }
 
-func (a *API) listEvents(ctx context.Context, who auth.Principal, in *listEventsInput) (listing.Page[runs.Event], error) {
-	return a.Runs.Events(ctx, who, in.ID, in.After, in.Limit)
+func (a *API) listEvents(ctx context.Context, who auth.Principal, in *listEventsInput) (listing.Page[view.Event], error) {
+	return a.Reader.Events(ctx, who, in.ID, in.After, in.Limit)
 }
 
 type payloadInput struct {
@@ -42,7 +43,7 @@ type payloadInput struct {
 
 // getPayload calls every payload plain text, JSON too, so that no browser takes a tool's result for a page or a script.
 func (a *API) getPayload(w http.ResponseWriter, r *http.Request, who auth.Principal, in *payloadInput) error {
-	payload, err := a.Runs.Payload(r.Context(), who, in.ID, in.Ref)
+	payload, err := a.Reader.Payload(r.Context(), who, in.ID, in.Ref)
 	if err == nil {
 		send(w, textType, payload)
 	}
@@ -50,7 +51,7 @@ func (a *API) getPayload(w http.ResponseWriter, r *http.Request, who auth.Princi
 }
 
 func (a *API) getRecords(w http.ResponseWriter, r *http.Request, who auth.Principal, in *RunPath) error {
-	run, err := a.Runs.Output(r.Context(), who, in.ID)
+	run, err := a.Reader.Output(r.Context(), who, in.ID)
 	if err != nil {
 		return err
 	}
@@ -76,6 +77,6 @@ type listEffectsInput struct {
 	Paging
 }
 
-func (a *API) listEffects(ctx context.Context, who auth.Principal, in *listEffectsInput) (listing.Page[runs.Effect], error) {
-	return a.Runs.Effects(ctx, who, runs.EffectFilter{Run: in.Run, Tenant: in.Tenant, Tool: in.Tool, Status: in.Status, Paging: in.paging()})
+func (a *API) listEffects(ctx context.Context, who auth.Principal, in *listEffectsInput) (listing.Page[query.Effect], error) {
+	return a.Reader.Effects(ctx, who, query.EffectFilter{Run: in.Run, Tenant: in.Tenant, Tool: in.Tool, Status: in.Status, Paging: in.paging()})
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 func (a *API) workflowRoutes() {
 	handleRaw(a, op("POST /workflows", "publish-workflow", "Publish a workflow; the same text gives the same version"),
-		content{yamlType: ""}, content{jsonType: runs.Version{}}, a.publish)
+		content{yamlType: ""}, content{jsonType: catalog.Version{}}, a.publish)
 	handle(a, op("GET /workflows", "list-workflows", "List each workflow's active version, or else its latest"), a.listWorkflows)
 	handle(a, op("GET /workflows/{name}/versions", "list-versions", "List a workflow's versions, newest first"), a.listVersions)
 	handle(a, op("GET /workflows/{name}", "get-workflow", "Get a version with its text"), a.getWorkflow)
@@ -39,19 +39,19 @@ func (a *API) publish(w http.ResponseWriter, r *http.Request, who auth.Principal
 	if err != nil {
 		return err
 	}
-	version, err := a.Runs.Publish(r.Context(), who, in.File, source, in.Activate)
+	version, err := a.Workflows.Publish(r.Context(), who, in.File, source, in.Activate)
 	if err != nil {
 		return err
 	}
 	return sendJSON(w, version)
 }
 
-func (a *API) listWorkflows(ctx context.Context, who auth.Principal, _ *none) (listing.Page[runs.Version], error) {
-	return whole(a.Runs.Workflows(ctx, who))
+func (a *API) listWorkflows(ctx context.Context, who auth.Principal, _ *none) (listing.Page[catalog.Version], error) {
+	return whole(a.Workflows.List(ctx, who))
 }
 
-func (a *API) listVersions(ctx context.Context, who auth.Principal, in *WorkflowPath) (listing.Page[runs.Version], error) {
-	return whole(a.Runs.Versions(ctx, who, in.Name))
+func (a *API) listVersions(ctx context.Context, who auth.Principal, in *WorkflowPath) (listing.Page[catalog.Version], error) {
+	return whole(a.Workflows.Versions(ctx, who, in.Name))
 }
 
 type versionInput struct {
@@ -67,7 +67,7 @@ type workflowText struct {
 }
 
 func (a *API) getWorkflow(ctx context.Context, who auth.Principal, in *versionInput) (workflowText, error) {
-	definition, err := a.Runs.Definition(ctx, who, in.Name, in.Version)
+	definition, err := a.Workflows.Definition(ctx, who, in.Name, in.Version)
 	if err != nil {
 		return workflowText{}, err
 	}
@@ -75,7 +75,7 @@ func (a *API) getWorkflow(ctx context.Context, who auth.Principal, in *versionIn
 }
 
 func (a *API) getSource(w http.ResponseWriter, r *http.Request, who auth.Principal, in *versionInput) error {
-	definition, err := a.Runs.Definition(r.Context(), who, in.Name, in.Version)
+	definition, err := a.Workflows.Definition(r.Context(), who, in.Name, in.Version)
 	if err == nil {
 		send(w, yamlType, definition.Source)
 	}
@@ -88,7 +88,7 @@ type drawing struct {
 }
 
 func (a *API) getDiagram(ctx context.Context, who auth.Principal, in *versionInput) (drawing, error) {
-	definition, err := a.Runs.Definition(ctx, who, in.Name, in.Version)
+	definition, err := a.Workflows.Definition(ctx, who, in.Name, in.Version)
 	if err != nil {
 		return drawing{}, err
 	}
@@ -110,11 +110,11 @@ type versionDiff struct {
 }
 
 func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (versionDiff, error) {
-	from, err := a.Runs.Definition(ctx, who, in.Name, in.From)
+	from, err := a.Workflows.Definition(ctx, who, in.Name, in.From)
 	if err != nil {
 		return versionDiff{}, err
 	}
-	to, err := a.Runs.Definition(ctx, who, in.Name, in.To)
+	to, err := a.Workflows.Definition(ctx, who, in.Name, in.To)
 	if err != nil {
 		return versionDiff{}, err
 	}
@@ -131,6 +131,6 @@ type activateInput struct {
 	Body activateRequest
 }
 
-func (a *API) activate(ctx context.Context, who auth.Principal, in *activateInput) (runs.Version, error) {
-	return a.Runs.Activate(ctx, who, in.Name, in.Body.Version, in.Body.Reason)
+func (a *API) activate(ctx context.Context, who auth.Principal, in *activateInput) (catalog.Version, error) {
+	return a.Workflows.Activate(ctx, who, in.Name, in.Body.Version, in.Body.Reason)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/store"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -35,14 +36,14 @@ func TestAStartFollowsTheActiveVersionAtOnce(t *testing.T) {
 func TestAStartThatFailsAfterItsCommitIsNotMadeAgain(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{})
 	var broken atomic.Bool
-	app.Runs.OnCommit(func(c *runs.Commit) {
+	app.Runs.Store.OnCommit(func(c *store.Commit) {
 		if c.Started() && broken.Swap(false) {
 			panic("a broken observer")
 		}
 	})
 	app.Run("name: w\nagents: {a: {model: main/m, prompt: Go.}}\nsteps: [{id: s, agent: a}]", `{}`)
 	broken.Store(true)
-	_, err := app.Runs.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: "w"})
+	_, err := app.Runs.Commands.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: "w"})
 	require.Equal(t, 2, rowsIn(t, app.DB, "tasks")["tasks"])
-	require.ErrorIs(t, err, runs.ErrUndecidable)
+	require.ErrorIs(t, err, store.ErrUndecidable)
 }

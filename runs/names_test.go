@@ -19,7 +19,7 @@ func TestAStormOfRepeatedStartsMakesOneRunForEachKey(t *testing.T) {
 		var starts errgroup.Group
 		for i := range ids {
 			starts.Go(func() error {
-				run, err := app.Runs.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: name, IdempotencyKey: fmt.Sprint(i % keys)})
+				run, err := app.Runs.Commands.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: name, IdempotencyKey: fmt.Sprint(i % keys)})
 				ids[i] = run.ID
 				return err
 			})

@@ -10,8 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/guarded"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -39,15 +41,15 @@ func TestPayloadsReadAlikeFromPacksAndRows(t *testing.T) {
 			for _, e := range answers {
 				refs = append(refs, e.Output)
 			}
-			heads, err := app.Runs.Heads(t.Context(), apptest.Admin, id, refs)
+			heads, err := app.Runs.Reader.Heads(t.Context(), apptest.Admin, id, refs)
 			require.NoError(t, err)
 			require.Len(t, heads, c.steps)
 			for i, e := range answers {
 				want := result(i + 1)
-				body, err := app.Runs.Payload(t.Context(), apptest.Admin, id, e.Output)
+				body, err := app.Runs.Reader.Payload(t.Context(), apptest.Admin, id, e.Output)
 				require.NoError(t, err)
 				require.Equal(t, want, string(body))
-				require.Equal(t, runs.Head{Text: want[:min(len(want), runs.HeadBytes)], Size: len(want)}, heads[e.Output])
+				require.Equal(t, view.Head{Text: want[:min(len(want), view.HeadBytes)], Size: len(want)}, heads[e.Output])
 			}
 			require.Equal(t, http.StatusNotFound, app.Do("GET", "/api/v1/runs/"+id+"/payloads/absent", nil).Status)
 			app.RequireReplay(id)
@@ -58,21 +60,21 @@ func TestPayloadsReadAlikeFromPacksAndRows(t *testing.T) {
 func TestARefusedProjectionOfADigestsTenantIsNotStored(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{Config: "tenants: {default: {payloads: digests}}"})
 	ctx, secret := t.Context(), []byte(`"a patient's name"`)
-	run, err := app.Runs.OpenGuarded(ctx, runs.Caller{Who: apptest.Admin, Name: "n"})
+	run, err := app.Runs.Adapters.Open(ctx, guarded.Caller{Who: apptest.Admin, Name: "n"})
 	require.NoError(t, err)
-	_, err = app.Runs.AdmitTool(ctx, apptest.Admin, run.ID, runs.ToolCall{ID: "1", Claim: "1", Tool: "pay"}, 0)
+	_, err = app.Runs.Adapters.AdmitTool(ctx, apptest.Admin, run.ID, guarded.ToolCall{ID: "1", Claim: "1", Tool: "pay"}, 0)
 	require.NoError(t, err)
-	_, err = app.Runs.Finish(ctx, apptest.Admin, run.ID, runs.RunOutcome{Status: kernel.Cancelled})
+	_, err = app.Runs.Adapters.Finish(ctx, apptest.Admin, run.ID, guarded.RunOutcome{Status: kernel.Cancelled})
 	require.NoError(t, err)
 
 	// The write times out in the same decision, which is therefore stored.
-	commit, err := app.Runs.Apply(ctx, runs.Change{Task: run.ID, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+	commit, err := app.Runs.Store.Apply(ctx, store.Change{Task: run.ID, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 		return kernel.Input{At: time.Now().Add(time.Hour).UnixMilli(), Traffic: &kernel.Traffic{Projection: p.Put(secret)}}
 	}})
 	require.NoError(t, err)
 	require.False(t, commit.Idle)
-	_, err = app.Runs.Payload(ctx, apptest.Admin, run.ID, kernel.Digest(secret))
+	_, err = app.Runs.Reader.Payload(ctx, apptest.Admin, run.ID, kernel.Digest(secret))
 	require.ErrorContains(t, err, "no such payload")
-	_, err = app.Runs.Payload(ctx, apptest.Admin, run.ID, kernel.Digest([]byte("{}")))
+	_, err = app.Runs.Reader.Payload(ctx, apptest.Admin, run.ID, kernel.Digest([]byte("{}")))
 	require.NoError(t, err, "a person must see the arguments of the unknown write")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -55,7 +56,7 @@ func TestRetentionDeletesAllOfATaskAndKeepsWhatMustOutliveIt(t *testing.T) {
 		require.Equal(t, kernel.Succeeded, app.Await(paid).Status)
 		guarded := app.Do("POST", "/gateway/main/v1/chat/completions", `{"model":"m","messages":[{"role":"user","content":"Hi"}]}`).OK().Header.Get("X-Dizgin-Run-Id")
 		apptest.Eventually(t, "the gateway's call is settled", func() bool { return app.Get(guarded).Usage.Cost > 0 })
-		_, err := app.Runs.Cancel(ctx, apptest.Admin, guarded, "")
+		_, err := app.Runs.Commands.Cancel(ctx, apptest.Admin, guarded, "")
 		require.NoError(t, err)
 
 		doomed := []string{"tasks", "runs", "transitions", "payloads", "effects", "review_items", "gateway_links"}
@@ -66,11 +67,11 @@ func TestRetentionDeletesAllOfATaskAndKeepsWhatMustOutliveIt(t *testing.T) {
 			require.Subset(t, doomed, byTask, "retention must know every table with rows of a task")
 		}
 		before, kept := rowsIn(t, app.DB, doomed...), rowsIn(t, app.DB, "business_keys", "audit_log", "tenant_days")
-		require.NoError(t, app.Runs.Purge(ctx, began))
+		require.NoError(t, store.Purge(ctx, app.DB, began))
 		require.Equal(t, before, rowsIn(t, app.DB, doomed...), "nothing is old enough yet")
 
 		spent := int64(app.Get(paid).Usage.Cost + app.Get(guarded).Usage.Cost)
-		require.NoError(t, app.Runs.Purge(ctx, time.Now().Add(time.Second)))
+		require.NoError(t, store.Purge(ctx, app.DB, time.Now().Add(time.Second)))
 		for table, rows := range rowsIn(t, app.DB, doomed...) {
 			require.Positive(t, before[table], table)
 			require.Zero(t, rows, table)
@@ -88,14 +89,14 @@ func TestRetentionKeepsWhatIsNotSettled(t *testing.T) {
 	apptest.Each(t, retained, func(t *testing.T, app *apptest.App) {
 		ctx := context.Background()
 		waiting, unknown := app.Run(approvedPayment, `{"order":7}`).ID, app.Run(lostPayment, `{}`).ID
-		_, err := app.Runs.Cancel(ctx, apptest.Admin, unknown, "")
+		_, err := app.Runs.Commands.Cancel(ctx, apptest.Admin, unknown, "")
 		require.NoError(t, err)
-		require.NoError(t, app.Runs.Purge(ctx, time.Now().Add(time.Hour)))
+		require.NoError(t, store.Purge(ctx, app.DB, time.Now().Add(time.Hour)))
 		app.RequireReplay(waiting)
 		app.RequireReplay(unknown)
 
 		approveOnlyItem(app, unknown)
-		require.NoError(t, app.Runs.Purge(ctx, time.Now().Add(time.Hour)))
+		require.NoError(t, store.Purge(ctx, app.DB, time.Now().Add(time.Hour)))
 		app.RequireReplay(waiting)
 		app.Do("GET", "/api/v1/runs/"+waiting, nil).OK()
 		require.Equal(t, http.StatusNotFound, app.Do("GET", "/api/v1/runs/"+unknown, nil).Status)
@@ -112,6 +113,6 @@ func TestRetentionRunsByItselfOnceItIsSet(t *testing.T) {
 	app.Configure("retention: 1s")
 	app.Restart()
 	apptest.Eventually(t, "every run is deleted", func() bool { return rowsIn(t, app.DB, "tasks")["tasks"] == 0 })
-	_, err := app.Runs.Get(context.Background(), apptest.Admin, last)
+	_, err := app.Runs.Reader.Get(context.Background(), apptest.Admin, last)
 	require.True(t, problem.Is(err, problem.NotFound), "%v", err)
 }

@@ -3,18 +3,21 @@ package runs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
 // The limits on what starts a run.
 const (
 	MaxInputBytes = 64 << 20
-	MaxInputDepth = 64
 	MaxNameBytes  = 255
 )
 
@@ -27,77 +30,74 @@ type StartRequest struct {
 }
 
 // Start begins a run and returns once it is durable. Input that cannot work is refused, and no run is made.
-func (s *Service) Start(ctx context.Context, who auth.Principal, request StartRequest) (Run, error) {
-	tenant, err := s.TenantFor(who, request.Tenant)
+func (c *Commands) Start(ctx context.Context, who auth.Principal, request StartRequest) (view.Run, error) {
+	tenant, err := c.config.TenantFor(who, request.Tenant)
 	if err != nil {
-		return Run{}, err
+		return view.Run{}, err
 	}
-	if settings, _ := s.Config.Tenant(tenant); settings.Digests {
-		return Run{}, problem.New(problem.Invalid, "digests_only",
+	if settings, _ := c.config.Tenant(tenant); settings.Digests {
+		return view.Run{}, problem.New(problem.Invalid, "digests_only",
 			"Tenant %s keeps only digests, and a workflow cannot run without storing its messages. Use the gateway, or another tenant.", tenant)
 	}
 	input, err := compactInput(request.Input)
 	if err != nil {
-		return Run{}, err
+		return view.Run{}, err
 	}
 	if len(request.IdempotencyKey) > MaxNameBytes {
-		return Run{}, problem.New(problem.Invalid, "invalid_key", "The idempotency key has %d bytes; the most is %d.", len(request.IdempotencyKey), MaxNameBytes)
+		return view.Run{}, problem.New(problem.Invalid, "invalid_key", "The idempotency key has %d bytes; the most is %d.", len(request.IdempotencyKey), MaxNameBytes)
 	}
-	if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
+	if run, found, err := c.repeated(ctx, who, tenant, request, input); found || err != nil {
 		return run, err
 	}
-	if err := s.Admitting(tenant); err != nil {
-		return Run{}, err
+	if err := c.store.CheckRoom(tenant); err != nil {
+		return view.Run{}, err
 	}
-	begin := func(definition *workflow.Workflow, guessed bool) (*Commit, error) {
-		if err := s.checkTools(definition); err != nil {
+	begin := func(definition *workflow.Workflow, guessed bool) (*store.Commit, error) {
+		if err := c.versions.CheckTools(definition); err != nil {
 			return nil, err
 		}
 		if err := definition.Input.Check(input); err != nil {
 			return nil, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The input does not fit the schema of %s: %v", definition.Name, err)
 		}
-		header := kernel.Header{ID: s.NewID(), Tenant: tenant, Workflow: definition.Name, Version: definition.Version}
-		return s.Apply(ctx, Change{
-			Task: header.ID, Origin: &Origin{By: who.ID, Name: request.IdempotencyKey}, Check: refuseBadInput, Defer: s.Node.Crowded(s.AtWork()), guessed: guessed,
+		header := kernel.Header{ID: c.store.NewID(), Tenant: tenant, Workflow: definition.Name, Version: definition.Version}
+		return c.store.Apply(ctx, store.Change{
+			Task: header.ID, Origin: &store.Origin{By: who.ID, Name: request.IdempotencyKey}, Check: refuseBadInput, Defer: c.node.Crowded(c.store.AtWork()), AssumesActive: guessed,
 			Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 				return kernel.Input{Start: &kernel.Start{Rules: kernel.Rules, Header: header, Input: p.Put(input)}}
 			},
 		})
 	}
-	commit, err := s.withVersion(ctx, request.Workflow, request.Version, begin)
-	if isNameTaken(err) {
-		if run, found, err := s.repeated(ctx, who, tenant, request, input); found || err != nil {
+	commit, err := c.withVersion(ctx, request.Workflow, request.Version, begin)
+	if store.IsNameTaken(err) {
+		if run, found, err := c.repeated(ctx, who, tenant, request, input); found || err != nil {
 			return run, err
 		}
 	}
 	if err != nil {
-		return Run{}, err
+		return view.Run{}, err
 	}
 	if commit.Root.Status.Over() {
-		return s.Get(ctx, who, commit.ID)
+		return c.reader.Get(ctx, who, commit.ID)
 	}
 	run := commit.Root
-	if run.Status == kernel.Queued && s.DB.Shared() {
-		s.queued.add(tenant, 1)
-	}
 	run.Name, run.StartedBy = request.IdempotencyKey, who.ID
 	return run, nil
 }
 
-func (s *Service) repeated(ctx context.Context, who auth.Principal, tenant string, request StartRequest, input []byte) (Run, bool, error) {
+func (c *Commands) repeated(ctx context.Context, who auth.Principal, tenant string, request StartRequest, input []byte) (view.Run, bool, error) {
 	if request.IdempotencyKey == "" {
-		return Run{}, false, nil
+		return view.Run{}, false, nil
 	}
-	id, _, err := named(ctx, s.DB, tenant, kernel.Hosted, request.IdempotencyKey)
+	id, _, err := c.store.Named(ctx, tenant, kernel.Hosted, request.IdempotencyKey)
 	if id == "" {
-		return Run{}, false, err
+		return view.Run{}, false, err
 	}
-	run, err := s.Get(ctx, who, id)
+	run, err := c.reader.Get(ctx, who, id)
 	if err != nil {
-		return Run{}, true, err
+		return view.Run{}, true, err
 	}
 	if run.Workflow != request.Workflow || run.Version != cmp.Or(request.Version, run.Version) || run.InputRef != kernel.Digest(input) {
-		return Run{}, true, problem.New(problem.Invalid, "idempotency_key_reused",
+		return view.Run{}, true, problem.New(problem.Invalid, "idempotency_key_reused",
 			"This idempotency key started run %s, with another workflow or input. Use a new key for a new run.", run.ID)
 	}
 	return run, true, nil
@@ -117,5 +117,30 @@ func compactInput(input []byte) ([]byte, error) {
 	if len(input) == 0 {
 		return []byte("{}"), nil
 	}
-	return CompactJSON("input", input)
+	return view.CompactJSON("input", input)
+}
+
+// withVersion calls start with that version of a workflow, or with none given the active one. guessed says that its commit must check that.
+func (c *Commands) withVersion(ctx context.Context, name, version string, start func(w *workflow.Workflow, guessed bool) (*store.Commit, error)) (*store.Commit, error) {
+	var tried *workflow.Workflow
+	var failure error
+	if guess, ok := c.active.Load(name); ok && version == "" {
+		tried = guess.(*workflow.Workflow)
+		var commit *store.Commit
+		if commit, failure = start(tried, true); failure == nil || errors.Is(failure, db.ErrOutcomeUnknown) {
+			return commit, failure
+		}
+	}
+	w, err := c.versions.Resolve(ctx, name, version)
+	if err != nil {
+		return nil, err
+	}
+	// Only a wrong guess earns a second try. With the right one, the failure may even have come after the commit.
+	if tried != nil && tried.Version == w.Version && !errors.Is(failure, store.ErrNotActive) {
+		return nil, failure
+	}
+	if version == "" {
+		c.active.Store(name, w)
+	}
+	return start(w, false)
 }

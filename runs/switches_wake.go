@@ -48,14 +48,14 @@ func changesBetween(before, after []*killswitch.Switch) (c boardChanges) {
 	return c
 }
 
-// backlog gathers changes until the next pass takes them.
-type backlog struct {
+// pendingChanges gathers changes until the next pass takes them.
+type pendingChanges struct {
 	mu      sync.Mutex
 	pending boardChanges
 	filled  chan struct{}
 }
 
-func (b *backlog) put(c boardChanges) {
+func (b *pendingChanges) put(c boardChanges) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := &b.pending
@@ -63,11 +63,11 @@ func (b *backlog) put(c boardChanges) {
 	wake.Up(b.filled)
 }
 
-func (b *backlog) putAfter(wait time.Duration, c boardChanges) {
+func (b *pendingChanges) putAfter(wait time.Duration, c boardChanges) {
 	time.AfterFunc(wait, func() { b.put(c) })
 }
 
-func (b *backlog) take() (c boardChanges) {
+func (b *pendingChanges) take() (c boardChanges) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c, b.pending = b.pending, boardChanges{}
@@ -75,30 +75,30 @@ func (b *backlog) take() (c boardChanges) {
 }
 
 // gatherChanges starts with everything that may have changed while the server was down.
-func (s *Service) gatherChanges() *backlog {
-	work := &backlog{filled: make(chan struct{}, 1), pending: boardChanges{lifts: []killswitch.Scope{{Everything: true}}}}
+func (s *Switches) gatherChanges() *pendingChanges {
+	work := &pendingChanges{filled: make(chan struct{}, 1), pending: boardChanges{lifts: []killswitch.Scope{{Everything: true}}}}
 	var mu sync.Mutex
 	var seen []*killswitch.Switch
 	note := func() {
 		mu.Lock()
 		defer mu.Unlock()
-		active := s.Switches.View().Switches()
+		active := s.board.View().Switches()
 		changes := changesBetween(seen, active)
 		seen = active
 		work.put(changes)
 		// Another node may park a run before it hears of the lift, and die before it wakes it.
-		if s.DB.Shared() && len(changes.lifts) > 0 {
+		if s.store.Shared() && len(changes.lifts) > 0 {
 			work.putAfter(secondLook, boardChanges{lifts: changes.lifts})
 		}
 	}
-	s.Switches.OnChange(note)
+	s.board.OnChange(note)
 	note()
 	return work
 }
 
-// FollowSwitches wakes the runs that the kill switches concern, until ctx ends: at once, and then
+// Follow wakes the runs that the kill switches concern, until ctx ends: at once, and then
 // after every set, lift and expiry. A pause needs no waking, since a run meets it at its next call.
-func (s *Service) FollowSwitches(ctx context.Context, log *slog.Logger) {
+func (s *Switches) Follow(ctx context.Context, log *slog.Logger) {
 	work := s.gatherChanges()
 	for pause := firstWakeRetry; ; {
 		var waiter chan struct{}
@@ -122,19 +122,19 @@ func (s *Service) FollowSwitches(ctx context.Context, log *slog.Logger) {
 }
 
 // wakeFor makes one pass. After an error it returns what is left to do.
-func (s *Service) wakeFor(ctx context.Context, c boardChanges) (left boardChanges, err error) {
+func (s *Switches) wakeFor(ctx context.Context, c boardChanges) (left boardChanges, err error) {
 	if len(c.stops)+len(c.lifts) > 0 {
 		// A decision made on the old view may not be committed yet. Its task is live until it is, and
 		// a wake-up queues behind it; so between them, this list and the read after it miss nothing.
-		c.tasks = append(c.tasks, s.live.ids()...)
-		open, err := s.openTasks(ctx)
+		c.tasks = append(c.tasks, s.store.TasksAtWork()...)
+		open, err := s.store.OpenTasks(ctx)
 		if err != nil {
 			return c, err
 		}
 		for _, task := range open {
 			covers := func(scope killswitch.Scope) bool { return s.within(scope, task) }
 			// A run reports the wait that ends soonest, so a paused call may hide behind a retry or a budget.
-			mayBePaused := task.waitsOn == kernel.OnSwitch || task.waitsOn == kernel.OnRetry || task.waitsOn == kernel.OnBudget
+			mayBePaused := task.WaitsOn == kernel.OnSwitch || task.WaitsOn == kernel.OnRetry || task.WaitsOn == kernel.OnBudget
 			if slices.ContainsFunc(c.stops, covers) || mayBePaused && slices.ContainsFunc(c.lifts, covers) {
 				c.tasks = append(c.tasks, task.ID)
 			}
@@ -142,7 +142,7 @@ func (s *Service) wakeFor(ctx context.Context, c boardChanges) (left boardChange
 	}
 	slices.Sort(c.tasks)
 	c.tasks = slices.Compact(c.tasks)
-	for i, wakeErr := range together(c.tasks, func(task string) error { return s.Wake(ctx, task) }) {
+	for i, wakeErr := range inParallel(c.tasks, func(task string) error { return s.store.Wake(ctx, task) }) {
 		if wakeErr != nil && !problem.Is(wakeErr, problem.NotFound) {
 			left.tasks, err = append(left.tasks, c.tasks[i]), wakeErr
 		}
@@ -151,8 +151,8 @@ func (s *Service) wakeFor(ctx context.Context, c boardChanges) (left boardChange
 }
 
 // awaitWakes returns after a pass that began after it was called, or when its patience ends.
-func (s *Service) awaitWakes(ctx context.Context) {
-	if s.draining.Load() {
+func (s *Switches) awaitWakes(ctx context.Context) {
+	if s.store.Draining() {
 		return // another node, or the next start, makes the pass
 	}
 	ctx, cancel := context.WithTimeout(ctx, wakePatience)

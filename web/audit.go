@@ -29,8 +29,8 @@ func (s *site) showAudit(v *visit) (err error) {
 	if filter.To, err = parseMoment("to", v.query("to")); err != nil {
 		return err
 	}
-	a := auditView{url: v.r.URL, tenants: s.tenantsSeen(v.who)}
-	if a.entries, err = audit.List(v.ctx, s.Runs.DB, v.who, filter, v.paging()); err != nil {
+	a := auditView{url: v.r.URL, tenants: s.Settings.TenantNames(v.who)}
+	if a.entries, err = s.Reader.Audit(v.ctx, v.who, filter, v.paging()); err != nil {
 		return err
 	}
 	return v.page(ui.Frame{Title: "Audit log", Section: ui.Audit}, auditPage(a))

@@ -6,7 +6,7 @@ import (
 )
 
 func (s *site) listComparisons(v *visit) error {
-	page, err := s.Runs.Comparisons(v.ctx, v.who, v.paging())
+	page, err := s.Analyst.Comparisons(v.ctx, v.who, v.paging())
 	if err != nil {
 		return err
 	}
@@ -14,7 +14,7 @@ func (s *site) listComparisons(v *visit) error {
 }
 
 func (s *site) showComparison(v *visit) error {
-	report, err := s.Runs.Comparison(v.ctx, v.who, v.param("id"))
+	report, err := s.Analyst.Comparison(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -32,7 +33,7 @@ type connection struct {
 	// keyID is the key whose first run, since that time, the page waits for.
 	keyID string
 	since time.Time
-	run   *runs.Run
+	run   *view.Run
 
 	setup connectSetup
 }
@@ -61,17 +62,15 @@ func (s *site) makeRunnerKey(v *visit) error {
 }
 
 func (s *site) drawConnect(v *visit, c connection) error {
-	c.who, c.tenants = v.who, s.tenantsSeen(v.who)
-	found, err := s.Runs.List(v.ctx, v.who, runs.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
+	c.who, c.tenants = v.who, s.Settings.TenantNames(v.who)
+	found, err := s.Reader.List(v.ctx, v.who, query.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
 	if err != nil {
 		return err
 	}
 	if len(found.Items) > 0 {
 		c.run = &found.Items[0]
 	}
-	if c.setup, err = s.connectSetup(c.secret); err != nil {
-		return err
-	}
+	c.setup = s.connectSetup(c.secret)
 	again := pathWith(string(ui.Connect), "key", c.keyID, "since", strconv.FormatInt(c.since.Unix(), 10))
 	return v.page(ui.Frame{Title: "Connect your agent", Section: ui.Connect, Live: ui.Live{URL: again}}, connectPage(c))
 }

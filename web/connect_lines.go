@@ -3,8 +3,6 @@ package web
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/llm/protocol"
@@ -38,17 +36,13 @@ with dizgin.run("support"):
 `
 )
 
-func (s *site) connectSetup(secret string) (connectSetup, error) {
+func (s *site) connectSetup(secret string) connectSetup {
 	byAPI := map[string][]string{}
-	for _, name := range s.Runs.Providers.Names() {
-		api, err := s.Runs.Providers.API(name)
-		if err != nil {
-			return connectSetup{}, err
-		}
-		byAPI[api] = append(byAPI[api], name)
+	for _, provider := range s.Settings.Providers() {
+		byAPI[provider.API] = append(byAPI[provider.API], provider.Name)
 	}
 	if len(byAPI) == 0 {
-		return connectSetup{}, nil
+		return connectSetup{}
 	}
 	adapter := func(module, label, imports, invoke string) recipe {
 		return recipe{ui.Option{Value: module, Label: label}, adapterInstall, fmt.Sprintf(adapterCode, module, invoke, imports), adapterNote}
@@ -75,12 +69,12 @@ func (s *site) connectSetup(secret string) (connectSetup, error) {
 		code := fmt.Sprintf(sdk.Example, cmp.Or(s.pricedModel(names[0]), sdk.Model))
 		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: api.Name, Label: sdk.Label}, "pip install " + api.Name, code, sdkNote})
 	}
-	return setup, nil
+	return setup
 }
 
 // pricedModel is a model that the config names for that provider, or "".
 func (s *site) pricedModel(providerName string) string {
-	for _, name := range slices.Sorted(maps.Keys(s.Runs.Config.Prices)) {
+	for _, name := range s.Settings.PricedModels() {
 		if model, ok := strings.CutPrefix(name, providerName+"/"); ok {
 			return model
 		}

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze/finding"
 	"github.com/dizgin/dizgin/runs/cost"
-	"github.com/dizgin/dizgin/runs/cost/finding"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -47,7 +47,7 @@ func (s *site) showCosts(v *visit) error {
 	}
 	read := func(q cost.Query) (b cost.Breakdown) {
 		if err == nil {
-			b, err = s.Runs.Costs(v.ctx, v.who, q)
+			b, err = s.Costs.Breakdown(v.ctx, v.who, q)
 		}
 		return b
 	}
@@ -69,10 +69,10 @@ func (s *site) showCosts(v *visit) error {
 	if view.before.Tasks > 0 {
 		view.drivers = cost.Explain(before.Items, now.Items)
 	}
-	view.tenants, view.workflows = s.tenantsSeen(v.who), costNames(now.Items, cost.Workflow, scope.Workflow)
+	view.tenants, view.workflows = s.Settings.TenantNames(v.who), costNames(now.Items, cost.Workflow, scope.Workflow)
 	var findingsErr error
-	view.findings, findingsErr = s.Runs.Findings(v.ctx, v.who, scope.Query)
-	view.burns, err = s.Runs.Burns(v.ctx, v.who, scope.Tenant)
+	view.findings, findingsErr = s.Analyst.Findings(v.ctx, v.who, scope.Query)
+	view.burns, err = s.Costs.Burns(v.ctx, v.who, scope.Tenant)
 	if err := errors.Join(findingsErr, err); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (c costsView) stats() []ui.Stat {
 	}
 	return []ui.Stat{
 		spend, costStat("Per task", t.PerTask, c.runs()), costStat("Per success", t.PerSuccess, success.URL), success,
-		{Label: "Estimated", Value: ui.Percent(t.EstimatedShare()), Note: t.Estimated.String() + " had no reported usage", URL: c.wasteful(runs.EstimatedSpend)},
+		{Label: "Estimated", Value: ui.Percent(t.EstimatedShare()), Note: t.Estimated.String() + " had no reported usage", URL: c.wasteful(query.EstimatedSpend)},
 	}
 }
 
@@ -181,14 +181,14 @@ type costCause struct {
 
 func (c costsView) causes() []costCause {
 	t := c.total
-	cause := func(label string, w runs.Waste, amount money.Micros, detail string) costCause {
+	cause := func(label string, w query.Waste, amount money.Micros, detail string) costCause {
 		return costCause{ui.Link{Label: label, URL: c.wasteful(w)}, detail, amount}
 	}
 	return []costCause{
-		cause("Loops", runs.LoopWaste, t.Wasted, ui.Tokens(t.WastedTokens)+" tokens after the last progress"),
-		cause("Retries", runs.RetryWaste, t.RetryCost, ui.Plural(t.FailedCalls, "attempt")+" brought no answer"),
-		cause("Duplicate calls", runs.DuplicateWaste, t.DuplicateCost, fmt.Sprintf("%s of %s", ui.Count(t.DuplicateCalls), ui.Plural(t.ToolCalls, "tool call"))),
-		cause("Tasks that did not succeed", runs.UnsuccessfulWaste, t.UnsuccessfulCost, "the rest of what "+ui.Plural(t.Unsuccessful, "task")+" spent"),
+		cause("Loops", query.LoopWaste, t.Wasted, ui.Tokens(t.WastedTokens)+" tokens after the last progress"),
+		cause("Retries", query.RetryWaste, t.RetryCost, ui.Plural(t.FailedCalls, "attempt")+" brought no answer"),
+		cause("Duplicate calls", query.DuplicateWaste, t.DuplicateCost, fmt.Sprintf("%s of %s", ui.Count(t.DuplicateCalls), ui.Plural(t.ToolCalls, "tool call"))),
+		cause("Tasks that did not succeed", query.UnsuccessfulWaste, t.UnsuccessfulCost, "the rest of what "+ui.Plural(t.Unsuccessful, "task")+" spent"),
 	}
 }
 

@@ -113,7 +113,7 @@ func (s *site) exportCosts(v *visit) error {
 	if v.query("daily") != "" {
 		by = append(by, cost.Date)
 	}
-	breakdown, err := s.Runs.Costs(v.ctx, v.who, scope.By(by...))
+	breakdown, err := s.Costs.Breakdown(v.ctx, v.who, scope.By(by...))
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -30,7 +30,7 @@ type costScope struct {
 
 func (s *site) costScope(v *visit) (costScope, error) {
 	days, err := cost.ParseDays(v.query("from"), v.query("to"))
-	today := cost.DayOf(s.Runs.Now())
+	today := cost.DayOf(s.Reader.Now())
 	length, _ := strconv.Atoi(v.query("days")) // Anything else is the usual length.
 	days.To = cmp.Or(days.To, max(today, days.From))
 	days.From = cmp.Or(days.From, max(1, days.To+1-cost.Day(cmp.Or(max(length, 0), usualCostDays))))
@@ -52,7 +52,7 @@ func (c costScope) runs(pairs ...string) string {
 	return pathWith("/runs", append(pairs, "tenant", c.Tenant, "workflow", c.Workflow, "version", c.Version, "from", c.From.String(), "to", (c.To+1).String())...)
 }
 
-func (c costScope) wasteful(w runs.Waste) string { return c.runs("waste", string(w)) }
+func (c costScope) wasteful(w query.Waste) string { return c.runs("waste", string(w)) }
 
 // within narrows the scope to one item of a breakdown.
 func (c costScope) within(item cost.Item) costScope {

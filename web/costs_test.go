@@ -17,8 +17,10 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/testkit/browsertest"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -30,7 +32,7 @@ func TestManagerExplainsLastMonthAndExportsIt(t *testing.T) {
 	for path, empty := range map[string]string{"/costs": "Nothing was spent", "/costs/versions": "No second version", "/compare": "Make one", "/limits": "No run to try"} {
 		require.Contains(t, viewer.get(path).HTML, empty)
 	}
-	require.NoError(t, demo.History(t.Context(), app.Runs))
+	require.NoError(t, demo.History(t.Context(), app.Parts))
 
 	b := browserAs(t, app, auth.Principal{ID: "manager", Name: "manager", Role: auth.Viewer}, "/costs")
 	b.Click(`[aria-label=Range] a:last-child`)
@@ -85,7 +87,7 @@ func runsBehind(t *testing.T, app *apptest.App, v visitor, address string) (task
 			return tasks, spent
 		}
 		for _, row := range rows {
-			run, err := app.Runs.Summary(t.Context(), apptest.Admin, row[1])
+			run, err := app.Runs.Reader.Summary(t.Context(), apptest.Admin, row[1])
 			require.NoError(t, err)
 			tasks, spent, after = tasks+1, spent+run.Usage.Cost, run.ID
 		}
@@ -107,18 +109,18 @@ func tryLimits(t *testing.T, app *apptest.App, b *browsertest.Browser, viewer vi
 }
 
 func compareTwoWorkflows(t *testing.T, app *apptest.App, b *browsertest.Browser) {
-	succeeded := func(workflow string) []runs.Run {
-		active, err := app.Runs.Definition(t.Context(), apptest.Admin, workflow, "")
+	succeeded := func(workflow string) []view.Run {
+		active, err := app.Runs.Workflows.Definition(t.Context(), apptest.Admin, workflow, "")
 		require.NoError(t, err)
-		page, err := app.Runs.List(t.Context(), apptest.Admin, runs.Filter{Workflow: workflow, Version: active.Version, Status: kernel.Succeeded, Paging: listing.Paging{Limit: 6}})
+		page, err := app.Runs.Reader.List(t.Context(), apptest.Admin, query.Filter{Workflow: workflow, Version: active.Version, Status: kernel.Succeeded, Paging: listing.Paging{Limit: 6}})
 		require.NoError(t, err)
 		return page.Items
 	}
-	var tasks []runs.ComparedTask
+	var tasks []analyze.ComparedTask
 	for i, a := range succeeded("research") {
-		tasks = append(tasks, runs.ComparedTask{A: []string{a.ID}, B: []string{succeeded("planned-review")[i].ID}})
+		tasks = append(tasks, analyze.ComparedTask{A: []string{a.ID}, B: []string{succeeded("planned-review")[i].ID}})
 	}
-	report, err := app.Runs.Compare(t.Context(), apptest.Admin, tasks)
+	report, err := app.Runs.Analyst.Compare(t.Context(), apptest.Admin, tasks)
 	require.NoError(t, err)
 	b.Go(app.URL + "/compare")
 	b.Click(`a[href="/compare/` + report.ID + `"]`)

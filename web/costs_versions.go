@@ -32,16 +32,16 @@ func (s *site) showCostVersions(v *visit) error {
 	scope.Version, scope.Part = "", cost.Part{}
 	every := scope.By(cost.Workflow, cost.Version)
 	every.Workflow = ""
-	all, err := s.Runs.Costs(v.ctx, v.who, every)
+	all, err := s.Costs.Breakdown(v.ctx, v.who, every)
 	if err != nil {
 		return err
 	}
 	scope.Workflow, scope.SkipFold = cmp.Or(scope.Workflow, dearestWithVersions(all.Items)), true
-	days, err := s.Runs.Costs(v.ctx, v.who, scope.By(cost.Version, cost.Date))
+	days, err := s.Costs.Breakdown(v.ctx, v.who, scope.By(cost.Version, cost.Date))
 	if err != nil {
 		return err
 	}
-	view := costVersionsView{costScope: scope, tenants: s.tenantsSeen(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
+	view := costVersionsView{costScope: scope, tenants: s.Settings.TenantNames(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
 	items := map[string]cost.Item{}
 	for _, item := range all.Items {
 		if item.Name(cost.Workflow) == scope.Workflow {
@@ -70,14 +70,14 @@ func (s *site) showCostVersions(v *visit) error {
 }
 
 func (s *site) explainVersions(v *visit, view *costVersionsView) error {
-	models, err := s.Runs.Costs(v.ctx, v.who, view.By(cost.Version, cost.Model))
+	models, err := s.Costs.Breakdown(v.ctx, v.who, view.By(cost.Version, cost.Model))
 	if err != nil {
 		return err
 	}
 	view.models = slices.DeleteFunc(models.Items, func(item cost.Item) bool { return *item.Version != *view.a.Version && *item.Version != *view.b.Version })
 	var texts []*workflow.Workflow
 	for _, version := range []string{*view.a.Version, *view.b.Version} {
-		text, err := s.Runs.Definition(v.ctx, v.who, view.Workflow, version)
+		text, err := s.Workflows.Definition(v.ctx, v.who, view.Workflow, version)
 		// A guarded program's versions are only names.
 		if version == "" || problem.Is(err, problem.NotFound) || problem.Is(err, problem.Forbidden) {
 			return nil

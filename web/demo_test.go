@@ -10,6 +10,7 @@ import (
 
 	"github.com/dizgin/dizgin/cmd/dizgin/demo"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -29,11 +30,11 @@ func demoStory(name string) demo.Story {
 }
 
 // tell activates a story's workflow and starts its nth run.
-func tell(t *testing.T, app *apptest.App, name string, n int) runs.Run {
+func tell(t *testing.T, app *apptest.App, name string, n int) view.Run {
 	t.Helper()
 	story := demoStory(name)
 	app.Publish(string(story.Source))
-	run, err := app.Runs.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: story.Workflow, Tenant: story.Tenant, Input: story.Input(n)})
+	run, err := app.Runs.Commands.Start(t.Context(), apptest.Admin, runs.StartRequest{Workflow: story.Workflow, Tenant: story.Tenant, Input: story.Input(n)})
 	require.NoError(t, err)
 	return run
 }

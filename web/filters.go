@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/web/ui"
 )
@@ -34,12 +33,8 @@ func suggesting(list string) map[string]any {
 	return map[string]any{"list": list, "autocomplete": "off"}
 }
 
-func (s *site) tenantsSeen(who auth.Principal) []string {
-	return slices.DeleteFunc(s.Runs.Config.TenantNames(), func(name string) bool { return !who.Sees(name) })
-}
-
 func (s *site) workflowNames(v *visit) (names []string, err error) {
-	versions, err := s.Runs.Workflows(v.ctx, v.who)
+	versions, err := s.Workflows.List(v.ctx, v.who)
 	for _, version := range versions {
 		names = append(names, version.Name)
 	}

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -59,8 +58,8 @@ func (s *site) showSwitches(v *visit) error {
 }
 
 func (s *site) drawSwitches(v *visit, order killswitch.Order, failure string) (err error) {
-	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.Runs.Switches.View().Affecting(v.who)}
-	if view.history, err = s.Runs.Switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
+	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.Switches.Active(v.who)}
+	if view.history, err = s.Switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
 		return err
 	}
 	if view.rollbacks, err = s.rollbacksFor(v, view.active); err != nil {
@@ -70,7 +69,7 @@ func (s *site) drawSwitches(v *visit, order killswitch.Order, failure string) (e
 		if view.workflows, err = s.workflowNames(v); err != nil {
 			return err
 		}
-		view.tenants, view.tools = s.tenantsSeen(v.who), s.toolsSeen(v.who)
+		view.tenants, view.tools = s.Settings.TenantNames(v.who), s.toolsSeen(v.who)
 	}
 	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(view))
 }
@@ -80,7 +79,7 @@ func (s *site) toolsSeen(who auth.Principal) []string {
 	if who.RequireAllTenants() != nil {
 		return nil
 	}
-	return slices.Sorted(maps.Keys(s.Runs.Config.Tools))
+	return s.Settings.ToolNames()
 }
 
 func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
@@ -89,7 +88,7 @@ func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rol
 			continue
 		}
 		offer := rollback{workflow: on.Workflow, from: on.Version}
-		if offer.to, err = s.Runs.RollbackFrom(v.ctx, v.who, on.Workflow, on.Version); err != nil {
+		if offer.to, err = s.Workflows.RollbackFrom(v.ctx, v.who, on.Workflow, on.Version); err != nil {
 			return nil, err
 		}
 		if offer.to != "" && !slices.Contains(offers, offer) {
@@ -104,7 +103,7 @@ func (s *site) previewSwitch(v *visit) error {
 	if order.Scope == (killswitch.Scope{}) && v.who.Can(auth.Kill) {
 		return v.render(cardNote("Name a workflow, a model, a tool or a tenant to see what the switch would hit."))
 	}
-	preview, err := s.Runs.PreviewSwitch(v.ctx, v.who, order.Scope)
+	preview, err := s.Switches.Preview(v.ctx, v.who, order.Scope)
 	if err == nil {
 		return v.render(switchPreview(order.Action, preview))
 	}
@@ -123,7 +122,7 @@ func (s *site) setSwitch(v *visit) error {
 		return err
 	}
 	order := switchOrderOf(form)
-	set, err := s.Runs.SetSwitch(v.ctx, v.who, order)
+	set, err := s.Switches.Set(v.ctx, v.who, order)
 	if message := v.refused(err); message != "" {
 		return s.drawSwitches(v, order, message)
 	} else if err != nil {
@@ -137,7 +136,7 @@ func (s *site) liftSwitch(v *visit) error {
 	if err != nil {
 		return err
 	}
-	lifted, err := s.Runs.LiftSwitch(v.ctx, v.who, v.param("id"), form.Get("reason"))
+	lifted, err := s.Switches.Lift(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	if err != nil {
 		return err
 	}
@@ -149,7 +148,7 @@ func (s *site) rollBack(v *visit) error {
 	if err != nil {
 		return err
 	}
-	version, err := s.Runs.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
+	version, err := s.Workflows.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func TestUndoingAStopResumesOnlyTheRunsThatItStopped(t *testing.T) {
 	var stopped []string
 	for range 2 {
 		stopped = append(stopped, app.Await(app.Begin("approval", "{}")).ID)
-		on, err := app.Runs.SetSwitch(t.Context(), apptest.Admin, killswitch.Order{Scope: killswitch.Scope{Workflow: "approval"}, Action: killswitch.Stop, Reason: "drill"})
+		on, err := app.Runs.Switches.Set(t.Context(), apptest.Admin, killswitch.Order{Scope: killswitch.Scope{Workflow: "approval"}, Action: killswitch.Stop, Reason: "drill"})
 		require.NoError(t, err)
 		apptest.Eventually(t, "the run is stopped", func() bool { return app.Get(stopped[len(stopped)-1]).Status == kernel.Stopped })
 		v.post("/killswitches/"+on.ID+"/lift", nil)

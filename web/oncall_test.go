@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/testkit/browsertest"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -19,7 +19,7 @@ func TestOnCallReadsFailuresFromTheirTracesStopsTheDamageAndUndoesThat(t *testin
 
 	rollout := demoStory("bad-rollout")
 	good := app.Publish(string(rollout.Replaces))
-	var bad runs.Run
+	var bad view.Run
 	for n := range 5 {
 		bad = app.Await(tell(t, app, rollout.Name, n).ID)
 	}
@@ -68,7 +68,7 @@ func TestOnCallReadsFailuresFromTheirTracesStopsTheDamageAndUndoesThat(t *testin
 	b.WaitFor("dialog:modal")
 	b.Press("Fixed" + browsertest.Enter)
 	b.WaitText("lifted · tester · Fixed")
-	require.Empty(t, app.Runs.Switches.View().Affecting(apptest.Admin))
+	require.Empty(t, app.Runs.Switches.Active(apptest.Admin))
 }
 
 // readEachFailure checks what a trace says with no click: at its top, in its graph and on its timeline.

@@ -10,9 +10,10 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/pool"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -22,34 +23,34 @@ func (s *site) overviewRoutes() { s.get("/", s.showOverview) }
 const overviewRows = 8
 
 type overview struct {
-	runs.Overview
+	query.Overview
 	who     auth.Principal
 	alerts  listing.Page[alerts.Alert]
-	unknown listing.Page[runs.Effect]
-	failed  listing.Page[runs.Run]
-	tenants []runs.Tenant
+	unknown listing.Page[query.Effect]
+	failed  listing.Page[view.Run]
+	tenants []query.Tenant
 	pools   []pool.Stat
 }
 
 func (s *site) showOverview(v *visit) (err error) {
 	o := overview{who: v.who}
-	if o.Overview, err = s.Runs.Overview(v.ctx, v.who); err != nil {
+	if o.Overview, err = s.Reader.Overview(v.ctx, v.who); err != nil {
 		return err
 	}
-	if o.unknown, err = s.Runs.Effects(v.ctx, v.who, runs.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
+	if o.unknown, err = s.Reader.Effects(v.ctx, v.who, query.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
 		return err
 	}
-	lately := runs.Filter{Status: kernel.Failed, From: s.Runs.Now().Add(-runs.TripWindow), Paging: listing.Paging{Limit: overviewRows}}
-	if o.failed, err = s.Runs.List(v.ctx, v.who, lately); err != nil {
+	lately := query.Filter{Status: kernel.Failed, From: s.Reader.Now().Add(-query.TripWindow), Paging: listing.Paging{Limit: overviewRows}}
+	if o.failed, err = s.Reader.List(v.ctx, v.who, lately); err != nil {
 		return err
 	}
-	if o.alerts, err = s.Runs.Alerts(v.ctx, v.who, alerts.Filter{}); err != nil {
+	if o.alerts, err = s.Alerts.List(v.ctx, v.who, alerts.Filter{}); err != nil {
 		return err
 	}
-	if o.tenants, err = s.Runs.Tenants(v.ctx, v.who); err != nil {
+	if o.tenants, err = s.Costs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
-	slices.SortStableFunc(o.tenants, func(a, b runs.Tenant) int { return usedPerMille(b) - usedPerMille(a) })
+	slices.SortStableFunc(o.tenants, func(a, b query.Tenant) int { return usedPerMille(b) - usedPerMille(a) })
 	if v.who.RequireAllTenants() == nil {
 		o.pools = s.Pools.Stats()
 		slices.SortStableFunc(o.pools, func(a, b pool.Stat) int { return b.Waiting - a.Waiting })
@@ -58,7 +59,7 @@ func (s *site) showOverview(v *visit) (err error) {
 }
 
 // usedPerMille is how much of a tenant's tightest budget is gone.
-func usedPerMille(t runs.Tenant) (used int) {
+func usedPerMille(t query.Tenant) (used int) {
 	for _, b := range t.Budgets {
 		used = max(used, int(1000*b.Spent/max(b.Limit, 1)))
 	}
@@ -67,18 +68,18 @@ func usedPerMille(t runs.Tenant) (used int) {
 
 func firstRows[T any](all []T) []T { return all[:min(len(all), overviewRows)] }
 
-func tallyOfPage[T any](page listing.Page[T]) runs.Tally {
-	return runs.Tally{Count: len(page.Items), More: page.Next != nil}
+func tallyOfPage[T any](page listing.Page[T]) query.Tally {
+	return query.Tally{Count: len(page.Items), More: page.Next != nil}
 }
 
-func tallyText(t runs.Tally) string {
+func tallyText(t query.Tally) string {
 	if t.More {
 		return ui.Count(t.Count) + "+"
 	}
 	return ui.Count(t.Count)
 }
 
-func tallyOf(t runs.Tally, noun string) string {
+func tallyOf(t query.Tally, noun string) string {
 	return strings.Replace(ui.Plural(t.Count, noun), ui.Count(t.Count), tallyText(t), 1)
 }
 
@@ -127,7 +128,7 @@ func (o overview) stats() []ui.Stat {
 			onPeople += wait.Count
 		}
 	}
-	var trips runs.Tally
+	var trips query.Tally
 	var wasted, today money.Micros
 	for _, group := range o.Trips {
 		trips, wasted = trips.Add(group.Tally), wasted+group.Wasted
@@ -157,13 +158,13 @@ func (o overview) withKill(columns ...ui.Column) []ui.Column {
 }
 
 // waitDetail adds to what a run waits on.
-func waitDetail(w runs.Wait) string {
+func waitDetail(w query.Wait) string {
 	return cmp.Or(map[kernel.Wait]string{
 		kernel.OnSwitch: "Paused until it is lifted", kernel.OnRetry: "A model or tool failed, or is busy", kernel.OnBudget: "Calls in flight hold what is left",
 	}[w.On], ui.Words(w.Reason))
 }
 
-func tenantBudget(b runs.Budget) ui.Budget {
+func tenantBudget(b query.Budget) ui.Budget {
 	label := "Today"
 	if len(b.Period) < len("2027-01-31") {
 		label = "This month"

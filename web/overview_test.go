@@ -9,8 +9,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/llm/sim"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -29,16 +29,16 @@ func TestTheOverviewFindsTheCostlyRunBehindManyQuietOnes(t *testing.T) {
 		app.Publish("name: ask\nsteps: [{id: ask, review: input}]")
 		app.Await(app.BeginFor("acme", "ask", `{}`))
 
-		all, err := app.Runs.Overview(t.Context(), apptest.Admin)
+		all, err := app.Runs.Reader.Overview(t.Context(), apptest.Admin)
 		require.NoError(t, err)
-		require.Equal(t, runs.Tally{Count: 41}, all.Running)
+		require.Equal(t, query.Tally{Count: 41}, all.Running)
 		require.Equal(t, "acme", all.Burning[0].Tenant)
 		require.Greater(t, all.Burning[0].Burn, all.Burning[1].Burn)
-		require.Equal(t, []runs.Wait{{On: kernel.OnPerson, Reason: kernel.ReasonReview, Count: 1, Since: all.Waiting[0].Since}}, all.Waiting)
+		require.Equal(t, []query.Wait{{On: kernel.OnPerson, Reason: kernel.ReasonReview, Count: 1, Since: all.Waiting[0].Since}}, all.Waiting)
 
-		own, err := app.Runs.Overview(t.Context(), auth.Principal{Role: auth.Viewer, Tenant: "globex"})
+		own, err := app.Runs.Reader.Overview(t.Context(), auth.Principal{Role: auth.Viewer, Tenant: "globex"})
 		require.NoError(t, err)
-		require.Equal(t, runs.Tally{Count: 40}, own.Running)
+		require.Equal(t, query.Tally{Count: 40}, own.Running)
 		require.Empty(t, own.Waiting)
 		require.NotEmpty(t, own.Burning)
 		for _, run := range own.Burning {

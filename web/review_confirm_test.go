@@ -52,7 +52,7 @@ func (b bank) ask(args string) *review.Item {
 func (b bank) open(run string) *review.Item {
 	b.t.Helper()
 	b.app.Await(run)
-	page, err := b.app.Runs.Reviews(b.t.Context(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
+	page, err := b.app.Runs.Reviews.List(b.t.Context(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
 	require.NoError(b.t, err)
 	require.Len(b.t, page.Items, 1)
 	b.Go(b.app.URL + "/reviews/" + page.Items[0].ID)

@@ -22,7 +22,7 @@ func (s *site) decideReview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	item, err := s.Runs.Review(v.ctx, v.who, v.param("id"))
+	item, err := s.Reviews.Get(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (s *site) decideReview(v *visit) error {
 	if problem.Is(err, problem.Conflict) {
 		r.failure = "Your decision was not applied. " + r.failure
 	}
-	if r.Item, err = s.Runs.Review(v.ctx, v.who, r.ID); err != nil {
+	if r.Item, err = s.Reviews.Get(v.ctx, v.who, r.ID); err != nil {
 		return err
 	}
 	return s.drawReview(v, r)
@@ -60,7 +60,7 @@ func (s *site) carryOut(v *visit, r reviewView, typed url.Values) (*review.Item,
 	if err != nil {
 		return nil, err
 	}
-	return s.Runs.DecideReview(v.ctx, v.who, r.ID, command)
+	return s.Reviews.Decide(v.ctx, v.who, r.ID, command)
 }
 
 func (s *site) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmation, error) {
@@ -68,7 +68,7 @@ func (s *site) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmat
 	if err != nil {
 		return confirmation{}, err
 	}
-	edit, err := s.Runs.CheckReview(v.ctx, v.who, r.Item, command)
+	edit, err := s.Reviews.Check(v.ctx, v.who, r.Item, command)
 	if err != nil {
 		return confirmation{}, err
 	}
@@ -102,10 +102,10 @@ func (s *site) skipToReview(v *visit) error {
 
 // advance claims the next item and leads to it. Skipped items come round again after the rest.
 func (s *site) advance(v *visit, scope reviewScope, decided string) error {
-	next, err := s.Runs.NextReview(v.ctx, v.who, review.Next(scope))
+	next, err := s.Reviews.Next(v.ctx, v.who, review.Next(scope))
 	if next == nil && err == nil && scope.After != "" {
 		scope.After = ""
-		next, err = s.Runs.NextReview(v.ctx, v.who, review.Next(scope))
+		next, err = s.Reviews.Next(v.ctx, v.who, review.Next(scope))
 	}
 	switch {
 	case err != nil:
@@ -127,7 +127,7 @@ func (s *site) decideReviews(v *visit) error {
 	if bulk.OpenedUntil, err = time.Parse(time.RFC3339Nano, form.Get("opened_until")); err != nil {
 		return unreadableForm(err)
 	}
-	result, err := s.Runs.DecideReviews(v.ctx, v.who, bulk)
+	result, err := s.Reviews.DecideAll(v.ctx, v.who, bulk)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (s *site) finishReviews(v *visit) error {
 	if err != nil {
 		return err
 	}
-	run, err := s.Runs.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
+	run, err := s.Commands.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func TestAnEditIsKeptUntilItIsSent(t *testing.T) {
 			b.Press("n")
 			b.WaitFor(`#review[data-armed] a[href="/runs/` + other.ID + `"]`)
 			require.Equal(t, "500", b.field("value/amount"), "an edit belongs to its own item")
-			_, err := b.app.Runs.Cancel(t.Context(), apptest.Admin, other.ID, "")
+			_, err := b.app.Runs.Commands.Cancel(t.Context(), apptest.Admin, other.ID, "")
 			require.NoError(t, err)
 			b.Press(browsertest.Left)
 		},

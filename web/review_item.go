@@ -11,9 +11,9 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/review"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/jsonform"
 	"github.com/dizgin/dizgin/web/ui"
 )
@@ -28,7 +28,7 @@ type reviewView struct {
 	// left counts the open items of the scope.
 	left int
 	// input is the beginning of what the task was asked to do.
-	input runs.Head
+	input view.Head
 	// lookups are the last tool calls that were answered before it asked.
 	lookups []timelineRow
 	// form is nil if the value is too large to edit.
@@ -47,9 +47,9 @@ func newReviewView(v *visit, item *review.Item, asJSON bool) reviewView {
 }
 
 func (s *site) showReview(v *visit) error {
-	read := s.Runs.Review
+	read := s.Reviews.Get
 	if v.who.Can(auth.Review) && !v.background() {
-		read = s.Runs.ClaimReview
+		read = s.Reviews.Claim
 	}
 	item, err := read(v.ctx, v.who, v.param("id"))
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *site) showReview(v *visit) error {
 }
 
 func (s *site) drawReview(v *visit, r reviewView) error {
-	causes, err := s.Runs.ReviewCauses(v.ctx, v.who, r.scope.Filter)
+	causes, err := s.Reviews.Causes(v.ctx, v.who, r.scope.Filter)
 	if err != nil {
 		return err
 	}
@@ -77,11 +77,11 @@ const mostLookups = 3
 
 // readBackground adds what the run knew when it asked, which is what its request is checked against.
 func (s *site) readBackground(v *visit, r *reviewView) error {
-	task, err := s.Runs.Summary(v.ctx, v.who, r.Task)
+	task, err := s.Reader.Summary(v.ctx, v.who, r.Task)
 	if err != nil {
 		return err
 	}
-	heads, err := s.Runs.Heads(v.ctx, v.who, r.Task, []kernel.Ref{task.InputRef})
+	heads, err := s.Reader.Heads(v.ctx, v.who, r.Task, []kernel.Ref{task.InputRef})
 	if r.input = heads[task.InputRef]; err != nil {
 		return err
 	}

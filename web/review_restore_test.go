@@ -13,7 +13,7 @@ import (
 func TestTheWritesThatARestorePutInDoubtAreDecidedTogether(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{Config: bankConfig, Tools: map[string]http.HandlerFunc{"pay": apptest.Answer(`{}`)}})
 	ids := []string{app.Run(payoutWorkflow, `{"order":"A-1","amount":40}`).ID, app.Run(payoutWorkflow, `{"order":"A-2","amount":75}`).ID}
-	require.NoError(t, app.Runs.DB.MarkRestored(t.Context()))
+	require.NoError(t, app.DB.MarkRestored(t.Context()))
 	app.Restart()
 	b := bank{browserAs(t, app, colleague("desk"), "/reviews"), t, app}
 	for _, id := range ids {

@@ -58,11 +58,11 @@ type reviewList struct {
 }
 
 func (s *site) listReviews(v *visit) (err error) {
-	l := reviewList{url: v.r.URL, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), closed: v.query("status") == "closed", tenants: s.tenantsSeen(v.who)}
-	if l.items, err = s.Runs.Reviews(v.ctx, v.who, review.Query{Filter: l.scope.Filter, Status: v.query("status"), Paging: v.paging()}); err != nil {
+	l := reviewList{url: v.r.URL, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), closed: v.query("status") == "closed", tenants: s.Settings.TenantNames(v.who)}
+	if l.items, err = s.Reviews.List(v.ctx, v.who, review.Query{Filter: l.scope.Filter, Status: v.query("status"), Paging: v.paging()}); err != nil {
 		return err
 	}
-	if l.causes, err = s.Runs.ReviewCauses(v.ctx, v.who, l.scope.Filter); err != nil {
+	if l.causes, err = s.Reviews.Causes(v.ctx, v.who, l.scope.Filter); err != nil {
 		return err
 	}
 	return v.page(ui.Frame{Title: "Reviews", Section: ui.Reviews}, reviewListPage(l))

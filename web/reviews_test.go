@@ -26,7 +26,7 @@ func colleague(name string) auth.Principal {
 
 func reviewItems(t *testing.T, app *apptest.App, status string) []*review.Item {
 	t.Helper()
-	page, err := app.Runs.Reviews(t.Context(), apptest.Admin, review.Query{Status: status, Paging: listing.Paging{Limit: listing.MaxLimit}})
+	page, err := app.Runs.Reviews.List(t.Context(), apptest.Admin, review.Query{Status: status, Paging: listing.Paging{Limit: listing.MaxLimit}})
 	require.NoError(t, err)
 	return page.Items
 }
@@ -142,7 +142,7 @@ steps:
 	b.WaitText("would ignore that")
 	awaitItem(b, item)
 
-	_, err := app.Runs.DecideReview(t.Context(), colleague("second"), item.ID, review.Command{
+	_, err := app.Runs.Reviews.Decide(t.Context(), colleague("second"), item.ID, review.Command{
 		Action: kernel.Edit, Version: item.Version, Reason: markup, Value: []byte(`{"note":"Theirs","account":12345678901234567890}`),
 	})
 	require.NoError(t, err)

@@ -8,9 +8,10 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -27,7 +28,7 @@ func (s *site) runRoutes() {
 
 // runView is all that the page of a run shows.
 type runView struct {
-	runs.Inspection
+	query.Inspection
 	who auth.Principal
 	url *url.URL
 	// notice is the outcome of a command, if the page answers one.
@@ -41,56 +42,56 @@ type runView struct {
 }
 
 func (s *site) showRun(v *visit, notice templ.Component) error {
-	standing, err := s.Runs.Inspect(v.ctx, v.who, v.param("id"))
+	standing, err := s.Reader.Inspect(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}
-	view := runView{
+	shown := runView{
 		Inspection: standing, who: v.who, notice: notice, tab: v.query("tab"),
 		url: &url.URL{Path: runURL(standing.ID), RawQuery: v.r.URL.RawQuery},
 	}
-	live := ui.Live{Run: standing.Task, URL: view.url.String()}
+	live := ui.Live{Run: standing.Task, URL: shown.url.String()}
 	var rows timeline
 	if err := s.readTrace(v, func(t *trace.Trace, run *trace.Span) error {
 		live.After = t.Seq
-		view.verdict, view.graph = newRunVerdict(t, run), newRunGraph(view.url, run)
+		shown.verdict, shown.graph = newRunVerdict(t, run), newRunGraph(shown.url, run)
 		handoffs := handoffsOf(t, run)
-		switch view.handoffs = len(handoffs); view.tab {
+		switch shown.handoffs = len(handoffs); shown.tab {
 		case "handoffs":
-			view.content = handoffTable(view.url, newHandoffPage(view.url, t, handoffs))
+			shown.content = handoffTable(shown.url, newHandoffPage(shown.url, t, handoffs))
 		case "input", "output", "effects":
 		default:
-			rows = s.newTimeline(view.url, t, run).page()
-			view.tab = ""
+			rows = s.newTimeline(shown.url, t, run).page()
+			shown.tab = ""
 		}
 		return nil
 	}); err != nil {
 		return err
 	}
-	switch view.tab {
+	switch shown.tab {
 	case "":
-		view.content, err = timelineCard(rows), s.fillPreviews(v, standing.ID, rows.rows)
+		shown.content, err = timelineCard(rows), s.fillPreviews(v, standing.ID, rows.rows)
 	case "effects":
-		view.content, err = s.effectsTab(v, view)
+		shown.content, err = s.effectsTab(v, shown)
 	case "input":
-		view.content, err = s.inputTab(v, view)
+		shown.content, err = s.inputTab(v, shown)
 	case "output":
-		view.content, err = s.outputTab(v, view)
+		shown.content, err = s.outputTab(v, shown)
 	}
 	if err != nil {
 		return err
 	}
 	frame := ui.Frame{Title: runTitle(standing.Run) + " " + standing.ID, Section: ui.Runs, Live: live, Scripts: []string{"js/pages/trace.js"}}
-	return v.page(frame, runPage(view))
+	return v.page(frame, runPage(shown))
 }
 
 // readTrace lends look the task's trace and the span of the run that the address names.
 func (s *site) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) error) error {
 	id := v.param("id")
-	if _, err := s.Runs.Summary(v.ctx, v.who, id); err != nil {
+	if _, err := s.Reader.Summary(v.ctx, v.who, id); err != nil {
 		return err
 	}
-	return s.traces.read(v.ctx, v.who, runs.TaskOf(id), func(t *trace.Trace) error {
+	return s.traces.read(v.ctx, v.who, view.TaskOf(id), func(t *trace.Trace) error {
 		run := t.Run(id)
 		if run == nil {
 			return problem.New(problem.NotFound, "trace_not_found", "Run %s has no trace.", id)

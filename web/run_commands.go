@@ -11,7 +11,7 @@ import (
 func (s *site) cancelRun(v *visit) error {
 	form, err := v.form()
 	if err == nil {
-		_, err = s.Runs.Cancel(v.ctx, v.who, v.param("id"), form.Get("reason"))
+		_, err = s.Commands.Cancel(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	}
 	return s.afterRunCommand(v, err, "Cancelled.")
 }
@@ -23,7 +23,7 @@ func (s *site) resumeRun(v *visit) error {
 		raised, err = raisedLimit(limitOf(guard.Reason(form.Get("limit"))), strings.TrimSpace(form.Get("value")))
 	}
 	if err == nil {
-		_, err = s.Runs.Resume(v.ctx, v.who, v.param("id"), form.Get("reason"), raised)
+		_, err = s.Commands.Resume(v.ctx, v.who, v.param("id"), form.Get("reason"), raised)
 	}
 	return s.afterRunCommand(v, err, "Resumed.")
 }
@@ -39,7 +39,7 @@ func (s *site) afterRunCommand(v *visit, err error, flash string) error {
 }
 
 func (s *site) replayRun(v *visit) error {
-	replay, err := s.Runs.Replay(v.ctx, v.who, v.param("id"))
+	replay, err := s.Analyst.Replay(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (s *site) downloadCSV(v *visit) error {
 
 // outputFile names the file so that one which is not final cannot pass for it.
 func (s *site) outputFile(v *visit) (name string, output []byte, err error) {
-	run, err := s.Runs.Output(v.ctx, v.who, v.param("id"))
+	run, err := s.Reader.Output(v.ctx, v.who, v.param("id"))
 	if err == nil && len(run.Output) == 0 {
 		err = problem.New(problem.NotFound, "no_output", "Run %s has no output.", run.ID)
 	}

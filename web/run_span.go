@@ -12,9 +12,9 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -90,7 +90,7 @@ func newSpanPanel(s *trace.Span, who auth.Principal) (p spanPanel) {
 		p.links = append(p.links, ui.Link{Label: "Kill switch for " + cmp.Or(e.Model, e.Tool), URL: killSwitchURL(killswitch.Scope{Model: e.Model, Tool: e.Tool})})
 	}
 	if s.Kind == trace.Review {
-		p.links = append(p.links, ui.Link{Label: "Open the review item", URL: reviewScope{}.item(review.ID(runs.TaskOf(e.Run), e.Item))})
+		p.links = append(p.links, ui.Link{Label: "Open the review item", URL: reviewScope{}.item(review.ID(view.TaskOf(e.Run), e.Item))})
 	}
 	p.listPayloads(s.Kind, e, end)
 	return p
@@ -124,10 +124,10 @@ func (p *spanPanel) listPayloads(kind trace.Kind, e, end *kernel.Event) {
 }
 
 func (s *site) readPayload(v *visit, p *payloadView) error {
-	body, err := s.Runs.Payload(v.ctx, v.who, v.param("id"), p.ref)
+	body, err := s.Reader.Payload(v.ctx, v.who, v.param("id"), p.ref)
 	switch {
 	case problem.Is(err, problem.Forbidden):
-		p.absence = runs.WhyHidden(v.who)
+		p.absence = view.WhyHidden(v.who)
 	case problem.Is(err, problem.NotFound):
 		p.absence = fmt.Sprintf("Its text is not stored, only its digest, %s. A tenant set to payloads: digests keeps no more.", p.ref)
 	case err != nil:

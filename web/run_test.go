@@ -28,7 +28,7 @@ func openedPage(v visitor, path string) string {
 func TestATraceShowsPayloadsOnlyToThoseWhoMayReadThem(t *testing.T) {
 	apptest.Each(t, traceWorld(nil), func(t *testing.T, app *apptest.App) {
 		id := app.Run(traceApproval, `{"hidden":"needle"}`).ID
-		_, err := app.Runs.Cancel(t.Context(), apptest.Admin, id, "needle")
+		_, err := app.Runs.Commands.Cancel(t.Context(), apptest.Admin, id, "needle")
 		require.NoError(t, err)
 		loop := "/runs/" + app.Run(traceLoop, "{}").ID
 		operator, viewer, outsider := visitorAs(t, app, auth.Operator, ""), visitorAs(t, app, auth.Viewer, ""), visitorAs(t, app, auth.Admin, "other")

@@ -7,8 +7,9 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 // The most that stays folded in memory. An event takes under a kilobyte; the trace read last stays whatever its size.
@@ -19,7 +20,7 @@ const (
 
 // traceCache keeps the traces that people are looking at, so that a refresh reads only the new events.
 type traceCache struct {
-	runs *runs.Service
+	reader *query.Reader
 
 	mu     sync.Mutex
 	byTask *simplelru.LRU[traceKey, *cachedTrace]
@@ -40,21 +41,21 @@ type cachedTrace struct {
 	events int64
 }
 
-func newTraceCache(service *runs.Service) *traceCache {
+func newTraceCache(reader *query.Reader) *traceCache {
 	byTask, _ := simplelru.NewLRU[traceKey, *cachedTrace](cachedTraces, nil) // It fails only for a size below 1.
-	return &traceCache{runs: service, byTask: byTask}
+	return &traceCache{reader: reader, byTask: byTask}
 }
 
 // read brings a task's trace up to date and lends it to look, which must keep no span.
 func (c *traceCache) read(ctx context.Context, who auth.Principal, task string, look func(*trace.Trace) error) error {
 	key := traceKey{task: task, payloads: who.Can(auth.ReadPayloads)}
-	if runs.ReadsOnlyItsOwn(who) {
+	if view.ReadsOnlyItsOwn(who) {
 		key.reader = who.ID
 	}
 	entry := c.entry(key)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
-	for e, err := range c.runs.Trace(ctx, who, task, entry.trace.Seq) {
+	for e, err := range c.reader.Trace(ctx, who, task, entry.trace.Seq) {
 		if err != nil {
 			return err
 		}

@@ -10,10 +10,11 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -26,7 +27,7 @@ func (s *site) runListRoutes() {
 }
 
 type runList struct {
-	listing.Page[runs.Run]
+	listing.Page[view.Run]
 	url                *url.URL
 	who                auth.Principal
 	tenants, workflows []string
@@ -36,15 +37,15 @@ type runList struct {
 }
 
 func (s *site) listRuns(v *visit) error {
-	list := runList{url: v.r.URL, who: v.who, tenants: s.tenantsSeen(v.who)}
+	list := runList{url: v.r.URL, who: v.who, tenants: s.Settings.TenantNames(v.who)}
 	if name := v.query("name"); name != "" && !v.background() {
-		if run, err := s.Runs.Summary(v.ctx, v.who, name); err == nil {
+		if run, err := s.Reader.Summary(v.ctx, v.who, name); err == nil {
 			return v.redirect(runURL(run.ID), "")
 		}
 	}
 	filter, err := s.runFilter(v)
 	if err == nil {
-		list.Page, err = s.Runs.List(v.ctx, v.who, filter)
+		list.Page, err = s.Reader.List(v.ctx, v.who, filter)
 	}
 	if list.failure = v.refused(err); err != nil && list.failure == "" {
 		return err
@@ -53,7 +54,7 @@ func (s *site) listRuns(v *visit) error {
 		return err
 	}
 	if filter.Workflow != "" {
-		firing, err := s.Runs.Alerts(v.ctx, v.who, alerts.Filter{})
+		firing, err := s.Alerts.List(v.ctx, v.who, alerts.Filter{})
 		if err != nil {
 			return err
 		}
@@ -64,11 +65,11 @@ func (s *site) listRuns(v *visit) error {
 	return v.page(ui.Frame{Title: "Runs", Section: ui.Runs, Scripts: []string{"js/pages/runs.js"}}, runListPage(list))
 }
 
-func (s *site) runFilter(v *visit) (f runs.Filter, err error) {
-	f = runs.Filter{
+func (s *site) runFilter(v *visit) (f query.Filter, err error) {
+	f = query.Filter{
 		Tenant: v.query("tenant"), Workflow: v.query("workflow"), Version: v.query("version"), Reason: v.query("reason"), Name: v.query("name"),
 		StartedBy: v.query("started_by"), Status: kernel.Status(v.query("status")), Kind: kernel.Kind(v.query("kind")),
-		WaitsOn: kernel.Wait(v.query("waits_on")), Waste: runs.Waste(v.query("waste")), Paging: v.paging(),
+		WaitsOn: kernel.Wait(v.query("waits_on")), Waste: query.Waste(v.query("waste")), Switch: v.query("switch"), Paging: v.paging(),
 	}
 	if f.From, err = parseMoment("from", v.query("from")); err != nil {
 		return f, err
@@ -78,7 +79,7 @@ func (s *site) runFilter(v *visit) (f runs.Filter, err error) {
 		if i < 0 {
 			return f, problem.New(problem.Invalid, "invalid_filter", "since is %q. Choose a period from the list, or use from and to.", since)
 		}
-		if from := s.Runs.Now().Add(-runPeriods()[i].length); from.After(f.From) {
+		if from := s.Reader.Now().Add(-runPeriods()[i].length); from.After(f.From) {
 			f.From = from
 		}
 	}
@@ -134,8 +135,8 @@ func (l runList) filtered() bool { return ui.With(l.url, "after", "") != l.url.P
 
 // killScope is what the filter names, if a switch could cover that.
 func (l runList) killScope() (scope killswitch.Scope, offered bool) {
-	query := l.url.Query()
-	scope = killswitch.Scope{Workflow: query.Get("workflow"), Version: query.Get("version")}
+	filter := l.url.Query()
+	scope = killswitch.Scope{Workflow: filter.Get("workflow"), Version: filter.Get("version")}
 	return scope, scope.Workflow != "" && l.who.Can(auth.Kill)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -32,23 +33,23 @@ type bulkCommand struct {
 	look               ui.Look
 	// statuses are those of the runs that it applies to.
 	statuses []kernel.Status
-	send     func(service *runs.Service, ctx context.Context, who auth.Principal, id, reason string) (runs.Run, error)
+	send     func(commands *runs.Commands, ctx context.Context, who auth.Principal, id, reason string) (view.Run, error)
 }
 
 func cancelling() bulkCommand {
 	return bulkCommand{
-		verb: "cancel", done: "Cancelled", look: ui.Danger, statuses: []kernel.Status{kernel.Running, kernel.Waiting, kernel.Queued},
+		verb: "cancel", done: "Cancelled", look: ui.Danger, statuses: kernel.Statuses(kernel.Status.Open),
 		effect: "Model calls in flight are cut; a write in flight finishes and is recorded. A cancelled run cannot be resumed.",
-		send:   (*runs.Service).Cancel,
+		send:   (*runs.Commands).Cancel,
 	}
 }
 
 func resuming() bulkCommand {
 	return bulkCommand{
-		verb: "resume", done: "Resumed", look: ui.Primary, statuses: []kernel.Status{kernel.Stopped, kernel.Failed},
+		verb: "resume", done: "Resumed", look: ui.Primary, statuses: kernel.Statuses(kernel.Status.Resumable),
 		effect: "A run goes on from where it ended, on its own version and within its own limits. Finished steps, shards and effects are kept.",
-		send: func(service *runs.Service, ctx context.Context, who auth.Principal, id, reason string) (runs.Run, error) {
-			return service.Resume(ctx, who, id, reason, nil)
+		send: func(commands *runs.Commands, ctx context.Context, who auth.Principal, id, reason string) (view.Run, error) {
+			return commands.Resume(ctx, who, id, reason, nil)
 		},
 	}
 }
@@ -57,7 +58,7 @@ func bulkCommands() []bulkCommand { return []bulkCommand{resuming(), cancelling(
 
 func (c bulkCommand) path() string { return "/runs/" + c.verb }
 
-func (c bulkCommand) suits(run runs.Run) bool { return slices.Contains(c.statuses, run.Status) }
+func (c bulkCommand) suits(run view.Run) bool { return slices.Contains(c.statuses, run.Status) }
 
 // forAll leads to the command for everything that a list's address matches.
 func (c bulkCommand) forAll(list *url.URL) string {
@@ -71,7 +72,7 @@ func (c bulkCommand) within(status kernel.Status) []kernel.Status {
 
 type bulkView struct {
 	bulkCommand
-	runs []runs.Run
+	runs []view.Run
 	// unsuited counts the chosen runs that it does not apply to, and more is set if the filter matches over mostInBulk.
 	unsuited int
 	more     bool
@@ -82,55 +83,53 @@ func (s *site) previewBulk(v *visit, command bulkCommand) error {
 	if err := v.who.Require(auth.ControlRuns); err != nil {
 		return err
 	}
-	view, find := bulkView{bulkCommand: command}, s.findMatching
+	shown, find := bulkView{bulkCommand: command}, s.findMatching
 	if v.r.URL.Query().Has("run") {
 		find = s.findChosen
 	}
-	if err := find(v, &view); err != nil {
+	if err := find(v, &shown); err != nil {
 		return err
 	}
-	return v.page(ui.Frame{Title: view.title(), Section: ui.Runs}, bulkPage(view))
+	return v.page(ui.Frame{Title: shown.title(), Section: ui.Runs}, bulkPage(shown))
 }
 
-func (s *site) findChosen(v *visit, view *bulkView) error {
+func (s *site) findChosen(v *visit, shown *bulkView) error {
 	ids := v.r.URL.Query()["run"]
 	if err := checkBulkSize(ids); err != nil {
 		return err
 	}
-	view.back = localPath(cmp.Or(v.query("next"), string(ui.Runs)))
+	shown.back = localPath(cmp.Or(v.query("next"), string(ui.Runs)))
 	for _, id := range ids {
-		switch run, err := s.Runs.Summary(v.ctx, v.who, id); {
+		switch run, err := s.Reader.Summary(v.ctx, v.who, id); {
 		case err != nil:
 			return err
-		case view.suits(run):
-			view.runs = append(view.runs, run)
+		case shown.suits(run):
+			shown.runs = append(shown.runs, run)
 		default:
-			view.unsuited++
+			shown.unsuited++
 		}
 	}
 	return nil
 }
 
-func (s *site) findMatching(v *visit, view *bulkView) error {
+func (s *site) findMatching(v *visit, shown *bulkView) error {
 	filter, err := s.runFilter(v)
 	if err != nil {
 		return err
 	}
-	view.back = ui.With(&url.URL{Path: string(ui.Runs), RawQuery: v.r.URL.RawQuery}, "switch", "")
+	shown.back = ui.With(&url.URL{Path: string(ui.Runs), RawQuery: v.r.URL.RawQuery}, "switch", "")
 	filter.Paging = listing.Paging{Limit: mostInBulk}
-	for _, filter.Status = range view.within(filter.Status) {
-		page, err := s.Runs.List(v.ctx, v.who, filter)
+	for _, filter.Status = range shown.within(filter.Status) {
+		page, err := s.Reader.List(v.ctx, v.who, filter)
 		if err != nil {
 			return err
 		}
-		// No filter tells one switch's runs from another's, but their message names it.
-		found := slices.DeleteFunc(page.Items, func(run runs.Run) bool { return !strings.Contains(run.Message, v.query("switch")) })
-		view.runs, view.more = append(view.runs, found...), view.more || page.Next != nil
+		shown.runs, shown.more = append(shown.runs, page.Items...), shown.more || page.Next != nil
 	}
-	slices.SortFunc(view.runs, func(a, b runs.Run) int { return strings.Compare(b.ID, a.ID) })
+	slices.SortFunc(shown.runs, func(a, b view.Run) int { return strings.Compare(b.ID, a.ID) })
 	// One that changed its status between two reads is in both.
-	view.runs = slices.CompactFunc(view.runs, func(a, b runs.Run) bool { return a.ID == b.ID })
-	view.runs, view.more = view.runs[:min(len(view.runs), mostInBulk)], view.more || len(view.runs) > mostInBulk
+	shown.runs = slices.CompactFunc(shown.runs, func(a, b view.Run) bool { return a.ID == b.ID })
+	shown.runs, shown.more = shown.runs[:min(len(shown.runs), mostInBulk)], shown.more || len(shown.runs) > mostInBulk
 	return nil
 }
 
@@ -164,7 +163,7 @@ func (s *site) runBulk(v *visit, command bulkCommand) error {
 	group.SetLimit(bulkAtOnce)
 	for _, id := range form["run"] {
 		group.Go(func() error {
-			_, err := command.send(s.Runs, v.ctx, v.who, id, form.Get("reason"))
+			_, err := command.send(s.Commands, v.ctx, v.who, id, form.Get("reason"))
 			if problem.Is(err, problem.Conflict) {
 				refused.Add(1)
 				return nil

@@ -27,7 +27,7 @@ func TestACommandForAllThatMatchHitsWhatItListedAndNothingElse(t *testing.T) {
 	require.ElementsMatch(t, waiting, preview.fields("run"))
 
 	later := app.Begin("approval", "{}")
-	_, err := app.Runs.DecideReview(t.Context(), apptest.Admin, review.ID(waiting[0], 1), review.Command{Action: kernel.Approve, Version: 1})
+	_, err := app.Runs.Reviews.Decide(t.Context(), apptest.Admin, review.ID(waiting[0], 1), review.Command{Action: kernel.Approve, Version: 1})
 	require.NoError(t, err)
 	done := v.post("/runs/cancel", url.Values{"run": preview.fields("run"), "next": preview.fields("next")})
 	require.Equal(t, "/runs?tenant=default", done.URL)

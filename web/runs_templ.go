@@ -13,8 +13,8 @@ import (
 	"cmp"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -242,7 +242,7 @@ func runFilters(l runList) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, field := range linkedFields(filterField(l.url, "From", "from"), filterField(l.url, "Before", "to"), filterField(l.url, "Started by", "started_by"), filterField(l.url, "Waste", "waste")) {
+			for _, field := range linkedFields(filterField(l.url, "From", "from"), filterField(l.url, "Before", "to"), filterField(l.url, "Started by", "started_by"), filterField(l.url, "Waste", "waste"), filterField(l.url, "Kill switch", "switch")) {
 				templ_7745c5c3_Err = ui.Input(field).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -332,7 +332,7 @@ func noRuns(l runList) templ.Component {
 	})
 }
 
-func runTable(items []runs.Run, choosing bool) templ.Component {
+func runTable(items []view.Run, choosing bool) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -385,7 +385,7 @@ func runTable(items []runs.Run, choosing bool) templ.Component {
 	})
 }
 
-func runListRow(run runs.Run, choosing bool) templ.Component {
+func runListRow(run view.Run, choosing bool) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -760,7 +760,7 @@ func runListRow(run runs.Run, choosing bool) templ.Component {
 	})
 }
 
-func runDuration(run runs.Run) templ.Component {
+func runDuration(run view.Run) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -1,18 +1,13 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
-	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/llm"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -29,7 +24,7 @@ type settingsView struct {
 	keys    listing.Page[access.Key]
 	stray   []access.Key
 	form    keyForm
-	tenants []runs.Tenant
+	tenants []query.Tenant
 }
 
 // keyForm is the form for a new key, and what came of it.
@@ -42,7 +37,7 @@ type keyForm struct {
 
 func (s *site) drawSettings(v *visit, form keyForm) (err error) {
 	view := settingsView{Options: s.Options, url: v.r.URL, who: v.who, form: form}
-	if view.tenants, err = s.Runs.Tenants(v.ctx, v.who); err != nil {
+	if view.tenants, err = s.Costs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
 	if v.who.Can(auth.ManageKeys) {
@@ -105,7 +100,7 @@ func (view settingsView) tenantOptions() []ui.Option {
 	if view.who.Tenant != "" {
 		return ui.Options("", view.who.Tenant)
 	}
-	return append(ui.Options("The usual one for the role", view.config().TenantNames()...),
+	return append(ui.Options("The usual one for the role", view.Settings.TenantNames(view.who)...),
 		ui.Option{Value: access.AllTenants, Label: "All tenants, those added later too"})
 }
 
@@ -113,45 +108,24 @@ func (view settingsView) tenantHint() string {
 	if view.who.Tenant != "" {
 		return ""
 	}
-	return "Unless you choose, a runner or a reviewer belongs to the tenant “" + config.DefaultTenant + "”, and the other roles see all tenants."
+	return "Unless you choose, a runner or a reviewer belongs to the tenant “" + query.DefaultTenant + "”, and the other roles see all tenants."
 }
 
-func (view settingsView) config() *config.Config { return view.Runs.Config }
-
-func (view settingsView) tenant(name string) config.Tenant {
-	tenant, _ := view.config().Tenant(name)
-	return tenant
-}
-
-func reviewPolicyText(p config.ReviewPolicy) (quota, times string) {
+func (view settingsView) reviewPolicy(tenant, risk string) (quota, times string) {
+	p := view.Settings.Tenant(tenant).Review[risk]
 	return ui.Plural(p.Quota, "item"), fmt.Sprintf("due in %s, expires in %s", ui.Duration(p.SLA), ui.Duration(p.MaxWait))
 }
 
-func (view settingsView) providerNames() []string {
-	return slices.Sorted(maps.Keys(view.config().Providers))
-}
-
-// providerText gives only the address's host, since the rest of a URL can hold a secret.
-func providerText(p llm.Config) string {
-	host, key := "", "no key"
-	if address, err := url.Parse(p.BaseURL); err == nil {
-		host = address.Host
+func providerText(p query.Provider) string {
+	key := "no key"
+	if p.KeyVariable != "" {
+		key = "key from " + p.KeyVariable
 	}
-	if p.APIKeyEnv != "" {
-		key = "key from " + p.APIKeyEnv
-	}
-	return dotted(cmp.Or(p.API, llm.DefaultAPI), host, key)
-}
-
-func (view settingsView) database() string {
-	if view.Runs.DB.Shared() {
-		return "PostgreSQL"
-	}
-	return "SQLite"
+	return dotted(p.API, p.Host, key)
 }
 
 func (view settingsView) retention() string {
-	if keep := view.config().Retention; keep > 0 {
+	if keep := view.Settings.Retention(); keep > 0 {
 		return "Finished runs are deleted after " + ui.Duration(keep)
 	}
 	return "Nothing is deleted"

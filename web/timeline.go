@@ -59,7 +59,7 @@ type timelineMaker struct {
 func (s *site) newTimeline(page *url.URL, t *trace.Trace, run *trace.Span) *timelineMaker {
 	m := &timelineMaker{url: page, trace: t, run: run, now: t.At, step: wholeNumber(page, "step"), onlyProblems: page.Query().Get("show") == "problems"}
 	if run.End == 0 {
-		m.now = max(m.now, s.Runs.Now().UnixMilli())
+		m.now = max(m.now, s.Reader.Now().UnixMilli())
 	}
 	m.lines = m.linesOf(run)
 	m.offset = min(wholeNumber(page, "after"), max(len(m.lines)-1, 0)/rowsPerPage*rowsPerPage)

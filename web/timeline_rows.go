@@ -7,9 +7,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -176,7 +176,7 @@ func (s *site) fillPreviews(v *visit, run string, rows []timelineRow) error {
 	var refs []kernel.Ref
 	eachRow(rows, func(r *timelineRow) { refs = append(refs, r.input, r.output) })
 	slices.Sort(refs)
-	heads, err := s.Runs.Heads(v.ctx, v.who, run, slices.Compact(refs))
+	heads, err := s.Reader.Heads(v.ctx, v.who, run, slices.Compact(refs))
 	eachRow(rows, func(r *timelineRow) {
 		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
 			r.result = brieflySaid(heads[r.output])
@@ -193,7 +193,7 @@ func eachRow(rows []timelineRow, do func(*timelineRow)) {
 }
 
 // brieflySaid is the start of a model's answer, or the tools that it asks for.
-func brieflySaid(head runs.Head) string {
+func brieflySaid(head view.Head) string {
 	message := head.Text
 	if head.Size > len(message) {
 		message += ` "` // ends the string in which the head breaks off

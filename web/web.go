@@ -13,15 +13,27 @@ import (
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
+	"github.com/dizgin/dizgin/runs/catalog"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/static"
 )
 
 // Options are the services behind the pages.
 type Options struct {
-	Door   *door.Door
-	Runs   *runs.Service
-	Access *access.Service
-	Pools  *pool.Set
+	Door      *door.Door
+	Commands  *runs.Commands
+	Reviews   *runs.Reviews
+	Switches  *runs.Switches
+	Workflows *catalog.Workflows
+	Reader    *query.Reader
+	Costs     *query.Costs
+	Analyst   *analyze.Analyst
+	Alerts    *alerts.Board
+	Settings  *query.Settings
+	Access    *access.Service
+	Pools     *pool.Set
 	// PublicURL is the address that people use, and Version the binary's.
 	PublicURL, Version string
 	// Simulated marks every page as showing simulated data.
@@ -39,7 +51,7 @@ func New(o Options) http.Handler {
 	root := chi.NewRouter()
 	root.Use(middleware.GetHead)
 	root.Handle(static.Prefix+"*", static.Handler())
-	s := &site{Options: o, router: root.With(o.Door.Pages), traces: newTraceCache(o.Runs)}
+	s := &site{Options: o, router: root.With(o.Door.Pages), traces: newTraceCache(o.Reader)}
 	root.NotFound(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 	root.MethodNotAllowed(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 

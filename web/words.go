@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -48,10 +48,10 @@ func briefly(text string) string {
 func versionName(workflow, version string) string { return strings.TrimSpace(workflow + " " + version) }
 
 // runTitle is a task's workflow, or a child's agent, branch or records.
-func runTitle(run runs.Run) string { return cmp.Or(run.Label, run.Workflow) }
+func runTitle(run view.Run) string { return cmp.Or(run.Label, run.Workflow) }
 
 // runCause is the reason of a run in a few words, or "".
-func runCause(run runs.Run) string {
+func runCause(run view.Run) string {
 	switch {
 	case run.Status == kernel.Waiting && run.WaitsOn == kernel.OnPerson:
 		return "Waiting on a person: " + strings.ToLower(ui.Words(run.Reason))

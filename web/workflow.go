@@ -8,19 +8,19 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/workflow"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
 // workflowView is one version of a workflow, among the others.
 type workflowView struct {
-	runs.Version
+	catalog.Version
 	who      auth.Principal
 	url      *url.URL
-	versions []runs.Version
+	versions []catalog.Version
 	// active is the zero value if no version is.
-	active  runs.Version
+	active  catalog.Version
 	tenants []string
 	start   startForm
 
@@ -31,24 +31,24 @@ type workflowView struct {
 func (s *site) showWorkflow(v *visit, version string, start startForm) (err error) {
 	name := v.param("name")
 	view := workflowView{who: v.who, start: start, url: &url.URL{Path: "/workflows/" + name, RawQuery: v.r.URL.RawQuery}}
-	if view.versions, err = s.Runs.Versions(v.ctx, v.who, name); err != nil {
+	if view.versions, err = s.Workflows.Versions(v.ctx, v.who, name); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(view.versions, func(each runs.Version) bool { return each.Active }); i >= 0 {
+	if i := slices.IndexFunc(view.versions, func(each catalog.Version) bool { return each.Active }); i >= 0 {
 		view.active = view.versions[i]
 	}
 	version = cmp.Or(version, view.active.Version, view.versions[0].Version)
-	at := slices.IndexFunc(view.versions, func(each runs.Version) bool { return each.Version == version })
+	at := slices.IndexFunc(view.versions, func(each catalog.Version) bool { return each.Version == version })
 	if at < 0 {
 		return problem.New(problem.NotFound, "workflow_not_found", "Workflow %q has no version %q.", name, version)
 	}
-	view.Version, view.tenants = view.versions[at], s.tenantsSeen(v.who)
+	view.Version, view.tenants = view.versions[at], s.Settings.TenantNames(v.who)
 	if v.who.Can(auth.ReadWorkflows) {
-		if view.definition, err = s.Runs.Definition(v.ctx, v.who, name, version); err != nil {
+		if view.definition, err = s.Workflows.Definition(v.ctx, v.who, name, version); err != nil {
 			return err
 		}
 		if base := cmp.Or(v.query("from"), view.usualBase(at)); base != "" {
-			if view.base, err = s.Runs.Definition(v.ctx, v.who, name, base); err != nil {
+			if view.base, err = s.Workflows.Definition(v.ctx, v.who, name, base); err != nil {
 				return err
 			}
 		}
@@ -79,7 +79,7 @@ func (w workflowView) tabs() []ui.Tab {
 }
 
 // activation is the word for making a version the active one.
-func (w workflowView) activation(version runs.Version) string {
+func (w workflowView) activation(version catalog.Version) string {
 	if version.CreatedAt.Before(w.active.CreatedAt) {
 		return "Roll back"
 	}
@@ -130,7 +130,7 @@ func (s *site) activateVersion(v *visit) error {
 	if err != nil {
 		return err
 	}
-	version, err := s.Runs.Activate(v.ctx, v.who, v.param("name"), form.Get("version"), form.Get("reason"))
+	version, err := s.Workflows.Activate(v.ctx, v.who, v.param("name"), form.Get("version"), form.Get("reason"))
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -31,9 +32,9 @@ func (s *site) startRun(v *visit) error {
 	if err == nil {
 		request.Input, err = s.runInput(v, request, file, strings.TrimSpace(form.Get("input")))
 	}
-	var run runs.Run
+	var run view.Run
 	if err == nil {
-		run, err = s.Runs.Start(v.ctx, v.who, request)
+		run, err = s.Commands.Start(v.ctx, v.who, request)
 	}
 	if message := v.refused(err); message != "" {
 		return s.showWorkflow(v, request.Version, startForm{tenant: request.Tenant, input: form.Get("input"), encoding: form.Get("encoding"), failure: message})
@@ -50,7 +51,7 @@ func (s *site) runInput(v *visit, request runs.StartRequest, file upload, typed 
 	case typed != "":
 		return nil, problem.New(problem.Invalid, "two_inputs", "Give either a file or typed JSON, not both.")
 	}
-	definition, err := s.Runs.Definition(v.ctx, v.who, request.Workflow, request.Version)
+	definition, err := s.Workflows.Definition(v.ctx, v.who, request.Workflow, request.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -28,12 +28,12 @@ type workflowList struct {
 }
 
 type listedWorkflow struct {
-	runs.Version
+	catalog.Version
 	description string
 }
 
 func (s *site) listWorkflows(v *visit, list workflowList) error {
-	versions, err := s.Runs.Workflows(v.ctx, v.who)
+	versions, err := s.Workflows.List(v.ctx, v.who)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (s *site) listWorkflows(v *visit, list workflowList) error {
 	for _, version := range versions {
 		item := listedWorkflow{Version: version}
 		// A reader who may not see the text still gets the list.
-		if definition, err := s.Runs.Definition(v.ctx, v.who, version.Name, version.Version); err == nil {
+		if definition, err := s.Workflows.Definition(v.ctx, v.who, version.Name, version.Version); err == nil {
 			item.description = definition.Description
 		}
 		list.items = append(list.items, item)
@@ -54,9 +54,9 @@ func (s *site) publishWorkflow(v *visit) error {
 	if err == nil && file.name == "" {
 		err = problem.New(problem.Invalid, "no_file", "Choose a workflow's YAML file.")
 	}
-	var version runs.Version
+	var version catalog.Version
 	if err == nil {
-		version, err = s.Runs.Publish(v.ctx, v.who, file.name, file.data, form.Has("activate"))
+		version, err = s.Workflows.Publish(v.ctx, v.who, file.name, file.data, form.Has("activate"))
 	}
 	if message := v.refused(err); message != "" {
 		return s.listWorkflows(v, workflowList{failure: message, activate: form.Has("activate")})

@@ -10,7 +10,7 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -287,7 +287,7 @@ func workflowListPage(l workflowList) templ.Component {
 	})
 }
 
-func publication(version runs.Version) templ.Component {
+func publication(version catalog.Version) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

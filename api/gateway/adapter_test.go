@@ -107,7 +107,7 @@ func TestApprovalWaitsThroughSilenceButNotForEver(t *testing.T) {
 	other := refund("c2", 8, "irreversible")
 	a.admit(other, "x", "wait approval")
 	c.skip(t, app, 365*24*time.Hour)
-	require.NoError(t, app.Runs.ExpireReviews(t.Context(), c.now()))
+	require.NoError(t, app.Runs.Reviews.Expire(t.Context(), c.now()))
 	require.Contains(t, a.admit(other, "x", "stopped review_expired").JSON("message").Str, "approval of refund")
 	app.RequireReplay(a.id)
 }

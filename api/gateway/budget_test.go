@@ -16,8 +16,8 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/testkit/dbtest"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -187,7 +187,7 @@ prices: {main/m: {input: 3, output: 15}, hasty/m: {input: 3, output: 15}}`
 		node.Kill()
 
 		app := world.Start()
-		run := awaitRun(t, app, runOf(timedOut), "nothing is reserved", func(r runs.Run) bool { return r.Usage.Reserved == 0 })
+		run := awaitRun(t, app, runOf(timedOut), "nothing is reserved", func(r view.Run) bool { return r.Usage.Reserved == 0 })
 		var estimates money.Micros
 		failures := map[string]bool{}
 		for _, e := range app.Events(run.ID, kernel.CallFailed) {
@@ -221,7 +221,7 @@ func TestCallerThatLeavesAStreamIsChargedAnEstimateOnce(t *testing.T) {
 			s := openStream(t, app.Client, a.path, a.ask("Talk."))
 			require.Len(t, s.read(10), 10)
 			s.Body.Close()
-			usage := awaitRun(t, app, s.run(), "the call is settled", func(r runs.Run) bool { return r.Usage.Reserved == 0 }).Usage
+			usage := awaitRun(t, app, s.run(), "the call is settled", func(r view.Run) bool { return r.Usage.Reserved == 0 }).Usage
 			require.Positive(t, usage.Cost)
 			require.Equal(t, usage.Cost, usage.EstimatedCost)
 			require.EqualValues(t, i+1, app.Do(http.MethodGet, "/api/v1/costs", nil).OK().JSON("total.model_calls").Int())

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/llm/sim"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -112,7 +112,7 @@ func TestCallThatAskedToWaitIsMadeAgainAfterAPause(t *testing.T) {
 	lift := setSwitch(app, "pause", "tool", "read_page")
 	id := openAdapter(t, app, "r").id
 	held := later(newProgram(chatAPI, app.Client, "Read the page.", runHeader, "r", "X-Dizgin-Wait", "1m").finish)
-	awaitRun(t, app, id, "the run is paused", func(r runs.Run) bool { return r.WaitsOn == kernel.OnSwitch })
+	awaitRun(t, app, id, "the run is paused", func(r view.Run) bool { return r.WaitsOn == kernel.OnSwitch })
 	lift()
 	held().OK()
 	require.Equal(t, 3, app.Provider.Calls())

@@ -1,6 +1,5 @@
-// Package gateway is the door for programs that speak a model provider's API. It has each model
-// call admitted, passes it to the provider with the provider's key, and has it settled before the
-// caller sees its end. Bytes that need no change pass unchanged. It holds no rule.
+// Package gateway is the door for programs that speak a model provider's API. It reads a request and its
+// caller's key, hands both to guarded.Gateway, and writes the answer or the refusal as the caller's SDK expects it.
 package gateway
 
 import (
@@ -16,8 +15,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/engine"
+	"github.com/dizgin/dizgin/runs/guarded"
 )
 
 // Prefix begins every path of the gateway.
@@ -32,15 +30,14 @@ const (
 
 // Gateway serves every path below Prefix.
 type Gateway struct {
-	runs   *runs.Service
-	engine *engine.Engine
-	door   *door.Door
-	log    *slog.Logger
+	calls *guarded.Gateway
+	door  *door.Door
+	log   *slog.Logger
 }
 
 // New makes a Gateway.
-func New(service *runs.Service, engine *engine.Engine, door *door.Door, log *slog.Logger) *Gateway {
-	return &Gateway{runs: service, engine: engine, door: door, log: log}
+func New(calls *guarded.Gateway, door *door.Door, log *slog.Logger) *Gateway {
+	return &Gateway{calls, door, log}
 }
 
 // exchange is one request and its response.
@@ -51,6 +48,8 @@ type exchange struct {
 	// protocol is the endpoint's, or else the provider's. It shapes the caller's errors.
 	protocol           protocol.Protocol
 	provider, endpoint string
+	// call is nil unless the request is a model call.
+	call *guarded.ModelCall
 	// begun is set once the caller has had an event of a stream.
 	begun bool
 }
@@ -64,7 +63,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (x *exchange) serve() error {
 	name := x.readPath()
-	api, unknown := x.runs.Providers.API(x.provider)
+	api, unknown := x.calls.API(x.provider)
 	spoken, free := protocol.ForPath(x.endpoint)
 	if x.protocol = spoken; spoken == nil {
 		x.protocol = protocol.ForAPI(api)
@@ -106,7 +105,7 @@ func unescaped(text string) string {
 	return text
 }
 
-func (x *exchange) caller(name string) (runs.Caller, error) {
+func (x *exchange) caller(name string) (guarded.Caller, error) {
 	header := x.r.Header
 	who, err := x.door.Key(x.r, cmp.Or(protocol.CallerKey(header), door.Bearer(x.r)))
 	if given := unescaped(header.Get("X-Dizgin-Run")); given != "" {
@@ -114,7 +113,7 @@ func (x *exchange) caller(name string) (runs.Caller, error) {
 	} else if name == "" {
 		name = traceName(header.Get("Traceparent"))
 	}
-	return runs.Caller{
+	return guarded.Caller{
 		Who: who, Name: name, Tenant: unescaped(header.Get("X-Dizgin-Tenant")), Agent: unescaped(header.Get("X-Dizgin-Agent")),
 		Workflow: unescaped(header.Get("X-Dizgin-Workflow")), Version: unescaped(header.Get("X-Dizgin-Version")),
 	}, err
@@ -142,8 +141,28 @@ func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
 	return request, body, nil
 }
 
+// meter serves a model call.
+func (x *exchange) meter(caller guarded.Caller) error {
+	header := x.r.Header
+	patience, err := time.ParseDuration(cmp.Or(header.Get("X-Dizgin-Wait"), "0"))
+	if err != nil || patience < 0 {
+		return problem.New(problem.Invalid, "invalid_request", "X-Dizgin-Wait must be a duration, such as 30s or 9m.")
+	}
+	request, _, err := x.readRequest()
+	if err != nil {
+		return err
+	}
+	retries := header.Get("X-Stainless-Retry-Count")
+	x.call = &guarded.ModelCall{
+		Caller: caller, Provider: x.provider, Request: request, Query: x.r.URL.RawQuery, Header: header,
+		Retry: retries != "" && retries != "0", Patience: min(patience, maxWait), Forward: x.forward,
+	}
+	outcome, err := x.calls.Call(x.r.Context(), x.call)
+	return x.deliver(&outcome, err)
+}
+
 // passFree passes on a request that costs nothing.
-func (x *exchange) passFree(caller runs.Caller) (err error) {
+func (x *exchange) passFree(caller guarded.Caller) (err error) {
 	var request *protocol.Request
 	var body []byte
 	if x.r.Method == http.MethodPost {
@@ -151,17 +170,8 @@ func (x *exchange) passFree(caller runs.Caller) (err error) {
 			return err
 		}
 	}
-	ctx := x.r.Context()
-	tenant, err := x.runs.AdmitFree(ctx, caller, x.provider, request)
-	if err != nil {
-		return err
-	}
-	release, err := x.engine.Pools.Acquire(ctx, x.runs.Providers.Pool(x.provider), tenant)
-	if err != nil {
-		return err
-	}
-	defer release()
-	head, body, err := x.runs.Providers.Send(ctx, x.provider, llm.Call{Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body})
+	call := llm.Call{Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body}
+	head, body, err := x.calls.PassFree(x.r.Context(), caller, x.provider, request, call)
 	if err == nil {
 		x.respond(head, body)
 	}

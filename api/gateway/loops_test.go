@@ -43,7 +43,7 @@ func TestHealthyRunHasTheTraceOfAHostedOne(t *testing.T) {
 
 func payload(t *testing.T, app *apptest.App, run string, ref kernel.Ref) string {
 	t.Helper()
-	body, err := app.Runs.Payload(context.Background(), apptest.Admin, run, ref)
+	body, err := app.Runs.Reader.Payload(context.Background(), apptest.Admin, run, ref)
 	require.NoError(t, err)
 	return string(body)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -235,7 +235,7 @@ func balance(t *testing.T, app *apptest.App) (spent, reserved money.Micros) {
 		money.Micros(number(t, app, `SELECT COALESCE(SUM(reserved_micros), 0) FROM tenant_days`))
 }
 
-func awaitRun(t *testing.T, app *apptest.App, id, what string, holds func(runs.Run) bool) (run runs.Run) {
+func awaitRun(t *testing.T, app *apptest.App, id, what string, holds func(view.Run) bool) (run view.Run) {
 	t.Helper()
 	apptest.Eventually(t, what, func() bool {
 		run = app.Get(id)

@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/guarded"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -41,6 +42,9 @@ func refuse(why *kernel.Why) *refusal {
 func (x *exchange) refusalOf(err error) *refusal {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r
+	}
+	if r, ok := errors.AsType[guarded.Refusal](err); ok {
+		return refuse(r.Why)
 	}
 	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		r := &refusal{status: int(p.Kind), reason: p.Code, message: p.Message, retry: p.Kind == problem.Overloaded || p.Kind == problem.Unavailable}
@@ -78,7 +82,7 @@ func (x *exchange) fail(err error) {
 	if r.status == http.StatusTooManyRequests {
 		header.Set("Retry-After", "1")
 	}
-	x.w.WriteHeader(r.status)
+	x.writeHeader(r.status)
 	_, _ = x.w.Write(x.protocol.ErrorBody(r.status, r.reason, r.Error())) // a caller that has left needs no answer
 }
 
@@ -108,7 +112,7 @@ func (x *exchange) forward(head llm.Head, events []byte) error {
 		x.begun = true
 		x.copyHeader(head)
 		x.w.Header().Set("X-Accel-Buffering", "no") // or nginx would gather the stream
-		x.w.WriteHeader(head.Status)
+		x.writeHeader(head.Status)
 	}
 	control := http.NewResponseController(x.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
@@ -124,8 +128,15 @@ func (x *exchange) forward(head llm.Head, events []byte) error {
 func (x *exchange) respond(head llm.Head, body []byte) {
 	x.copyHeader(head)
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	x.w.WriteHeader(head.Status)
+	x.writeHeader(head.Status)
 	_, _ = x.w.Write(body)
+}
+
+func (x *exchange) writeHeader(status int) {
+	if x.call != nil && x.call.Run != "" {
+		x.w.Header()[headerRun] = []string{x.call.Run}
+	}
+	x.w.WriteHeader(status)
 }
 
 func (x *exchange) copyHeader(head llm.Head) {

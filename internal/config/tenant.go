@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/problem"
 )
 
 // DefaultTenant always exists. It has the runs that name no other.
@@ -92,4 +94,20 @@ func (c *Config) resolve(written TenantConfig) Tenant {
 		Digests:        written.Payloads == "digests",
 		Review:         review,
 	}
+}
+
+// TenantFor gives the tenant that the caller may start a run for: the one asked for, its own, or the default.
+func (c *Config) TenantFor(who auth.Principal, asked string) (string, error) {
+	if err := who.Require(auth.StartRuns); err != nil {
+		return "", err
+	}
+	tenant, err := who.Scope(asked)
+	if err != nil {
+		return "", err
+	}
+	tenant = cmp.Or(tenant, DefaultTenant)
+	if !c.hasTenant(tenant) {
+		return "", problem.New(problem.Invalid, "unknown_tenant", "There is no tenant %q. Add it under tenants: in dizgin.yaml.", tenant)
+	}
+	return tenant, nil
 }

@@ -73,3 +73,12 @@ func (q *Query) Page(order string, p Paging) string {
 
 // Args are the values that the clauses bind.
 func (q *Query) Args() []any { return q.args }
+
+// WhereIn keeps the rows whose column has one of the values, of which there must be some.
+func WhereIn[T ~string](q *Query, column string, values []T) {
+	args := make([]any, len(values))
+	for i, value := range values {
+		args[i] = string(value)
+	}
+	q.Where(column+" IN (?"+strings.Repeat(", ?", len(values)-1)+")", args...)
+}

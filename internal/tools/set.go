@@ -189,3 +189,14 @@ func asJSON(body []byte) []byte {
 	}
 	return stored.MustPayload(string(body))
 }
+
+// CheckUp refuses a tool whose settings are not known yet, because its MCP server has not answered.
+func (s *Set) CheckUp(name string) error {
+	if !strings.Contains(name, ".") {
+		return nil
+	}
+	if _, err := s.Tool(name); problem.Is(err, problem.Unavailable) {
+		return err
+	}
+	return nil
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cluster"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -82,8 +83,8 @@ func TestTheLateResultOfALostLeaseIsRefused(t *testing.T) {
 	w, release := held(t, apptest.Options{Lease: 3 * time.Second})
 	a, b := w.Start(), w.Start()
 	var late atomic.Bool
-	a.Runs.OnStale(func(kind runs.Stale) { late.CompareAndSwap(false, kind == runs.StaleResult) })
-	id, old := a.Begin(a.Publish(paying).Name, `{}`), a.Runs.Node.ID()
+	a.Runs.Store.OnStale(func(kind store.Stale) { late.CompareAndSwap(false, kind == store.StaleResult) })
+	id, old := a.Begin(a.Publish(paying).Name, `{}`), a.Parts.Node.ID()
 	awaitCalls(t, w, 1)
 	endLease(t, b.DB, old)
 	require.Equal(t, kernel.ReasonEffectUnknown, b.Await(id).Reason)
@@ -93,34 +94,34 @@ func TestTheLateResultOfALostLeaseIsRefused(t *testing.T) {
 	require.Equal(t, kernel.ReasonEffectUnknown, b.Get(id).Reason)
 	require.Len(t, w.Tools.Calls("pay"), 1)
 	b.RequireReplay(id)
-	apptest.Eventually(t, "the node has a new lease", func() bool { return a.Runs.Node.ID() != "" && !a.Runs.Node.Holds(old) })
-	require.True(t, a.Runs.Node.Gone(old))
+	apptest.Eventually(t, "the node has a new lease", func() bool { return a.Parts.Node.ID() != "" && !a.Parts.Node.Holds(old) })
+	require.True(t, a.Parts.Node.Gone(old))
 }
 
 func TestNoCallIsCommittedUnderALeaseThatHasEnded(t *testing.T) {
 	w, release := held(t, apptest.Options{Lease: time.Hour})
 	defer release()
 	a := w.Start()
-	old := a.Runs.Node.ID()
+	old := a.Parts.Node.ID()
 	endLease(t, a.DB, old)
-	require.True(t, a.Runs.Node.Holds(old), "only the database knows")
+	require.True(t, a.Parts.Node.Holds(old), "only the database knows")
 	a.Begin(a.Publish(paying).Name, `{}`)
 	awaitCalls(t, w, 1)
 	var owner string
 	require.NoError(t, a.DB.QueryRow(ctx, `SELECT owner FROM tasks`).Scan(&owner))
 	require.NotEqual(t, old, owner)
-	require.Equal(t, a.Runs.Node.ID(), owner)
+	require.Equal(t, a.Parts.Node.ID(), owner)
 }
 
 func TestANodeIsNotGoneBeforeItIsHeardOfAndIsGoneOnceItLeaves(t *testing.T) {
 	w, _ := held(t, apptest.Options{Lease: time.Hour})
 	a, b := w.Start(), w.Start()
-	id := b.Runs.Node.ID()
-	require.False(t, a.Runs.Node.Gone(id))
-	require.False(t, b.Runs.Node.Gone(a.Runs.Node.ID()))
-	require.True(t, a.Runs.Node.Gone("never-was"))
+	id := b.Parts.Node.ID()
+	require.False(t, a.Parts.Node.Gone(id))
+	require.False(t, b.Parts.Node.Gone(a.Parts.Node.ID()))
+	require.True(t, a.Parts.Node.Gone("never-was"))
 	b.Stop()
-	apptest.Eventually(t, "the lease is gone", func() bool { return a.Runs.Node.Gone(id) })
+	apptest.Eventually(t, "the lease is gone", func() bool { return a.Parts.Node.Gone(id) })
 }
 
 func TestLeasesOutliveAnOutageOfTheDatabase(t *testing.T) {
@@ -128,18 +129,18 @@ func TestLeasesOutliveAnOutageOfTheDatabase(t *testing.T) {
 	server := dbtest.Private(t)
 	w, release := held(t, apptest.Options{Database: server.URL, Lease: lease})
 	a, b := w.Start(), w.Start()
-	before := []string{a.Runs.Node.ID(), b.Runs.Node.ID()}
+	before := []string{a.Parts.Node.ID(), b.Parts.Node.ID()}
 	name := a.Publish(paying).Name
 	ids := []string{a.Begin(name, `{}`), b.Begin(name, `{}`)}
 	awaitCalls(t, w, 2)
 
 	require.NoError(t, server.Crash())
 	overdue := time.After(lease)
-	apptest.Eventually(t, "the nodes stop calling", func() bool { return !a.Runs.Node.Holds(before[0]) && !b.Runs.Node.Holds(before[1]) })
+	apptest.Eventually(t, "the nodes stop calling", func() bool { return !a.Parts.Node.Holds(before[0]) && !b.Parts.Node.Holds(before[1]) })
 	<-overdue
 	require.NoError(t, server.Start())
-	apptest.Eventually(t, "the nodes call again", func() bool { return a.Runs.Calling() && b.Runs.Calling() })
-	require.Equal(t, before, []string{a.Runs.Node.ID(), b.Runs.Node.ID()})
+	apptest.Eventually(t, "the nodes call again", func() bool { return a.Runs.Store.MayCall() && b.Runs.Store.MayCall() })
+	require.Equal(t, before, []string{a.Parts.Node.ID(), b.Parts.Node.ID()})
 	release()
 	for _, id := range ids {
 		require.Equal(t, kernel.Succeeded, a.Await(id).Status)
@@ -153,7 +154,7 @@ func TestADrainingNodeHandsOverWithOneJobForTheWholeStretch(t *testing.T) {
 	id := a.Begin(a.Publish(thrice).Name, `{}`)
 	awaitCalls(t, w, 1)
 	require.Zero(t, count(t, a.DB, "river_job"))
-	a.Runs.Drain()
+	a.Runs.Store.Drain()
 	release()
 	require.Equal(t, kernel.Succeeded, b.Await(id).Status)
 	require.Len(t, w.Tools.Calls("pay"), 3)
@@ -171,7 +172,7 @@ func TestACrowdedNodeSharesNewRuns(t *testing.T) {
 		ids = append(ids, a.Begin(name, fmt.Sprintf(`{"n":%d}`, i)))
 	}
 	awaitCalls(t, w, len(ids))
-	require.Positive(t, b.Runs.AtWork())
+	require.Positive(t, b.Runs.Store.AtWork())
 	release()
 	for _, id := range ids {
 		require.Equal(t, kernel.Succeeded, a.Await(id).Status)
@@ -183,18 +184,18 @@ func TestQueuedRunsCountTowardsTheLimit(t *testing.T) {
 	w, release := held(t, apptest.Options{Config: "max_open_runs: 3"})
 	release()
 	a := w.Start()
-	a.Runs.Drain()
+	a.Runs.Store.Drain()
 	name := a.Publish(paying).Name
 	for range 3 {
 		a.Begin(name, `{}`)
 		// For a moment a run can count both as queued and as at work.
-		apptest.Eventually(t, "it is only queued", func() bool { return a.Runs.AtWork() == 0 })
+		apptest.Eventually(t, "it is only queued", func() bool { return a.Runs.Store.AtWork() == 0 })
 	}
-	require.NoError(t, a.Runs.CountQueued(ctx))
-	_, err := a.Runs.Start(ctx, apptest.Admin, runs.StartRequest{Workflow: name})
+	require.NoError(t, a.Runs.Store.CountQueued(ctx))
+	_, err := a.Runs.Commands.Start(ctx, apptest.Admin, runs.StartRequest{Workflow: name})
 	require.True(t, problem.Is(err, problem.Overloaded), "%v", err)
 	w.Start()
-	apptest.Eventually(t, "there is room again", func() bool { return a.Runs.Admitting("default") == nil })
+	apptest.Eventually(t, "there is room again", func() bool { return a.Runs.Store.CheckRoom("default") == nil })
 }
 
 func TestAnIdleNodeTakesNoLeaseAndHarmsNobody(t *testing.T) {
@@ -204,7 +205,7 @@ func TestAnIdleNodeTakesNoLeaseAndHarmsNobody(t *testing.T) {
 	idle, err := cluster.Join(ctx, cluster.Options{DB: dbtest.Open(t, w.Database), Location: w.Database, Log: a.Log, Idle: true})
 	require.NoError(t, err)
 	require.Empty(t, idle.ID())
-	require.False(t, idle.Gone(a.Runs.Node.ID()))
+	require.False(t, idle.Gone(a.Parts.Node.ID()))
 	require.Equal(t, 1, count(t, a.DB, "nodes"))
 	idle.Leave()
 	require.Equal(t, 1, count(t, a.DB, "nodes"))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // wakeUp is the job that has some node take a task up. That node then keeps it until it waits or ends.
@@ -69,7 +69,7 @@ func migrateJobs(ctx context.Context, d *db.DB, log *slog.Logger) error {
 }
 
 // handOver queues a job for each task that is ready for a call which this node is not going to make.
-func (n *Node) handOver(ctx context.Context, tx *db.Tx, batch []*runs.Commit) error {
+func (n *Node) handOver(ctx context.Context, tx *db.Tx, batch []*store.Commit) error {
 	var jobs []river.InsertManyParams
 	for _, c := range batch {
 		if c.Node == "" && c.WakeAt != 0 && c.WakeAt <= c.At {
@@ -83,9 +83,9 @@ func (n *Node) handOver(ctx context.Context, tx *db.Tx, batch []*runs.Commit) er
 	return err
 }
 
-// Work takes jobs for a service until ctx ends.
-func (n *Node) Work(ctx context.Context, service *runs.Service) {
-	n.service.Store(service)
+// Work takes jobs for a store until ctx ends.
+func (n *Node) Work(ctx context.Context, tasks *store.Store) {
+	n.tasks.Store(tasks)
 	// Ending River's own context would cut the jobs in hand.
 	for n.jobs.Start(context.WithoutCancel(ctx)) != nil {
 		select {
@@ -104,11 +104,11 @@ func (n *Node) Work(ctx context.Context, service *runs.Service) {
 
 // wake does nothing to a task that has been taken up meanwhile: a decision that changes nothing is not stored.
 func (n *Node) wake(ctx context.Context, job *river.Job[wakeUp]) error {
-	service := n.service.Load()
-	if !service.Calling() {
+	tasks := n.tasks.Load()
+	if !tasks.MayCall() {
 		return nil // waking it here would only queue another job
 	}
-	if err := service.Wake(ctx, job.Args.Task); !problem.Is(err, problem.NotFound) {
+	if err := tasks.Wake(ctx, job.Args.Task); !problem.Is(err, problem.NotFound) {
 		return err
 	}
 	return nil

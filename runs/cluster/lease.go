@@ -10,7 +10,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/wake"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // DefaultLease is how long a silent node's calls are waited for.
@@ -141,8 +141,8 @@ func (k *keeper) renew(ctx context.Context) (wait time.Duration, err error) {
 // extend gives the id of the lease that this node has once the transaction commits.
 func (k *keeper) extend(ctx context.Context, tx *db.Tx, id string) (string, error) {
 	tasks := 0
-	if service := k.service.Load(); service != nil {
-		tasks = service.AtWork()
+	if own := k.tasks.Load(); own != nil {
+		tasks = own.AtWork()
 	}
 	found, err := tx.Exec(ctx, `UPDATE nodes SET expires_at = `+databaseNow+` + $2, tasks = $3 WHERE id = $1`, id, k.Lease.Milliseconds(), tasks)
 	if err == nil && found == 0 {
@@ -181,14 +181,14 @@ func (n *Node) giveUpLease() {
 
 // fence refuses the commits that were decided under a lease that is no longer good. The lock, which
 // renewals do not wait for, keeps the lease from ending before the transaction does.
-func (n *Node) fence(ctx context.Context, tx *db.Tx, batch []*runs.Commit) error {
-	held, leased := n.ID(), func(c *runs.Commit) bool { return c.Node != "" }
-	err := db.Refuse(batch, runs.ErrConflict, func(c *runs.Commit) bool { return leased(c) && c.Node != held })
+func (n *Node) fence(ctx context.Context, tx *db.Tx, batch []*store.Commit) error {
+	held, leased := n.ID(), func(c *store.Commit) bool { return c.Node != "" }
+	err := db.Refuse(batch, store.ErrConflict, func(c *store.Commit) bool { return leased(c) && c.Node != held })
 	if err != nil || !slices.ContainsFunc(batch, leased) {
 		return err
 	}
 	return tx.Expect(ctx, func() error {
 		n.renewSoon()
-		return db.Refuse(batch, runs.ErrConflict, leased)
+		return db.Refuse(batch, store.ErrConflict, leased)
 	}, `SELECT FROM nodes WHERE id = $1 FOR KEY SHARE`, held)
 }

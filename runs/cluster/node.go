@@ -14,7 +14,7 @@ import (
 	"github.com/riverqueue/river"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // Options are a Node's parts.
@@ -29,13 +29,13 @@ type Options struct {
 	Idle bool
 }
 
-// Node is the runs.Node of a process on a shared database.
+// Node is the store.Node of a process on a shared database.
 type Node struct {
 	Options
 
-	// service is nil until Work.
-	service atomic.Pointer[runs.Service]
-	lease   atomic.Pointer[lease]
+	// tasks is nil until Work.
+	tasks atomic.Pointer[store.Store]
+	lease atomic.Pointer[lease]
 	// peers has the other leases at the last renewal, with their nodes' tasks at work.
 	peers atomic.Pointer[map[string]int]
 	ended *lru.Cache[string, struct{}]
@@ -86,7 +86,7 @@ func (n *Node) Leave() {
 	n.listener.Close()
 }
 
-// ID implements runs.Node.
+// ID implements store.Node.
 func (n *Node) ID() string {
 	if l := n.lease.Load(); l.good() {
 		return l.id
@@ -94,10 +94,10 @@ func (n *Node) ID() string {
 	return ""
 }
 
-// Holds implements runs.Node.
+// Holds implements store.Node.
 func (n *Node) Holds(id string) bool { return id != "" && id == n.ID() }
 
-// Gone implements runs.Node. A lease that this node has not heard of may be brand new, so it asks:
+// Gone implements store.Node. A lease that this node has not heard of may be brand new, so it asks:
 // the row is committed before the id is ever used, which makes its absence final.
 func (n *Node) Gone(id string) bool {
 	if _, live := (*n.peers.Load())[id]; live || id == n.lease.Load().id {
@@ -116,7 +116,7 @@ func (n *Node) Gone(id string) bool {
 	return true
 }
 
-// Crowded implements runs.Node: another node has less than half as much to do.
+// Crowded implements store.Node: another node has less than half as much to do.
 func (n *Node) Crowded(tasks int) bool {
 	for _, theirs := range *n.peers.Load() {
 		if tasks > 2*theirs+crowd {
@@ -126,8 +126,8 @@ func (n *Node) Crowded(tasks int) bool {
 	return false
 }
 
-// Dispatch implements runs.Node.
-func (n *Node) Dispatch(ctx context.Context, tx *db.Tx, batch []*runs.Commit) error {
+// Dispatch implements store.Node.
+func (n *Node) Dispatch(ctx context.Context, tx *db.Tx, batch []*store.Commit) error {
 	if err := n.fence(ctx, tx, batch); err != nil {
 		return err
 	}

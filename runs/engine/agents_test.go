@@ -14,8 +14,8 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/review"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -184,11 +184,11 @@ func TestCancellingReachesAGrandchildInMidCall(t *testing.T) {
 		app.Publish(team)
 		id := app.Begin("team", `{}`)
 		apptest.Eventually(t, "the grandchild is in its call", func() bool { return app.Provider.Calls() == 3 })
-		run, err := app.Runs.Cancel(ctx, apptest.Admin, id, "wrong input")
+		run, err := app.Runs.Commands.Cancel(ctx, apptest.Admin, id, "wrong input")
 		require.NoError(t, err)
 		require.Equal(t, kernel.Cancelled, run.Status)
 		apptest.Eventually(t, "the call is cut and settled", func() bool { return app.Provider.Open() == 0 && app.Get(id).Usage.Reserved == 0 })
-		children, err := app.Runs.List(ctx, apptest.Admin, runs.Filter{Task: id, Status: kernel.Cancelled})
+		children, err := app.Runs.Reader.List(ctx, apptest.Admin, query.Filter{Task: id, Status: kernel.Cancelled})
 		require.NoError(t, err)
 		require.Len(t, children.Items, 2)
 		require.Equal(t, 3, app.Provider.Calls())
@@ -279,7 +279,7 @@ func TestARunKeepsItsVersionAndNewRunsFollowTheActiveOne(t *testing.T) {
 	green := app.Publish(strings.Replace(solo("output: \"'green'\"\nlimits: {steps: 9}", ""), "Do the task", "Do it well", 1))
 	require.NotEmpty(t, green.Warnings, "limits and a prompt changed together")
 	second := app.Begin("solo", `{}`)
-	_, err := app.Runs.Activate(ctx, apptest.Admin, "solo", blue.Version, "roll back")
+	_, err := app.Runs.Workflows.Activate(ctx, apptest.Admin, "solo", blue.Version, "roll back")
 	require.NoError(t, err)
 	third := app.Begin("solo", `{}`)
 	close(release)
@@ -297,7 +297,7 @@ func TestAnEditOfTheRecordReachesTheAgentThatTripped(t *testing.T) {
 	}))
 	run := app.Run(strings.Replace(solo("record: {hint: {initial: none}}", "tools: [search], reads: [hint]"), "on_trip: stop", "", 1), `{}`)
 	item := onlyItem(t, app, run.ID)
-	_, err := app.Runs.DecideReview(context.Background(), apptest.Admin, item.ID, review.Command{
+	_, err := app.Runs.Reviews.Decide(context.Background(), apptest.Admin, item.ID, review.Command{
 		Action: kernel.Edit, Version: item.Version, Value: []byte(`{"record":{"hint":"try the archive"}}`),
 	})
 	require.NoError(t, err)

@@ -7,13 +7,15 @@ import (
 
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // perform makes one attempt at a call. Whether there is another is the kernel's decision.
-func (e *Engine) perform(f *Flight, call kernel.Call) {
-	ctx, cancel := f.Context(), func() {}
+func (e *Engine) perform(o *OpenCall, call kernel.Call) {
+	ctx, cancel := o.Context(), func() {}
 	if call.Timeout > 0 {
 		ctx, cancel = context.WithTimeout(ctx, call.Timeout)
 	}
@@ -21,59 +23,68 @@ func (e *Engine) perform(f *Flight, call kernel.Call) {
 	var output []byte
 	var err error
 	if call.Model != "" {
-		output, err = e.askModel(ctx, f, call, &result)
+		output, err = e.askModel(ctx, o, call, &result)
 	} else {
-		output, err = e.callTool(ctx, f, call, &result)
+		output, err = e.callTool(ctx, o, call, &result)
 	}
 	if err != nil {
-		result.Fault = f.Explain(fault.Of(err))
+		result.Fault = o.Explain(fault.Of(err))
 	}
 	cancel()
-	f.Close()
-	e.Settle(f.task.ID, result, output)
+	o.Close()
+	e.Settle(&result, store.ResultChange(o.task.ID, &result, output))
 }
 
-func (e *Engine) askModel(ctx context.Context, f *Flight, call kernel.Call, result *kernel.Result) ([]byte, error) {
-	providers, request := e.service.Providers, call.Request
-	model, err := providers.Model(call.Model, e.service.Now())
+func (e *Engine) askModel(ctx context.Context, o *OpenCall, call kernel.Call, result *kernel.Result) ([]byte, error) {
+	providers, request := e.providers, call.Request
+	model, err := providers.Model(call.Model, e.store.Now())
 	if err != nil {
 		return nil, notSent(err)
 	}
 	for _, name := range call.Offer {
-		tool, err := e.service.Tools.Tool(name)
+		tool, err := e.tools.Tool(name)
 		if err != nil {
 			return nil, notSent(err)
 		}
 		request.Tools = append(request.Tools, chat.ToolSpec{Name: name, Description: tool.Description, Input: tool.Input.JSON()})
 	}
-	if failure := f.Board(ctx, providers.Pool(model.Provider)); failure != nil {
+	if failure := o.WaitToSend(ctx, providers.Pool(model.Provider)); failure != nil {
 		return nil, failure
 	}
 	reply, err := providers.Complete(ctx, call.Model, request)
 	// A failed call may have reported its usage too.
-	if *result = e.service.ModelResult(call, "", reply); err != nil {
+	if *result = e.ModelResult(call.Number, call.Model, "", reply); err != nil {
 		return nil, err
 	}
 	return json.MarshalWithOption(reply.Message, json.DisableHTMLEscape())
 }
 
-func (e *Engine) callTool(ctx context.Context, f *Flight, call kernel.Call, result *kernel.Result) (output []byte, err error) {
-	tool, err := e.service.Tools.Tool(call.Tool)
+// ModelResult is the Result of a call to that model, without its Output. tier is the service tier that it asked for.
+func (e *Engine) ModelResult(call int, model, tier string, reply chat.Reply) kernel.Result {
+	result := kernel.Result{Call: call, Usage: reply.Usage, Truncated: reply.Truncated, Rates: e.providers.ServedRates(model, tier, reply, e.store.Now())}
+	if reply.Usage == nil && reply.Seen != (money.Seen{}) {
+		result.Seen = &reply.Seen
+	}
+	return result
+}
+
+func (e *Engine) callTool(ctx context.Context, o *OpenCall, call kernel.Call, result *kernel.Result) (output []byte, err error) {
+	tool, err := e.tools.Tool(call.Tool)
 	if err != nil {
 		return nil, notSent(err)
 	}
-	if failure := f.Board(ctx, tool.Pool); failure != nil {
+	if failure := o.WaitToSend(ctx, tool.Pool); failure != nil {
 		return nil, failure
 	}
-	request := tools.Request{Tool: call.Tool, Args: call.Args, Key: call.Key, Tenant: f.task.Tenant, Run: call.Run, Agent: call.Agent}
+	request := tools.Request{Tool: call.Tool, Args: call.Args, Key: call.Key, Tenant: o.task.Tenant, Run: call.Run, Agent: call.Agent}
 	if call.Reconcile {
-		result.Happened, output, err = e.service.Tools.Reconcile(ctx, request)
+		result.Happened, output, err = e.tools.Reconcile(ctx, request)
 		return output, err
 	}
-	if call.Writes && e.service.DB.Shared() {
-		ctx = fenced(ctx, func() bool { return e.service.Node.Holds(f.node) })
+	if call.Writes && e.store.Shared() {
+		ctx = fenced(ctx, func() bool { return e.node.Holds(o.node) })
 	}
-	return e.service.Tools.Call(ctx, request)
+	return e.tools.Call(ctx, request)
 }
 
 func notSent(err error) *fault.Fault { return &fault.Fault{Code: fault.Rejected, Message: err.Error()} }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/review"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -37,23 +38,23 @@ func payments(settings string, pay http.HandlerFunc) apptest.Options {
 
 func onlyItem(t *testing.T, app *apptest.App, run string) *review.Item {
 	t.Helper()
-	page, err := app.Runs.Reviews(context.Background(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
+	page, err := app.Runs.Reviews.List(context.Background(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
 	require.NoError(t, err)
 	require.Len(t, page.Items, 1)
 	return page.Items[0]
 }
 
-func decide(t *testing.T, app *apptest.App, run string, action kernel.Action) runs.Run {
+func decide(t *testing.T, app *apptest.App, run string, action kernel.Action) view.Run {
 	t.Helper()
 	item := onlyItem(t, app, run)
-	_, err := app.Runs.DecideReview(context.Background(), apptest.Admin, item.ID, review.Command{Action: action, Version: item.Version})
+	_, err := app.Runs.Reviews.Decide(context.Background(), apptest.Admin, item.ID, review.Command{Action: action, Version: item.Version})
 	require.NoError(t, err)
 	return app.Await(run)
 }
 
 func effectStatuses(t *testing.T, app *apptest.App, run string) (statuses []kernel.EffectStatus) {
 	t.Helper()
-	page, err := app.Runs.Effects(context.Background(), apptest.Admin, runs.EffectFilter{Run: run})
+	page, err := app.Runs.Reader.Effects(context.Background(), apptest.Admin, query.EffectFilter{Run: run})
 	require.NoError(t, err)
 	for _, e := range page.Items {
 		statuses = append(statuses, e.Status)
@@ -86,7 +87,7 @@ func TestALostReplyGoesToAPersonAndIsPaidOnce(t *testing.T) {
 func TestAnUnknownEffectOutlivesItsCancelledRun(t *testing.T) {
 	app := apptest.Start(t, payments("effect: write", apptest.Drop))
 	run := app.Run(paying, `{}`)
-	_, err := app.Runs.Cancel(context.Background(), apptest.Admin, run.ID, "")
+	_, err := app.Runs.Commands.Cancel(context.Background(), apptest.Admin, run.ID, "")
 	require.NoError(t, err)
 	require.Equal(t, kernel.Cancelled, decide(t, app, run.ID, kernel.Reject).Status)
 	require.Equal(t, []kernel.EffectStatus{kernel.EffectFailed}, effectStatuses(t, app, run.ID))
@@ -98,7 +99,7 @@ func TestAWriteInFlightFinishesAndIsRecordedAfterACancel(t *testing.T) {
 	app.Publish(paying)
 	id := app.Begin("paying", `{}`)
 	apptest.Eventually(t, "the write has left", func() bool { return len(app.Tools.Calls("pay")) == 1 })
-	_, err := app.Runs.Cancel(context.Background(), apptest.Admin, id, "")
+	_, err := app.Runs.Commands.Cancel(context.Background(), apptest.Admin, id, "")
 	require.NoError(t, err)
 	close(release)
 	apptest.Eventually(t, "it is recorded", func() bool { return effectStatuses(t, app, id)[0] != kernel.EffectPending })
@@ -229,7 +230,7 @@ steps: [{id: pay, tool: pay}, {id: thank, agent: writer, input: steps.pay}]`, `{
 	require.Equal(t, kernel.Failed, run.Status)
 	require.JSONEq(t, `{"receipt":1}`, string(run.Output))
 	broken.Store(false)
-	_, err := app.Runs.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
+	_, err := app.Runs.Commands.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
 	require.NoError(t, err)
 	require.JSONEq(t, `"Receipt 1"`, string(app.Await(run.ID).Output))
 	require.Len(t, app.Tools.Calls("pay"), 1)

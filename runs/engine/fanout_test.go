@@ -17,6 +17,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -92,7 +93,7 @@ func TestFanOutGivesEveryRecordOnceInOrderAndTheSameBytesAgain(t *testing.T) {
 		}
 		require.False(t, leaked.Load(), "a column outside fields reached the model")
 
-		children, err := app.Runs.List(context.Background(), apptest.Admin, runs.Filter{Task: first.ID})
+		children, err := app.Runs.Reader.List(context.Background(), apptest.Admin, query.Filter{Task: first.ID})
 		require.NoError(t, err)
 		require.Len(t, children.Items, 7, "one shard for each customer")
 		var tokens int64
@@ -125,7 +126,7 @@ func TestAWithheldRecordGetsOneRepairThenNoReportAndResumeKeepsTheOtherShards(t 
 	require.Len(t, app.Events(run.ID, kernel.AnswerRejected), 2)
 
 	withhold.Store(false)
-	_, err := app.Runs.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
+	_, err := app.Runs.Commands.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
 	require.NoError(t, err)
 	run = app.Await(run.ID)
 	require.Equal(t, kernel.Succeeded, run.Status, run.Message)
@@ -150,7 +151,7 @@ func TestARepairTurnFixesAnUnknownLabel(t *testing.T) {
 func TestDuplicateRecordIDsAreRefusedBeforeAnyCall(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{})
 	app.Publish(labelling("", ""))
-	_, err := app.Runs.Start(context.Background(), apptest.Admin, runs.StartRequest{
+	_, err := app.Runs.Commands.Start(context.Background(), apptest.Admin, runs.StartRequest{
 		Workflow: "labelling", Input: json.RawMessage(`{"records":[{"id":"007","customer":"a","text":"x"},{"id":"007","customer":"b","text":"y"}]}`),
 	})
 	require.ErrorContains(t, err, "007")

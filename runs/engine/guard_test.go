@@ -131,8 +131,8 @@ func TestEachCeilingStopsTheCallThatWouldPassIt(t *testing.T) {
 			require.Equal(t, c.reason, run.Reason, run.Message)
 			require.Equal(t, c.calls, app.Provider.Calls())
 
-			require.NoError(t, app.Runs.Wake(context.Background(), run.ID))
-			_, err := app.Runs.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
+			require.NoError(t, app.Runs.Store.Wake(context.Background(), run.ID))
+			_, err := app.Runs.Commands.Resume(context.Background(), apptest.Admin, run.ID, "", nil)
 			require.NoError(t, err)
 			require.Equal(t, c.reason, app.Await(run.ID).Reason, "the limit holds through a resume")
 			require.Equal(t, c.calls, app.Provider.Calls())
@@ -195,7 +195,7 @@ func TestAnAnswerCutByTheBudgetIsATripNotAResult(t *testing.T) {
 
 func TestAModelWithNoPriceIsRefusedWithTheLineToAdd(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{})
-	_, err := app.Runs.Publish(context.Background(), apptest.Admin, "w.yaml", []byte(strings.Replace(solo("", ""), "main/m", "main/homemade", 1)), true)
+	_, err := app.Runs.Workflows.Publish(context.Background(), apptest.Admin, "w.yaml", []byte(strings.Replace(solo("", ""), "main/m", "main/homemade", 1)), true)
 	require.ErrorContains(t, err, "w.yaml:5")
 	require.ErrorContains(t, err, "main/homemade: {input:")
 

@@ -46,12 +46,12 @@ limits: {steps: 2}
 agents: {worker: {model: main/m, prompt: Search., tools: [search]}}
 steps: [{id: both, parallel: [{id: a, agent: worker}, {id: b, agent: worker}]}]`, `{}`)
 	ctx := context.Background()
-	page, err := app.Runs.Reviews(ctx, apptest.Admin, review.Query{Filter: review.Filter{Run: run.ID}})
+	page, err := app.Runs.Reviews.List(ctx, apptest.Admin, review.Query{Filter: review.Filter{Run: run.ID}})
 	require.NoError(t, err)
 	require.Len(t, page.Items, 2)
 	for i, c := range []review.Command{{Action: kernel.Edit, Value: []byte(`{"limits":{"steps":6}}`)}, {Action: kernel.Approve}} {
 		c.Version = page.Items[i].Version
-		_, err := app.Runs.DecideReview(ctx, apptest.Admin, page.Items[i].ID, c)
+		_, err := app.Runs.Reviews.Decide(ctx, apptest.Admin, page.Items[i].ID, c)
 		require.NoError(t, err)
 	}
 	require.Equal(t, limits.Limits{Steps: 6}.Or(limits.Hosted()), *app.Await(run.ID).Limits)
@@ -66,7 +66,7 @@ func TestARunThatWaitsLongForABusinessKeyLooksLessOften(t *testing.T) {
 	second := app.Begin("paying", `{"order":1}`)
 	look := func(after time.Duration) int64 {
 		clock.skip(after)
-		require.NoError(t, app.Runs.Wake(context.Background(), second))
+		require.NoError(t, app.Runs.Store.Wake(context.Background(), second))
 		return app.Get(second).StateVersion
 	}
 	require.Equal(t, look(time.Hour), look(2*time.Second), "each look is a commit, and stays in the record")
@@ -142,7 +142,7 @@ func TestAParallelStepThatStopsShowsWhatItsBranchesHave(t *testing.T) {
 
 func TestAShardsDelegateMayNotWriteTheRecord(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{})
-	_, err := app.Runs.Publish(context.Background(), apptest.Admin, "w.yaml", []byte(`
+	_, err := app.Runs.Workflows.Publish(context.Background(), apptest.Admin, "w.yaml", []byte(`
 name: noting
 record: {notes: {initial: [], reducer: append}}
 agents:
@@ -166,14 +166,14 @@ steps: [{id: both, parallel: [{id: a, agent: manager}, {id: b, agent: clerk}]}]
 output: record.eur`, `{}`)
 	item := onlyItem(t, app, run.ID)
 	oneMore := fmt.Appendf(nil, `{"limits":{"steps":2},"record":{"eur":%d}}`, gjson.GetBytes(item.Value, "record.eur").Int()+1)
-	_, err := app.Runs.DecideReview(context.Background(), apptest.Admin, item.ID, review.Command{Action: kernel.Edit, Version: item.Version, Value: oneMore})
+	_, err := app.Runs.Reviews.Decide(context.Background(), apptest.Admin, item.ID, review.Command{Action: kernel.Edit, Version: item.Version, Value: oneMore})
 	require.NoError(t, err)
 	require.JSONEq(t, `11`, string(app.Await(run.ID).Output))
 }
 
 func TestARunThatWasStoppedForItsFallbackResumesOnItsFirstModel(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{Model: inOrder(busy("600"), sim.Say("Done."))})
-	_, err := app.Runs.SetSwitch(context.Background(), apptest.Admin, killswitch.Order{Scope: killswitch.Scope{Model: "claude/m2"}, Action: "stop", Reason: "Too dear."})
+	_, err := app.Runs.Switches.Set(context.Background(), apptest.Admin, killswitch.Order{Scope: killswitch.Scope{Model: "claude/m2"}, Action: "stop", Reason: "Too dear."})
 	require.NoError(t, err)
 	run := app.Run(solo("", "fallback: claude/m2"), `{}`)
 	require.Equal(t, kernel.ReasonKillSwitch, run.Reason)

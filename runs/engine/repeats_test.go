@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/llm/sim"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -25,9 +25,9 @@ func paid(app *apptest.App) (args []string) {
 	return args
 }
 
-func resume(t *testing.T, app *apptest.App, id string) runs.Run {
+func resume(t *testing.T, app *apptest.App, id string) view.Run {
 	t.Helper()
-	_, err := app.Runs.Resume(context.Background(), apptest.Admin, id, "", nil)
+	_, err := app.Runs.Commands.Resume(context.Background(), apptest.Admin, id, "", nil)
 	require.NoError(t, err)
 	return app.Await(id)
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
 // replayAltered replays a run whose record has had a piece of one input replaced.
-func replayAltered(t *testing.T, version int, was, now string) runs.Replay {
+func replayAltered(t *testing.T, version int, was, now string) analyze.Replay {
 	ctx := context.Background()
 	app := apptest.Start(t, searching(apptest.Answer(`[]`), "", rewording))
 	run := app.Run(solo("", "tools: [search]"), `{}`)
@@ -25,7 +25,7 @@ func replayAltered(t *testing.T, version int, was, now string) runs.Replay {
 		_, err := tx.Exec(ctx, `UPDATE transitions SET input = $1 WHERE state_version = $2`, bytes.Replace(input, []byte(was), []byte(now), 1), version)
 		return err
 	}))
-	replay, err := app.Runs.Replay(ctx, apptest.Admin, run.ID)
+	replay, err := app.Runs.Analyst.Replay(ctx, apptest.Admin, run.ID)
 	require.NoError(t, err)
 	require.False(t, replay.Identical)
 	require.Equal(t, calls, app.Provider.Calls(), "a replay calls nothing")

@@ -3,9 +3,8 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -29,7 +28,6 @@ func (e *Engine) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			e.crew.trim()
 		}
 	}
 }
@@ -39,16 +37,16 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	stuck := map[string]bool{}
 	var woken map[string]bool
 	window := sweepBatch
-	if e.service.DB.Shared() {
+	if e.store.Shared() {
 		window = sharedWindow
 	}
-	for ctx.Err() == nil && e.service.Calling() {
-		due, err := e.service.Due(ctx, window+len(stuck))
+	for ctx.Err() == nil && e.store.MayCall() {
+		due, err := e.store.Due(ctx, window+len(stuck))
 		if err != nil {
 			return err
 		}
 		rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
-		var group errgroup.Group
+		var group sync.WaitGroup
 		next := map[string]bool{}
 		for _, task := range due {
 			if woken[task] {
@@ -56,13 +54,11 @@ func (e *Engine) Sweep(ctx context.Context) error {
 			}
 			if !stuck[task] && !next[task] && len(next) < sweepBatch {
 				next[task] = true
-				group.Go(func() error {
-					e.wake(task)
-					return nil
-				})
+				group.Go(func() { e.wake(task) })
 			}
 		}
-		if woken = next; group.Wait() != nil || len(due) < sweepBatch || len(next) == 0 {
+		group.Wait()
+		if woken = next; len(due) < sweepBatch || len(next) == 0 {
 			break
 		}
 	}

@@ -62,9 +62,9 @@ func whyBlocked(block Block) *Why {
 	case block.ID == "":
 		return nil
 	case block.Stop:
-		return &Why{Reason: ReasonKillSwitch, Message: fmt.Sprintf("Kill switch %s stopped the run: %s", block.ID, block.Reason)}
+		return &Why{Reason: ReasonKillSwitch, Switch: block.ID, Message: fmt.Sprintf("Kill switch %s stopped the run: %s", block.ID, block.Reason)}
 	}
-	return &Why{Reason: ReasonKillSwitch, On: OnSwitch, Message: fmt.Sprintf("Paused by kill switch %s: %s", block.ID, block.Reason)}
+	return &Why{Reason: ReasonKillSwitch, Switch: block.ID, On: OnSwitch, Message: fmt.Sprintf("Paused by kill switch %s: %s", block.ID, block.Reason)}
 }
 
 // admit runs the checks that come before any call or spawn: kill switches, the loop rules,

@@ -56,7 +56,7 @@ func (d *decider) end(r *Run, status Status, why *Why) {
 		r.Output = d.partial(r, why)
 	}
 	if why != nil {
-		why = &Why{Reason: why.Reason, Message: why.Message, Detail: why.Detail}
+		why = &Why{Reason: why.Reason, Message: why.Message, Detail: why.Detail, Switch: why.Switch}
 	}
 	r.Status, r.Why, r.Hold, r.Ending = status, why, nil, nil
 	d.emit(r, Event{Type: RunEnded, Status: string(status), Output: r.Output}.because(why))
@@ -105,7 +105,7 @@ func (d *decider) cancel(c *Command) error {
 
 // resume reopens a stopped or failed task. Finished steps, shards and effects are kept; what failed gets fresh attempts.
 func (d *decider) resume(c *Command) error {
-	if status := d.task.Root.Status; status != Stopped && status != Failed {
+	if status := d.task.Root.Status; !status.Resumable() {
 		return problem.New(problem.Conflict, "not_resumable", "The run is %s; only a stopped or failed run can be resumed.", status)
 	}
 	// Resuming would redo the step, which may have written, only to fail in the same place.

@@ -64,8 +64,9 @@ type Finish struct {
 type Reply struct {
 	// Why is nil if the program may go on. With On set, it has only to wait.
 	Why *Why
-	// Call and Grant are an admitted model call's.
+	// Call, Model and Grant are an admitted model call's.
 	Call  int
+	Model string
 	Grant guard.Grant
 	// Tool is the call that an adapter asked about: Open if it may run, Done if it is answered without running.
 	Tool *Op

@@ -128,7 +128,7 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 	r.Ops = append(slices.DeleteFunc(r.Ops, func(other *Op) bool { return isParked(other) && other.Name == op.Name }), op)
 	d.openModel(r, op, news)
 	x.Call, x.Number = op.Call, r.Steps
-	d.Reply.Call, d.Reply.Grant = op.Call, op.Reserve.Grant
+	d.Reply.Call, d.Reply.Model, d.Reply.Grant = op.Call, q.Model, op.Reserve.Grant
 	return nil
 }
 

@@ -1,6 +1,9 @@
 package kernel
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Status is where a run stands.
 type Status string
@@ -17,8 +20,25 @@ const (
 	Ended     Status = "ended"
 )
 
+// Open reports whether the run is still under way.
+func (s Status) Open() bool { return s == Queued || s == Running || s == Waiting }
+
 // Over reports whether the run does nothing more unless it is resumed or reopened.
-func (s Status) Over() bool { return s != Queued && s != Running && s != Waiting }
+func (s Status) Over() bool { return !s.Open() }
+
+// Resumable reports whether the run ended short of its result, and may be taken up again.
+func (s Status) Resumable() bool { return s == Stopped || s == Failed }
+
+// Unsuccessful reports whether the run is known to have ended without its result.
+func (s Status) Unsuccessful() bool { return s.Resumable() || s == Cancelled }
+
+// AllStatuses lists the statuses in the order of a run's life.
+var AllStatuses = []Status{Queued, Running, Waiting, Succeeded, Stopped, Failed, Cancelled, Ended}
+
+// Statuses lists those for which a rule holds, such as Status.Open.
+func Statuses(holds func(Status) bool) []Status {
+	return slices.DeleteFunc(slices.Clone(AllStatuses), func(s Status) bool { return !holds(s) })
+}
 
 // Kind says how a run came to be.
 type Kind string

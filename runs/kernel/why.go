@@ -10,6 +10,8 @@ type Why struct {
 	Message string `json:"message"`
 	Detail  string `json:"detail,omitempty"`
 	On      Wait   `json:"on,omitempty"`
+	// Switch is the id of the kill switch that paused or stopped the run.
+	Switch string `json:"switch,omitempty"`
 }
 
 // Wait is what a waiting run waits on.

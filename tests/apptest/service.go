@@ -10,14 +10,16 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 // Publish activates a workflow.
-func (a *App) Publish(source string) runs.Version {
+func (a *App) Publish(source string) catalog.Version {
 	t := a.World.t
 	t.Helper()
-	version, err := a.Runs.Publish(context.Background(), Admin, "workflow.yaml", []byte(source), true)
+	version, err := a.Runs.Workflows.Publish(context.Background(), Admin, "workflow.yaml", []byte(source), true)
 	require.NoError(t, err)
 	return version
 }
@@ -29,23 +31,23 @@ func (a *App) Begin(workflow, input string) string { return a.BeginFor("", workf
 func (a *App) BeginFor(tenant, workflow, input string) string {
 	t := a.World.t
 	t.Helper()
-	run, err := a.Runs.Start(context.Background(), Admin, runs.StartRequest{Workflow: workflow, Tenant: tenant, Input: []byte(input)})
+	run, err := a.Runs.Commands.Start(context.Background(), Admin, runs.StartRequest{Workflow: workflow, Tenant: tenant, Input: []byte(input)})
 	require.NoError(t, err)
 	return run.ID
 }
 
 // Await gives a run once it is over or waits on a person.
-func (a *App) Await(id string) runs.Run {
+func (a *App) Await(id string) view.Run {
 	t := a.World.t
 	t.Helper()
-	run, err := a.Runs.Await(context.Background(), Admin, id, Patience)
+	run, err := a.Runs.Reader.Await(context.Background(), Admin, id, Patience)
 	require.NoError(t, err)
 	require.True(t, run.Settled(), "run %s is still %s: %s", id, run.Status, run.Message)
 	return run
 }
 
 // Run publishes a workflow, runs it, and checks that its record replays.
-func (a *App) Run(source, input string) runs.Run {
+func (a *App) Run(source, input string) view.Run {
 	a.World.t.Helper()
 	run := a.Await(a.Begin(a.Publish(source).Name, input))
 	a.RequireReplay(run.ID)
@@ -53,20 +55,20 @@ func (a *App) Run(source, input string) runs.Run {
 }
 
 // Get gives a run as it stands.
-func (a *App) Get(id string) runs.Run {
+func (a *App) Get(id string) view.Run {
 	t := a.World.t
 	t.Helper()
-	run, err := a.Runs.Get(context.Background(), Admin, id)
+	run, err := a.Runs.Reader.Get(context.Background(), Admin, id)
 	require.NoError(t, err)
 	return run
 }
 
 // Events gives a run's events of those types, or all of them.
-func (a *App) Events(id string, types ...kernel.EventType) []runs.Event {
+func (a *App) Events(id string, types ...kernel.EventType) []view.Event {
 	t := a.World.t
 	t.Helper()
-	var events []runs.Event
-	for e, err := range a.Runs.Trace(context.Background(), Admin, id, 0) {
+	var events []view.Event
+	for e, err := range a.Runs.Reader.Trace(context.Background(), Admin, id, 0) {
 		require.NoError(t, err)
 		if len(types) == 0 || slices.Contains(types, e.Type) {
 			events = append(events, e)
@@ -79,7 +81,7 @@ func (a *App) Events(id string, types ...kernel.EventType) []runs.Event {
 func (a *App) RequireReplay(id string) {
 	t := a.World.t
 	t.Helper()
-	replay, err := a.Runs.Replay(context.Background(), Admin, id)
+	replay, err := a.Runs.Analyst.Replay(context.Background(), Admin, id)
 	require.NoError(t, err)
 	require.True(t, replay.Identical, "%s %+v", replay.Message, replay.Difference)
 }

@@ -76,7 +76,7 @@ steps: [{id: one, review: input}, {id: two, review: input}]
 		require.Equal(t, kernel.Waiting, app.Get(run.ID).Status)
 		require.Len(t, audited(t, app, audit.Filter{Action: "review"}), 1)
 
-		_, err := app.Runs.DecideReview(t.Context(), second, one.ID, command(one, kernel.Approve, ""))
+		_, err := app.Runs.Reviews.Decide(t.Context(), second, one.ID, command(one, kernel.Approve, ""))
 		requireProblem(t, err, problem.Conflict, "stale_review")
 	})
 }
@@ -90,13 +90,13 @@ func TestAnOpenItemKeepsItsDeadlinesThroughARestart(t *testing.T) {
 
 		app.Configure(shopConfig + "review: {high: {sla: 1s, max_wait: 1s}}")
 		app.Restart()
-		require.NoError(t, app.Runs.ExpireReviews(t.Context(), before.ExpiresAt.Add(-time.Millisecond)))
+		require.NoError(t, app.Runs.Reviews.Expire(t.Context(), before.ExpiresAt.Add(-time.Millisecond)))
 		require.Equal(t, before, asked(t, app, run.ID, 1)[0])
 
 		// The node's own sweep expires an item that opened under the new policy.
 		later := app.Begin("payout", order)
 		reaches(t, app, later, kernel.Stopped, kernel.ReasonReviewExpired)
-		require.NoError(t, app.Runs.ExpireReviews(t.Context(), before.ExpiresAt))
+		require.NoError(t, app.Runs.Reviews.Expire(t.Context(), before.ExpiresAt))
 		reaches(t, app, run.ID, kernel.Stopped, kernel.ReasonReviewExpired)
 		require.Empty(t, app.Tools.Calls("refund"))
 		require.Len(t, audited(t, app, audit.Filter{Action: "review.expire"}), 2)
@@ -110,7 +110,7 @@ func TestAnApprovalPastTheMaximumWaitLosesEvenBeforeTheSweep(t *testing.T) {
 	app := apptest.Start(t, o)
 	item := asked(t, app, app.Run(payout, order).ID, 1)[0]
 	ahead.Store(int64(25 * time.Hour))
-	_, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, kernel.Approve, ""))
+	_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, kernel.Approve, ""))
 	require.Equal(t, review.Expired, current(t, err).Status)
 	require.Empty(t, app.Tools.Calls("refund"))
 }
@@ -128,11 +128,11 @@ func TestAnEditCannotDodgeTheToolsChecks(t *testing.T) {
 			command(item, kernel.Edit, ""),
 			command(item, kernel.Approve, `{"order":"A","amount":1}`),
 		} {
-			_, err := app.Runs.DecideReview(t.Context(), first, item.ID, c)
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, c)
 			requireProblem(t, err, problem.Invalid, "invalid_value")
 		}
 		for _, action := range []kernel.Action{kernel.Expire, kernel.Retry, "pay"} {
-			_, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, action, ""))
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, action, ""))
 			requireProblem(t, err, problem.Invalid, "invalid_action")
 		}
 		require.Equal(t, item, asked(t, app, run.ID, 1)[0])
@@ -140,7 +140,7 @@ func TestAnEditCannotDodgeTheToolsChecks(t *testing.T) {
 		edited := decide(t, app, item, kernel.Edit, `{"order":"A","amount":7}`)
 		require.Equal(t, edited, decide(t, app, item, kernel.Edit, `{ "amount": 7, "order": "A" }`))
 		for _, c := range []review.Command{command(item, kernel.Approve, ""), command(item, kernel.Edit, `{"order":"A","amount":8}`)} {
-			_, err := app.Runs.DecideReview(t.Context(), first, item.ID, c)
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, c)
 			require.Equal(t, edited, current(t, err))
 		}
 		reaches(t, app, run.ID, kernel.Succeeded, "")
@@ -163,29 +163,29 @@ func TestOnlyAReviewerOfThatTenantDecidesAndAViewerSeesNoPayload(t *testing.T) {
 		approve := command(item, kernel.Approve, "")
 		for _, role := range []auth.Role{auth.Runner, auth.Viewer} {
 			who := auth.Principal{ID: "k", Role: role}
-			_, err := app.Runs.DecideReview(t.Context(), who, item.ID, approve)
+			_, err := app.Runs.Reviews.Decide(t.Context(), who, item.ID, approve)
 			requireProblem(t, err, problem.Forbidden, "forbidden")
-			_, err = app.Runs.ClaimReview(t.Context(), who, item.ID)
+			_, err = app.Runs.Reviews.Claim(t.Context(), who, item.ID)
 			requireProblem(t, err, problem.Forbidden, "forbidden")
-			_, err = app.Runs.DecideReviews(t.Context(), who, review.Bulk{Filter: review.Filter{Cause: item.Cause}, Action: kernel.Approve})
+			_, err = app.Runs.Reviews.DecideAll(t.Context(), who, review.Bulk{Filter: review.Filter{Cause: item.Cause}, Action: kernel.Approve})
 			requireProblem(t, err, problem.Forbidden, "forbidden")
 		}
 		outsider := auth.Principal{ID: "k", Role: auth.Admin, Tenant: "globex"}
-		_, err := app.Runs.DecideReview(t.Context(), outsider, item.ID, approve)
+		_, err := app.Runs.Reviews.Decide(t.Context(), outsider, item.ID, approve)
 		requireProblem(t, err, problem.NotFound, "review_not_found")
-		page, err := app.Runs.Reviews(t.Context(), outsider, review.Query{Filter: review.Filter{Run: item.Task}})
+		page, err := app.Runs.Reviews.List(t.Context(), outsider, review.Query{Filter: review.Filter{Run: item.Task}})
 		require.NoError(t, err)
 		require.Empty(t, page.Items)
-		next, err := app.Runs.NextReview(t.Context(), outsider, review.Next{})
+		next, err := app.Runs.Reviews.Next(t.Context(), outsider, review.Next{})
 		require.NoError(t, err)
 		require.Nil(t, next)
 
-		_, err = app.Runs.DecideReviews(t.Context(), first, review.Bulk{Filter: review.Filter{Cause: item.Cause}, Action: kernel.Approve})
+		_, err = app.Runs.Reviews.DecideAll(t.Context(), first, review.Bulk{Filter: review.Filter{Cause: item.Cause}, Action: kernel.Approve})
 		requireProblem(t, err, problem.Invalid, "high_risk")
 		require.Empty(t, app.Tools.Calls("refund"))
 
 		decide(t, app, item, kernel.Edit, `{"order":"A","amount":7}`)
-		seen, err := app.Runs.Review(t.Context(), auth.Principal{ID: "k", Role: auth.Viewer}, item.ID)
+		seen, err := app.Runs.Reviews.Get(t.Context(), auth.Principal{ID: "k", Role: auth.Viewer}, item.ID)
 		require.NoError(t, err)
 		require.Zero(t, seen.Content)
 		require.Equal(t, review.Outcome{At: seen.Outcome.At, By: first.Name, Label: "Call refund with my arguments"}, *seen.Outcome)
@@ -205,10 +205,10 @@ func TestAnUnknownEffectOutlastsTheQuotaTheClockAndItsRun(t *testing.T) {
 		require.Equal(t, kernel.EffectItem, item.Kind)
 		require.Equal(t, app.Tools.Calls("email")[0].Header.Get("Idempotency-Key"), item.Subject)
 
-		require.NoError(t, app.Runs.ExpireReviews(t.Context(), time.Now().AddDate(10, 0, 0)))
+		require.NoError(t, app.Runs.Reviews.Expire(t.Context(), time.Now().AddDate(10, 0, 0)))
 		reaches(t, app, filler.ID, kernel.Stopped, kernel.ReasonReviewExpired)
 		require.Equal(t, kernel.ReasonApproval, app.Await(app.Begin("payout", order)).Reason, "the effect took up the quota")
-		_, err := app.Runs.Cancel(t.Context(), admin, run.ID, "")
+		_, err := app.Runs.Commands.Cancel(t.Context(), admin, run.ID, "")
 		require.NoError(t, err)
 		require.Equal(t, item, asked(t, app, run.ID, 1)[0])
 
@@ -229,7 +229,7 @@ func TestABreakerItemStatesItsExtensionAndTakesNewLimits(t *testing.T) {
 			`{"limits":{"steps":-1}}`, `{"limits":{"step":9}}`, `{"limits":{"deadline":"soon"}}`, `{"limits":{"deadline":"-5m"}}`,
 			`{"limits":{"cost_usd":1e30}}`, `{"record":{"other":1}}`, `{"steps":9}`, `[]`,
 		} {
-			_, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, kernel.Edit, bad))
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, kernel.Edit, bad))
 			requireProblem(t, err, problem.Invalid, "invalid_value")
 		}
 		const edit = `{"limits":{"steps":9,"deadline":"20m"},"record":{"notes":["from a person"]}}`
@@ -253,7 +253,7 @@ func TestAnItemOfATenantThatKeepsOnlyDigestsCanBeReadAndDecided(t *testing.T) {
 		return app.Do("POST", "/gateway/main/v1/chat/completions", `{"model": "m", "messages": [{"role": "user", "content": "`+text+`"}]}`, "X-Dizgin-Run", "job")
 	}
 	run := call("One.").OK().Header.Get("X-Dizgin-Run-Id")
-	_, err := app.Runs.Project(t.Context(), admin, run, []byte(`["private text"]`))
+	_, err := app.Runs.Adapters.Project(t.Context(), admin, run, []byte(`["private text"]`))
 	require.NoError(t, err)
 	require.Equal(t, "step_limit", call("Two.").Header.Get("X-Dizgin-Reason"))
 

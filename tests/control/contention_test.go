@@ -18,27 +18,28 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
 // nodes adds a second node where the database allows one, so that contenders do not share a lock in memory.
 func nodes(app *apptest.App) []*apptest.App {
-	if app.Runs.DB.Shared() {
+	if app.DB.Shared() {
 		return []*apptest.App{app, app.World.Start()}
 	}
 	return []*apptest.App{app, app}
 }
 
 // runMany starts runs on the nodes in turn, and returns each once it is over or waits on a person.
-func runMany(t *testing.T, on []*apptest.App, count int, request runs.StartRequest) []runs.Run {
-	settled := make([]runs.Run, count)
+func runMany(t *testing.T, on []*apptest.App, count int, request runs.StartRequest) []view.Run {
+	settled := make([]view.Run, count)
 	var group errgroup.Group
 	group.SetLimit(200)
 	for i := range settled {
 		group.Go(func() (err error) {
 			service := on[i%len(on)].Runs
-			if settled[i], err = service.Start(t.Context(), admin, request); err == nil {
-				settled[i], err = service.Await(t.Context(), admin, settled[i].ID, apptest.Patience)
+			if settled[i], err = service.Commands.Start(t.Context(), admin, request); err == nil {
+				settled[i], err = service.Reader.Await(t.Context(), admin, settled[i].ID, apptest.Patience)
 			}
 			return err
 		})
@@ -58,27 +59,27 @@ func TestApproveRejectExpiryAndCancelHaveExactlyOneWinner(t *testing.T) {
 			require.Len(t, open, racesEach)
 
 			var contenders sync.WaitGroup
-			enter := func(result *error, contend func(*runs.Service) error) {
+			enter := func(result *error, contend func(*runs.Services) error) {
 				service, delay := on[random.IntN(2)].Runs, time.Duration(random.IntN(8000))*time.Microsecond
 				contenders.Go(func() {
 					time.Sleep(delay)
 					*result = contend(service)
 				})
 			}
-			verdict := func(who auth.Principal, item *review.Item, action kernel.Action) func(*runs.Service) error {
-				return func(s *runs.Service) error {
-					_, err := s.DecideReview(t.Context(), who, item.ID, command(item, action, ""))
+			verdict := func(who auth.Principal, item *review.Item, action kernel.Action) func(*runs.Services) error {
+				return func(s *runs.Services) error {
+					_, err := s.Reviews.Decide(t.Context(), who, item.ID, command(item, action, ""))
 					return err
 				}
 			}
 			var sweep error
-			enter(&sweep, func(s *runs.Service) error { return s.ExpireReviews(t.Context(), time.Now().AddDate(0, 0, 2)) })
+			enter(&sweep, func(s *runs.Services) error { return s.Reviews.Expire(t.Context(), time.Now().AddDate(0, 0, 2)) })
 			results := make([]struct{ approve, reject, cancel error }, racesEach)
 			for i, item := range open {
 				enter(&results[i].approve, verdict(first, item, kernel.Approve))
 				enter(&results[i].reject, verdict(second, item, kernel.Reject))
-				enter(&results[i].cancel, func(s *runs.Service) error {
-					_, err := s.Cancel(t.Context(), admin, item.Task, "")
+				enter(&results[i].cancel, func(s *runs.Services) error {
+					_, err := s.Commands.Cancel(t.Context(), admin, item.Task, "")
 					return err
 				})
 			}
@@ -87,7 +88,7 @@ func TestApproveRejectExpiryAndCancelHaveExactlyOneWinner(t *testing.T) {
 
 			for i, item := range open {
 				race := fmt.Sprintf("seed %d, round %d, race %d", seed, round, i)
-				closed, err := app.Runs.Review(t.Context(), admin, item.ID)
+				closed, err := app.Runs.Reviews.Get(t.Context(), admin, item.ID)
 				require.NoError(t, err)
 				wins[closed.Status]++
 				for status, err := range map[review.Status]error{review.Approved: results[i].approve, review.Rejected: results[i].reject, review.Withdrawn: results[i].cancel} {
@@ -134,7 +135,7 @@ func TestAStormOfTripsFillsOneTenantsQuotaExactly(t *testing.T) {
 		require.Equal(t, quota, room)
 		asked(t, app, app.BeginFor("globex", "two-steps", `{}`), 1)
 
-		result, err := app.Runs.DecideReviews(t.Context(), first, review.Bulk{Filter: review.Filter{Tenant: "acme", Cause: "step_limit"}, Action: kernel.Reject})
+		result, err := app.Runs.Reviews.DecideAll(t.Context(), first, review.Bulk{Filter: review.Filter{Tenant: "acme", Cause: "step_limit"}, Action: kernel.Reject})
 		require.NoError(t, err)
 		require.Equal(t, runs.BulkResult{Decided: quota}, result)
 		asked(t, app, app.BeginFor("acme", "two-steps", `{}`), 1)

@@ -19,8 +19,8 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/review"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -115,7 +115,7 @@ func records(count int) string {
 func items(t *testing.T, app *apptest.App, q review.Query) (all []*review.Item) {
 	t.Helper()
 	for {
-		page, err := app.Runs.Reviews(t.Context(), admin, q)
+		page, err := app.Runs.Reviews.List(t.Context(), admin, q)
 		require.NoError(t, err)
 		if all = append(all, page.Items...); page.Next == nil {
 			return all
@@ -140,7 +140,7 @@ func command(item *review.Item, action kernel.Action, value string) review.Comma
 
 func decide(t *testing.T, app *apptest.App, item *review.Item, action kernel.Action, value string) *review.Item {
 	t.Helper()
-	decided, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, action, value))
+	decided, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, action, value))
 	require.NoError(t, err)
 	return decided
 }
@@ -162,7 +162,7 @@ func current(t *testing.T, err error) *review.Item {
 }
 
 // reaches waits until a run has that status and reason.
-func reaches(t *testing.T, app *apptest.App, id string, status kernel.Status, reason string) (run runs.Run) {
+func reaches(t *testing.T, app *apptest.App, id string, status kernel.Status, reason string) (run view.Run) {
 	t.Helper()
 	apptest.Eventually(t, fmt.Sprintf("run %s is %s (%s)", id, status, reason), func() bool {
 		run = app.Get(id)
@@ -175,21 +175,21 @@ func reaches(t *testing.T, app *apptest.App, id string, status kernel.Status, re
 
 func audited(t *testing.T, app *apptest.App, f audit.Filter) []audit.Item {
 	t.Helper()
-	page, err := audit.List(t.Context(), app.Runs.DB, admin, f, listing.Paging{Limit: listing.MaxLimit})
+	page, err := audit.List(t.Context(), app.DB, admin, f, listing.Paging{Limit: listing.MaxLimit})
 	require.NoError(t, err)
 	return page.Items
 }
 
 func set(t *testing.T, app *apptest.App, action killswitch.Action, scope killswitch.Scope) *killswitch.Switch {
 	t.Helper()
-	s, err := app.Runs.SetSwitch(t.Context(), admin, killswitch.Order{Scope: scope, Action: action, Reason: "incident"})
+	s, err := app.Runs.Switches.Set(t.Context(), admin, killswitch.Order{Scope: scope, Action: action, Reason: "incident"})
 	require.NoError(t, err)
 	return s
 }
 
 func lift(t *testing.T, app *apptest.App, s *killswitch.Switch) {
 	t.Helper()
-	_, err := app.Runs.LiftSwitch(t.Context(), admin, s.ID, "over")
+	_, err := app.Runs.Switches.Lift(t.Context(), admin, s.ID, "over")
 	require.NoError(t, err)
 }
 

@@ -29,14 +29,14 @@ func TestAnEditThatChangesNothingIsRefused(t *testing.T) {
 		inRun := review.Query{Filter: review.Filter{Run: app.Run(c.workflow, c.input).ID}}
 		item := items(t, app, inRun)[0]
 		for _, value := range append(c.unchanged, string(item.Value)) {
-			_, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, kernel.Edit, value))
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, kernel.Edit, value))
 			requireProblem(t, err, problem.Invalid, "unchanged_value")
 		}
 		require.Equal(t, item, items(t, app, inRun)[0])
 
 		edited := decide(t, app, item, kernel.Edit, c.changed)
 		require.Equal(t, edited, decide(t, app, item, kernel.Edit, c.changed))
-		_, err := app.Runs.DecideReview(t.Context(), first, item.ID, command(item, kernel.Edit, string(item.Value)))
+		_, err := app.Runs.Reviews.Decide(t.Context(), first, item.ID, command(item, kernel.Edit, string(item.Value)))
 		require.Equal(t, edited, current(t, err), "one that comes too late learns who decided")
 		app.Await(item.Task)
 	}

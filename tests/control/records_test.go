@@ -17,10 +17,11 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
-func column(run runs.Run, name string) string {
+func column(run view.Run, name string) string {
 	return gjson.GetBytes(run.Output, "records.#."+name).Raw
 }
 
@@ -39,7 +40,7 @@ func TestTheReportShowsEachOfTheFourDecisions(t *testing.T) {
 		require.Equal(t, "private text", gjson.GetBytes(open[0].Evidence, "note").String())
 		require.JSONEq(t, `["kyc","limit","other"]`, gjson.GetBytes(open[0].Schema, "properties.label.enum").Raw)
 
-		_, err := app.Runs.DecideReview(t.Context(), first, open[1].ID, command(open[1], kernel.Edit, `{"label":"new","confidence":"high"}`))
+		_, err := app.Runs.Reviews.Decide(t.Context(), first, open[1].ID, command(open[1], kernel.Edit, `{"label":"new","confidence":"high"}`))
 		requireProblem(t, err, problem.Invalid, "invalid_value")
 		decide(t, app, open[3], kernel.Retry, "")
 		decide(t, app, open[1], kernel.Edit, `{"label":"kyc","confidence":"high"}`)
@@ -61,10 +62,10 @@ func TestRecordsThatNobodyReachedAreMarkedUnreviewed(t *testing.T) {
 	apptest.Each(t, o, func(t *testing.T, app *apptest.App) {
 		for status, giveUp := range map[review.Status]func(id string) error{
 			review.Withdrawn: func(id string) error {
-				_, err := app.Runs.FinishNow(t.Context(), first, id, "the report is due")
+				_, err := app.Runs.Commands.FinishNow(t.Context(), first, id, "the report is due")
 				return err
 			},
-			review.Expired: func(string) error { return app.Runs.ExpireReviews(t.Context(), time.Now().AddDate(0, 0, 4)) },
+			review.Expired: func(string) error { return app.Runs.Reviews.Expire(t.Context(), time.Now().AddDate(0, 0, 4)) },
 		} {
 			run := app.Run(labels, records(4))
 			open := asked(t, app, run.ID, 3)
@@ -73,10 +74,10 @@ func TestRecordsThatNobodyReachedAreMarkedUnreviewed(t *testing.T) {
 			run = reaches(t, app, run.ID, kernel.Stopped, kernel.ReasonUnreviewed)
 			require.Equal(t, `["approved","unreviewed","unreviewed","unreviewed"]`, column(run, "review"))
 
-			_, err := app.Runs.DecideReview(t.Context(), first, open[1].ID, command(open[1], kernel.Approve, ""))
+			_, err := app.Runs.Reviews.Decide(t.Context(), first, open[1].ID, command(open[1], kernel.Approve, ""))
 			require.Equal(t, status, current(t, err).Status)
 
-			_, err = app.Runs.Resume(t.Context(), admin, run.ID, "", nil)
+			_, err = app.Runs.Commands.Resume(t.Context(), admin, run.ID, "", nil)
 			require.NoError(t, err)
 			for _, item := range asked(t, app, run.ID, 3) {
 				decide(t, app, item, kernel.Approve, "")
@@ -98,10 +99,10 @@ func TestListsGoByDeadlineAndBulkDecisionsByCause(t *testing.T) {
 		require.IsIncreasing(t, subjects(all))
 		require.Len(t, all, 13)
 		require.Len(t, items(t, app, review.Query{Filter: review.Filter{Risk: "low", Kind: "record", Workflow: "labels"}}), 12)
-		_, err := app.Runs.Reviews(t.Context(), first, review.Query{Filter: review.Filter{Kind: "records"}})
+		_, err := app.Runs.Reviews.List(t.Context(), first, review.Query{Filter: review.Filter{Kind: "records"}})
 		requireProblem(t, err, problem.Invalid, "invalid_filter")
 
-		causes, err := app.Runs.ReviewCauses(t.Context(), first, review.Filter{})
+		causes, err := app.Runs.Reviews.Causes(t.Context(), first, review.Filter{})
 		require.NoError(t, err)
 		require.Len(t, causes, 2)
 		require.Equal(t, []any{"review", 1, 0}, []any{causes[0].Cause, causes[0].Count, len(causes[0].Options)})
@@ -109,14 +110,14 @@ func TestListsGoByDeadlineAndBulkDecisionsByCause(t *testing.T) {
 
 		apptest.Eventually(t, "the clock moves on", func() bool { return time.Since(causes[1].NewestAt) > time.Millisecond })
 		unseen := app.Run(labels, records(2))
-		result, err := app.Runs.DecideReviews(t.Context(), first,
+		result, err := app.Runs.Reviews.DecideAll(t.Context(), first,
 			review.Bulk{Filter: review.Filter{Cause: "review"}, Action: kernel.Approve, OpenedUntil: causes[1].NewestAt})
 		require.NoError(t, err)
 		require.Equal(t, runs.BulkResult{Decided: 12}, result)
 		reaches(t, app, early.ID, kernel.Succeeded, "")
 		require.Len(t, audited(t, app, audit.Filter{Action: "review.approve"}), 12)
 
-		result, err = app.Runs.DecideReviews(t.Context(), first, review.Bulk{Filter: review.Filter{Cause: "review"}, Action: kernel.Reject})
+		result, err = app.Runs.Reviews.DecideAll(t.Context(), first, review.Bulk{Filter: review.Filter{Cause: "review"}, Action: kernel.Reject})
 		require.NoError(t, err)
 		require.Equal(t, runs.BulkResult{Decided: 2}, result)
 		require.Equal(t, `["rejected","rejected"]`, column(reaches(t, app, unseen.ID, kernel.Succeeded, ""), "review"))
@@ -132,13 +133,13 @@ func TestReviewersWhoAskTogetherGetDifferentItems(t *testing.T) {
 		ahead.Store(0)
 		open := asked(t, app, app.Run(labels, records(8)).ID, 8)
 		next := func(who auth.Principal, after string) *review.Item {
-			item, err := app.Runs.NextReview(t.Context(), who, review.Next{After: after})
+			item, err := app.Runs.Reviews.Next(t.Context(), who, review.Next{After: after})
 			require.NoError(t, err)
 			return item
 		}
 		require.Equal(t, "w01", next(first, "").Subject)
 		require.Equal(t, "w01", next(first, "").Subject, "asking again keeps the item")
-		taken, err := app.Runs.ClaimReview(t.Context(), second, open[0].ID)
+		taken, err := app.Runs.Reviews.Claim(t.Context(), second, open[0].ID)
 		require.NoError(t, err)
 		require.Equal(t, []any{first.Name, false}, []any{taken.Claim.By, taken.Claim.Mine})
 		require.Equal(t, "w02", next(first, open[0].ID).Subject)
@@ -147,7 +148,7 @@ func TestReviewersWhoAskTogetherGetDifferentItems(t *testing.T) {
 		var desks sync.WaitGroup
 		for i := range got {
 			desks.Go(func() {
-				got[i], errs[i] = app.Runs.NextReview(t.Context(), auth.Principal{ID: fmt.Sprint("desk", i), Role: auth.Reviewer}, review.Next{})
+				got[i], errs[i] = app.Runs.Reviews.Next(t.Context(), auth.Principal{ID: fmt.Sprint("desk", i), Role: auth.Reviewer}, review.Next{})
 			})
 		}
 		desks.Wait()

@@ -17,6 +17,7 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -167,7 +168,7 @@ func TestAStopEndsTheWaitingRunsThatItsPreviewListedAndNoOthers(t *testing.T) {
 		bad := app.Run(payout+"description: A bad rollout.", order)
 		labelling := app.Run(labels, records(2))
 		preview := func(scope killswitch.Scope) (p runs.SwitchPreview, ids []string) {
-			p, err := app.Runs.PreviewSwitch(t.Context(), admin, scope)
+			p, err := app.Runs.Switches.Preview(t.Context(), admin, scope)
 			require.NoError(t, err)
 			for _, run := range p.Runs {
 				ids = append(ids, run.ID)
@@ -191,7 +192,7 @@ func TestAStopEndsTheWaitingRunsThatItsPreviewListedAndNoOthers(t *testing.T) {
 		}
 		p, _ := preview(killswitch.Scope{Workflow: "payuot", Tool: "refnud"})
 		require.Len(t, p.Warnings, 2)
-		_, err := app.Runs.SetSwitch(t.Context(), admin, killswitch.Order{Scope: killswitch.Scope{Tenant: "acne"}, Action: killswitch.Stop, Reason: "typo"})
+		_, err := app.Runs.Switches.Set(t.Context(), admin, killswitch.Order{Scope: killswitch.Scope{Tenant: "acne"}, Action: killswitch.Stop, Reason: "typo"})
 		requireProblem(t, err, problem.Invalid, "unknown_tenant")
 
 		s := set(t, app, killswitch.Stop, version)
@@ -213,7 +214,7 @@ func TestPausedRunsGoOnWhenTheSwitchExpiresEvenWhileTheServerIsDown(t *testing.T
 			holder := set(t, app, killswitch.Pause, killswitch.Scope{Workflow: "ask"})
 			id := app.Begin("ask", `{}`)
 			paused(t, app, id)
-			s, err := app.Runs.SetSwitch(t.Context(), admin, killswitch.Order{
+			s, err := app.Runs.Switches.Set(t.Context(), admin, killswitch.Order{
 				Scope: killswitch.Scope{Everything: true}, Action: killswitch.Pause, Reason: "maintenance", ExpiresIn: "500ms",
 			})
 			require.NoError(t, err)
@@ -231,16 +232,16 @@ func TestPausedRunsGoOnWhenTheSwitchExpiresEvenWhileTheServerIsDown(t *testing.T
 
 func TestARunThatParksJustAsItsSwitchIsLiftedGoesOn(t *testing.T) {
 	apptest.Each(t, shop(nil), func(t *testing.T, app *apptest.App) {
-		header := kernel.Header{ID: app.Runs.NewID(), Tenant: "acme", Workflow: "ask", Version: app.Publish(ask).Version}
+		header := kernel.Header{ID: app.Runs.Store.NewID(), Tenant: "acme", Workflow: "ask", Version: app.Publish(ask).Version}
 		s := set(t, app, killswitch.Pause, killswitch.Scope{Model: "m"})
-		parked, err := app.Runs.Apply(t.Context(), runs.Change{
-			Task: header.ID, Origin: &runs.Origin{},
+		parked, err := app.Runs.Store.Apply(t.Context(), store.Change{
+			Task: header.ID, Origin: &store.Origin{},
 			Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 				return kernel.Input{Start: &kernel.Start{Rules: kernel.Rules, Header: header, Input: p.Put([]byte(`{}`))}}
 			},
 			// This runs after the decision to park, and before its commit.
 			Check: func(*kernel.Task, *kernel.Decision) error {
-				_, err := app.Runs.LiftSwitch(t.Context(), admin, s.ID, "")
+				_, err := app.Runs.Switches.Lift(t.Context(), admin, s.ID, "")
 				return err
 			},
 		})
@@ -282,7 +283,7 @@ func TestAPreviewTellsGuardedRunsThatUsedTheModelFromThoseThatMay(t *testing.T) 
 		user := call("m").OK().Header.Get("X-Dizgin-Run-Id")
 		call("m2").OK()
 		apptest.Eventually(t, "the call is charged", func() bool { return app.Get(user).Usage.Cost > 0 })
-		p, err := app.Runs.PreviewSwitch(t.Context(), admin, killswitch.Scope{Model: "main/m"})
+		p, err := app.Runs.Switches.Preview(t.Context(), admin, killswitch.Scope{Model: "main/m"})
 		require.NoError(t, err)
 		require.Equal(t, []any{1, 1, user}, []any{p.Count, p.Maybe, p.Runs[0].ID})
 

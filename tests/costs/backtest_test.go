@@ -19,7 +19,7 @@ import (
 
 func try(t *testing.T, app *apptest.App, version string, tried limits.Limits) backtest.History {
 	t.Helper()
-	history, err := app.Runs.Backtest(t.Context(), apptest.Admin, cost.Query{Source: cost.Source{Version: version}}, tried, 0)
+	history, err := app.Runs.Analyst.Backtest(t.Context(), apptest.Admin, cost.Query{Source: cost.Source{Version: version}}, tried, 0)
 	require.NoError(t, err)
 	return history
 }

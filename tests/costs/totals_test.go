@@ -19,7 +19,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/testkit/dbtest"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"
@@ -174,7 +174,7 @@ func TestEveryBreakdownAddsUpToTheLedgerAndTheLedgerToTheBill(t *testing.T) {
 			app.Publish(team + fmt.Sprintf("description: Round %d.\n", round))
 			for _, id := range ids {
 				if app.Get(id).Status == kernel.Stopped {
-					_, err := app.Runs.Resume(t.Context(), apptest.Admin, id, "Once more.", nil)
+					_, err := app.Runs.Commands.Resume(t.Context(), apptest.Admin, id, "Once more.", nil)
 					require.NoError(t, err)
 				}
 			}
@@ -306,7 +306,7 @@ func TestSeveralNodesFoldEachPostingOnce(t *testing.T) {
 				name := fmt.Sprint("caller-", caller)
 				for n := range 6 {
 					ask(nodes[n%2].Client, fmt.Sprint("Question ", n), "X-Dizgin-Run", name, "X-Dizgin-Workflow", name)
-					own, err := nodes[(n+1)%2].Runs.Costs(t.Context(), apptest.Admin, cost.Query{Source: cost.Source{Workflow: name}})
+					own, err := nodes[(n+1)%2].Runs.Costs.Breakdown(t.Context(), apptest.Admin, cost.Query{Source: cost.Source{Workflow: name}})
 					if err != nil || own.Total.Tasks != 1 || own.Total.Cost != money.Micros(n+1)*60_000 {
 						t.Errorf("after call %d the other node has %+v, %v", n+1, own.Total, err)
 					}
@@ -338,7 +338,7 @@ func TestBadQueriesNameTheirCause(t *testing.T) {
 	app := apptest.Start(t, loopWorld())
 	for path, cause := range map[string]string{
 		"costs?group_by=colour": `"colour"`, "costs?from=31/01/2030": "2027-01-31", "costs?from=2030-02-01&to=2030-01-01": "Swap",
-		"backtest?limits=stepz:+3": "steps", "backtest?limits=steps:+-1": "above zero", fmt.Sprint("backtest?runs=", runs.MostBacktestRuns+1): "10000",
+		"backtest?limits=stepz:+3": "steps", "backtest?limits=steps:+-1": "above zero", fmt.Sprint("backtest?runs=", analyze.MostBacktestRuns+1): "10000",
 	} {
 		response := app.Do(http.MethodGet, "/api/v1/"+path, nil)
 		require.Equal(t, http.StatusUnprocessableEntity, response.Status, path)

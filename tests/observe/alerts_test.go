@@ -105,7 +105,7 @@ func decide(t *testing.T, app *apptest.App, run, action string) {
 
 func itemPath(t *testing.T, app *apptest.App, run string) string {
 	t.Helper()
-	items, err := app.Runs.Reviews(t.Context(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
+	items, err := app.Runs.Reviews.List(t.Context(), apptest.Admin, review.Query{Filter: review.Filter{Run: run}})
 	require.NoError(t, err)
 	require.Len(t, items.Items, 1)
 	return "/reviews/" + items.Items[0].ID

@@ -114,7 +114,7 @@ func finish(t *testing.T, app *apptest.App, id string) {
 	t.Helper()
 	app.Await(id)
 	// A task's next decision waits for the observers of its last.
-	require.NoError(t, app.Runs.Wake(t.Context(), id))
+	require.NoError(t, app.Runs.Store.Wake(t.Context(), id))
 }
 
 // chat makes one call through the gateway.
@@ -126,7 +126,7 @@ func chat(app *apptest.App, headers ...string) apptest.Response {
 func firing(t *testing.T, app *apptest.App) []alerts.Alert {
 	t.Helper()
 	require.NoError(t, app.Monitor.Evaluate(t.Context()))
-	page, err := app.Runs.Alerts(t.Context(), apptest.Admin, alerts.Filter{})
+	page, err := app.Alerts.List(t.Context(), apptest.Admin, alerts.Filter{})
 	require.NoError(t, err)
 	return page.Items
 }

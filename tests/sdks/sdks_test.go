@@ -16,7 +16,8 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/testkit/testenv"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -71,8 +72,8 @@ func check(t *testing.T, program string, args ...string) {
 	through := func(tenant string) map[string]outcome {
 		return run(app.URL+"/gateway/main/v1", app.URL+"/gateway/claude", app.As(auth.Runner, tenant).Key)
 	}
-	runsOf := func(tenant string) []runs.Run {
-		page, err := app.Runs.List(context.Background(), apptest.Admin, runs.Filter{Tenant: tenant})
+	runsOf := func(tenant string) []view.Run {
+		page, err := app.Runs.Reader.List(context.Background(), apptest.Admin, query.Filter{Tenant: tenant})
 		require.NoError(t, err)
 		return page.Items
 	}

@@ -41,7 +41,7 @@ func (s *schedule) restore() {
 	s.items, s.approved, s.backup.restored = s.backup.items, s.backup.approved, *s.now
 	s.boot(0)
 	s.boot(1)
-	restored, _, err := s.nodes[0].NoteRestore(ctx)
+	restored, _, err := s.nodes[0].Store.NoteRestore(ctx)
 	require.NoError(s.t, err)
 	require.True(s.t, restored)
 	s.faults["restore"]++

@@ -16,6 +16,7 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 var (
@@ -51,8 +52,8 @@ type item struct {
 
 // node is one life of a process. What it has in hand is lost with it.
 type node struct {
-	runs.Solo
-	*runs.Service
+	store.SingleNode
+	*runs.Services
 	schedule *schedule
 	id       string
 	hand     []*call
@@ -81,9 +82,9 @@ func (s *schedule) boot(place int) {
 	n := &node{schedule: s, id: fmt.Sprint("life-", s.seed, "-", s.lives)}
 	options := s.options
 	options.Node, options.Jitter = n, s.random.Float64
-	n.Service = runs.New(options)
-	n.OnStale(func(what runs.Stale) { s.faults["stale "+string(what)]++ })
-	n.OnCommit(func(c *runs.Commit) {
+	n.Services = runs.New(options)
+	n.Store.OnStale(func(what store.Stale) { s.faults["stale "+string(what)]++ })
+	n.Store.OnCommit(func(c *store.Commit) {
 		for _, admitted := range c.Calls {
 			require.True(s.t, admitted.Tool != "pay" || s.approved[c.ID+string(kernel.Digest(admitted.Args))], "a payment without approval")
 			n.hand = append(n.hand, &call{Call: admitted, task: c.ID})
@@ -101,7 +102,7 @@ func (s *schedule) boot(place int) {
 
 // crash ends a node. What it had committed may have left just before, and may arrive after its lease has ended.
 func (s *schedule) crash(n *node) {
-	n.Close()
+	n.Store.Close()
 	for _, c := range n.hand {
 		switch fate := s.random.IntN(3); {
 		case c.made || fate == 0:
@@ -128,7 +129,7 @@ func (s *schedule) play() {
 	for i := range 2 {
 		name := []string{"clerk", "team", "sorter"}[s.random.IntN(3)]
 		input := fmt.Sprintf(`{"job":"%d-%d","shared":"%d","records":[{},{},{},{},{}]}`, s.seed, i, s.seed)
-		run, err := s.anyNode().Start(ctx, operator, runs.StartRequest{Workflow: name, Input: []byte(input)})
+		run, err := s.anyNode().Commands.Start(ctx, operator, runs.StartRequest{Workflow: name, Input: []byte(input)})
 		require.NoError(s.t, err)
 		s.tasks = append(s.tasks, run.ID)
 	}
@@ -173,11 +174,11 @@ func (s *schedule) act(n *node) bool {
 }
 
 func (s *schedule) sweep(n *node) {
-	due, err := n.Due(ctx, 100)
+	due, err := n.Store.Due(ctx, 100)
 	require.NoError(s.t, err)
 	slices.SortFunc(due, func(a, b string) int { return slices.Index(s.tasks, a) - slices.Index(s.tasks, b) })
 	for _, task := range due {
-		require.NoError(s.t, n.Wake(ctx, task))
+		require.NoError(s.t, n.Store.Wake(ctx, task))
 	}
 }
 
@@ -195,7 +196,7 @@ func (s *schedule) wait() bool {
 
 // apply commits an input, with the faults that can come between a decision and its commit.
 func (s *schedule) apply(n *node, task string, input func(kernel.Payloads) kernel.Input) error {
-	change := runs.Change{Task: task, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input { return input(p) }}
+	change := store.Change{Task: task, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input { return input(p) }}
 	if s.chance(0.05) {
 		s.faults["failed commit"]++
 		change.With = func(context.Context, *db.Tx) error { return errDisk }
@@ -210,7 +211,7 @@ func (s *schedule) apply(n *node, task string, input func(kernel.Payloads) kerne
 			return nil
 		}
 	}
-	_, err := n.Apply(ctx, change)
+	_, err := n.Store.Apply(ctx, change)
 	return err
 }
 
@@ -228,7 +229,7 @@ func (s *schedule) deliver(n *node, c *call) {
 	require.NoError(s.t, err)
 	n.hand = slices.DeleteFunc(n.hand, func(other *call) bool { return other == c })
 	if s.chance(0.05) {
-		_, err := n.Settle(ctx, c.task, c.result, c.output)
+		_, err := n.Store.Apply(ctx, store.ResultChange(c.task, new(c.result), c.output))
 		require.ErrorIs(s.t, err, kernel.ErrStale, "a result settles once")
 	}
 }
@@ -276,11 +277,11 @@ func (s *schedule) decide(n *node, i item) {
 
 func (s *schedule) interfere() {
 	n, task := s.anyNode(), s.tasks[s.random.IntN(len(s.tasks))]
-	_, err := n.Resume(ctx, operator, task, "", nil)
+	_, err := n.Commands.Resume(ctx, operator, task, "", nil)
 	if err == nil {
 		s.faults["resume"]++
 	} else if s.random.IntN(4) == 0 {
-		if _, err = n.Cancel(ctx, operator, task, ""); err == nil {
+		if _, err = n.Commands.Cancel(ctx, operator, task, ""); err == nil {
 			s.faults["cancel"]++
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 var (
@@ -33,7 +35,7 @@ const restoreEvery = 5
 type rig struct {
 	t        *testing.T
 	location string
-	options  runs.Options
+	options  store.Options
 	now      *time.Time
 	faults   map[string]int
 }
@@ -47,12 +49,12 @@ func newRig(t *testing.T, location string, faults map[string]int) *rig {
 	toolset, err := tools.New(ctx, c.ToolOptions(noEnv))
 	require.NoError(t, err)
 	r := &rig{t: t, now: new(time.Date(2030, 1, 31, 23, 50, 0, 0, time.UTC)), faults: faults}
-	r.options = runs.Options{Config: c, Providers: providers, Tools: toolset, Node: runs.NewSolo(), Now: func() time.Time { return *r.now }}
+	r.options = store.Options{Config: c, Providers: providers, Tools: toolset, Node: store.NewSingleNode(), Now: func() time.Time { return *r.now }}
 	r.open(location)
 	publisher := runs.New(r.options)
-	defer publisher.Close()
+	defer publisher.Store.Close()
 	for name, body := range workflows {
-		_, err := publisher.Publish(ctx, operator, name, fmt.Appendf(nil, "name: %s\nlimits: {cost_usd: %v}%s", name, costLimit, body), true)
+		_, err := publisher.Workflows.Publish(ctx, operator, name, fmt.Appendf(nil, "name: %s\nlimits: {cost_usd: %v}%s", name, costLimit, body), true)
 		require.NoError(t, err)
 	}
 	return r
@@ -106,8 +108,8 @@ func (s *schedule) run() {
 	s.play()
 	s.skipTo(s.now.Add(longestDelay))
 	s.check()
-	s.nodes[0].Close()
-	s.nodes[1].Close()
+	s.nodes[0].Store.Close()
+	s.nodes[1].Store.Close()
 }
 
 func (r *rig) checkLedger() {
@@ -132,7 +134,7 @@ func (s *schedule) check() {
 		require.Equal(t, 1, times, "%s happened more than once", write)
 	}
 	for _, task := range s.tasks {
-		run, err := n.Get(ctx, operator, task)
+		run, err := n.Reader.Get(ctx, operator, task)
 		require.NoError(t, err)
 		require.True(t, run.Status.Over(), "the run is left %s: %s", run.Status, run.Message)
 		require.Equal(t, run.Status == kernel.Succeeded, run.Reason == "")
@@ -141,11 +143,11 @@ func (s *schedule) check() {
 		require.Zero(t, run.Usage.ReservedTokens)
 		s.faults["ended "+string(run.Status)]++
 
-		listed, err := n.Summary(ctx, operator, task)
+		listed, err := n.Reader.Summary(ctx, operator, task)
 		require.NoError(t, err)
 		require.Equal(t, run.Usage, listed.Usage)
 
-		effects, err := n.Effects(ctx, operator, runs.EffectFilter{Run: task})
+		effects, err := n.Reader.Effects(ctx, operator, query.EffectFilter{Run: task})
 		require.NoError(t, err)
 		recorded := map[string]bool{}
 		for _, e := range effects.Items {
@@ -161,12 +163,12 @@ func (s *schedule) check() {
 		}
 
 		var seq int64
-		for e, err := range n.TaskEvents(ctx, task, 0) {
+		for e, err := range n.Store.Events(ctx, task, 0) {
 			require.NoError(t, err)
 			seq++
 			require.Equal(t, seq, e.Seq)
 		}
-		replay, err := n.Replay(ctx, operator, task)
+		replay, err := n.Analyst.Replay(ctx, operator, task)
 		require.NoError(t, err)
 		require.True(t, replay.Identical, "%s %+v", replay.Message, replay.Difference)
 	}

@@ -68,7 +68,7 @@ func TestRecord(t *testing.T) {
 	busy := begin("busy")
 	begin("hang")
 	apptest.Eventually(t, "one waits to retry and one is in a call", func() bool { return app.Get(busy).WaitsOn == kernel.OnRetry && app.Provider.Open() == 1 })
-	app.Runs.Drain()
+	app.Runs.Store.Drain()
 	begin("finish")
 
 	// Not a backup, which would be opened as a restore.

@@ -158,6 +158,13 @@ func TestAStoredDatabaseOpensWholeAndItsRunsGoOn(t *testing.T) {
 	})
 }
 
+func TestAStoredRunKnowsTheSwitchThatHoldsIt(t *testing.T) {
+	each(t, func(t *testing.T, _ string, app *apptest.App) {
+		id := app.Do("GET", "/api/v1/killswitches", nil).JSON("items.0.id").Str
+		require.JSONEq(t, `["paused"]`, app.Do("GET", "/api/v1/runs?switch="+id, nil).OK().JSON("items.#.workflow").Raw)
+	})
+}
+
 func TestAStoredEffectKeepsItsIDAndItsKey(t *testing.T) {
 	each(t, func(t *testing.T, folder string, app *apptest.App) {
 		const identity = "items.#.[id,idempotency_key]"

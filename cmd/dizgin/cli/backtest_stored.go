@@ -12,14 +12,14 @@ import (
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/stats"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/backtest"
 )
 
 // backtestStored adds the flags that choose stored runs, and gives what the command does without files.
 func (a *app) backtestStored(cmd *cobra.Command) func(context.Context, limits.Limits) error {
 	scope := costScopeFlags(cmd)
-	most := cmd.Flags().Int("runs", runs.DefaultBacktestRuns, "how many of the latest stored runs to try")
+	most := cmd.Flags().Int("runs", analyze.DefaultBacktestRuns, "how many of the latest stored runs to try")
 	return func(ctx context.Context, tried limits.Limits) error {
 		api, err := a.connect(ctx, reading)
 		if err != nil {

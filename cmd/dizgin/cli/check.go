@@ -27,7 +27,7 @@ func (a *app) checkCommand() *cobra.Command {
 	input.addFlags(cmd, "input", "check this input `file`, and estimate its shards and cost")
 	diagram := cmd.Flags().Bool("diagram", false, "print the workflow as a Mermaid flowchart")
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
-		offered, err := a.loadCatalog()
+		offered, err := a.loadOffer()
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ type checked struct {
 	Diagram   string     `json:"diagram,omitempty"`
 }
 
-func (a *app) check(path string, data dataFile, draw bool, offered *catalog) error {
+func (a *app) check(path string, data dataFile, draw bool, offered *offer) error {
 	w, err := a.loadWorkflow(path)
 	if err == nil && offered != nil {
 		err = w.Check(offered)
@@ -102,7 +102,7 @@ func (e estimate) String() string {
 	return text + ". Tool calls, reasoning and long answers add to that."
 }
 
-func estimates(w *workflow.Workflow, input []byte, offered *catalog) (all []estimate, _ error) {
+func estimates(w *workflow.Workflow, input []byte, offered *offer) (all []estimate, _ error) {
 	for _, step := range inputFanOuts(w) {
 		f := step.FanOut
 		records, err := f.Over.Eval(expr.Vars{Input: func() []byte { return input }})

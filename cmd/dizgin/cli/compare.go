@@ -15,8 +15,9 @@ import (
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/stats"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/compare"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
@@ -139,10 +140,10 @@ func (c *contest) enter(ctx context.Context, path string, w *workflow.Workflow) 
 	return nil
 }
 
-func (c *contest) runAll(ctx context.Context, tasks []compare.Task) ([]runs.ComparedTask, error) {
-	compared := make([]runs.ComparedTask, len(tasks))
+func (c *contest) runAll(ctx context.Context, tasks []compare.Task) ([]analyze.ComparedTask, error) {
+	compared := make([]analyze.ComparedTask, len(tasks))
 	for i, task := range tasks {
-		compared[i] = runs.ComparedTask{A: make([]string, c.repeats), B: make([]string, c.repeats), Expected: task.Expected}
+		compared[i] = analyze.ComparedTask{A: make([]string, c.repeats), B: make([]string, c.repeats), Expected: task.Expected}
 	}
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(c.concurrency)
@@ -166,7 +167,7 @@ func (c *contest) runAll(ctx context.Context, tasks []compare.Task) ([]runs.Comp
 
 // runOne leaves no run behind: one that waits on a person, or outlasts ctx, is cancelled.
 func (c *contest) runOne(ctx context.Context, w *workflow.Workflow, task compare.Task) (string, error) {
-	var run runs.Run
+	var run view.Run
 	err := ctx.Err()
 	if err == nil {
 		err = c.api.Post(c.hurry, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": c.tenant, "input": task.Input}, &run)
@@ -176,7 +177,7 @@ func (c *contest) runOne(ctx context.Context, w *workflow.Workflow, task compare
 	}
 	id := run.ID
 	for err == nil && !run.Settled() {
-		run = runs.Run{}
+		run = view.Run{}
 		err = c.api.Get(ctx, client.Path("/runs/%s", id), url.Values{"wait": {"30s"}}, &run)
 	}
 	if !run.Status.Over() {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/analyze/finding"
 	"github.com/dizgin/dizgin/runs/cost"
-	"github.com/dizgin/dizgin/runs/cost/finding"
 )
 
 // costScopeFlags adds the flags that choose some of the runs, and more by name. It gives them as a query once they are parsed.

@@ -52,7 +52,7 @@ func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error
 	}
 	a.onExit(func() { _ = a.shutDown(node, 0) }) // Its database is removed next, so there is nothing to wait for or to lose.
 
-	if err := demo.History(ctx, node.Runs); err != nil {
+	if err := demo.History(ctx, node.Parts); err != nil {
 		return err
 	}
 	traffic, err := demo.Publish(ctx, node.Runs)

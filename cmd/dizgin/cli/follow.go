@@ -13,8 +13,8 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 const (
@@ -39,7 +39,7 @@ type follower struct {
 }
 
 // follow reports a run's progress until it is over or, unless patient, waits on a person.
-func (a *app) follow(ctx context.Context, api *client.Client, id string, patient bool) (run runs.Run, err error) {
+func (a *app) follow(ctx context.Context, api *client.Client, id string, patient bool) (run view.Run, err error) {
 	if err := a.sayTrace(ctx, api, id, patient); err != nil {
 		return run, err
 	}
@@ -48,7 +48,7 @@ func (a *app) follow(ctx context.Context, api *client.Client, id string, patient
 	polls := time.NewTicker(pollEvery)
 	defer polls.Stop()
 	for answered := time.Now(); ; {
-		run = runs.Run{}
+		run = view.Run{}
 		err = api.Get(ctx, client.Path("/runs/%s", id), url.Values{"wait": {pollEvery.String()}}, &run)
 		if err == nil && (run.Status.Over() || run.Settled() && !patient) {
 			return run, nil
@@ -92,9 +92,9 @@ func (a *app) sayTrace(ctx context.Context, api *client.Client, id string, patie
 	return err
 }
 
-func (f *follower) tell(ctx context.Context, run runs.Run) error {
+func (f *follower) tell(ctx context.Context, run view.Run) error {
 	query := url.Values{"after": {strconv.FormatInt(f.seq, 10)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
-	for e, err := range client.Items[runs.Event](ctx, f.api, client.Path("/runs/%s/events", f.id), query) {
+	for e, err := range client.Items[view.Event](ctx, f.api, client.Path("/runs/%s/events", f.id), query) {
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (f *follower) tell(ctx context.Context, run runs.Run) error {
 	return nil
 }
 
-func (f *follower) see(e runs.Event) {
+func (f *follower) see(e view.Event) {
 	f.seq = e.Seq
 	switch {
 	case e.Type == kernel.FannedOut:

@@ -99,7 +99,7 @@ func (a *app) writeStarter(folder string, s starter) error {
 		}
 	}
 	a.configPath = filepath.Join(folder, config.FileName)
-	offered, err := a.loadCatalog()
+	offered, err := a.loadOffer()
 	if err == nil {
 		err = a.checkAgainst(filepath.Join(folder, "workflow.yaml"), offered)
 	}
@@ -120,7 +120,7 @@ func (a *app) writeStarter(folder string, s starter) error {
 	return err
 }
 
-func (a *app) checkAgainst(path string, offered *catalog) error {
+func (a *app) checkAgainst(path string, offered *offer) error {
 	w, err := a.loadWorkflow(path)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/dizgin/dizgin/internal/format/table"
 	"github.com/dizgin/dizgin/internal/suggest"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
@@ -100,7 +101,7 @@ func (a *app) readInput(w *workflow.Workflow, f dataFile) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if input, err = runs.CompactJSON("input", input); err != nil {
+	if input, err = view.CompactJSON("input", input); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if len(input) > runs.MaxInputBytes {

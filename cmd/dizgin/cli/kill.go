@@ -11,6 +11,7 @@ import (
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 // killCommand takes no scope of its own: `dizgin kill --tenant acme` must fail, not list and seem to have worked.
@@ -77,7 +78,7 @@ func (a *app) previewSwitchCommand() *cobra.Command {
 		if err := a.printf(preview, "Open runs that a switch on %s would hit: %d.", preview.Covers, preview.Count); err != nil || a.asJSON || preview.Count == 0 {
 			return err
 		}
-		return printList(a, preview.Runs, "", []string{"RUN", "STATUS", "TENANT", "WORKFLOW", "VERSION", "STARTED"}, func(r runs.Run) []string {
+		return printList(a, preview.Runs, "", []string{"RUN", "STATUS", "TENANT", "WORKFLOW", "VERSION", "STARTED"}, func(r view.Run) []string {
 			return []string{r.ID, string(r.Status), r.Tenant, r.Workflow, r.Version, moment(r.CreatedAt)}
 		})
 	})

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dizgin/dizgin/internal/format/table"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 // outcomeOptions are the flags of the commands that wait for a run and print its output.
@@ -25,7 +25,7 @@ func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
 }
 
 // report prints what a run has to show. Unless it succeeded, the error says why and how to go on.
-func (a *app) report(run runs.Run, o outcomeOptions) error {
+func (a *app) report(run view.Run, o outcomeOptions) error {
 	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
 	var unprinted error
 	if run.ContentHidden && !a.asJSON {
@@ -53,7 +53,7 @@ func (a *app) report(run runs.Run, o outcomeOptions) error {
 	return exitError{errors.Join(errors.New(strings.Join(lines, "\n")), unprinted), status}
 }
 
-func (a *app) printOutput(run runs.Run, format string) error {
+func (a *app) printOutput(run view.Run, format string) error {
 	switch {
 	case a.asJSON:
 		return a.printJSON(run)
@@ -68,7 +68,7 @@ func (a *app) printOutput(run runs.Run, format string) error {
 	return err
 }
 
-func (a *app) nextStep(run runs.Run) string {
+func (a *app) nextStep(run view.Run) string {
 	switch {
 	case !run.Status.Over():
 		return fmt.Sprintf("Decide with `dizgin reviews`, then get the output with `dizgin runs wait %s`.\n"+
@@ -89,7 +89,7 @@ func (a *app) nextStep(run runs.Run) string {
 }
 
 // sayLaterTrace is for a run whose trace was served by this process, which is about to end.
-func (a *app) sayLaterTrace(run runs.Run) {
+func (a *app) sayLaterTrace(run view.Run) {
 	if a.local != nil {
 		a.sayf("The trace is kept: `dizgin serve` shows it at %s/runs/%s", a.servedAt, run.ID)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 )
 
 func (a *app) replayCommand() *cobra.Command {
@@ -16,7 +16,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Use: "replay RUN", Short: "Decide a run again from its record, calling nothing", Args: cobra.ExactArgs(1),
 		Long: "Decide a run again from its record, calling no model and no tool. Exits 1 at the first difference.",
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-			var replay runs.Replay
+			var replay analyze.Replay
 			if err := api.Post(ctx, client.Path("/runs/%s/replay", args[0]), nil, &replay); err != nil {
 				return err
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 func (a *app) reviewsCommand() *cobra.Command {
@@ -190,7 +191,7 @@ func (a *app) editedValue(flag string) (value []byte, err error) {
 	if value, err = plaintext.Decode("the value", value); err != nil {
 		return nil, err
 	}
-	return runs.CompactJSON("value", value)
+	return view.CompactJSON("value", value)
 }
 
 func (a *app) causesCommand() *cobra.Command {
@@ -234,7 +235,7 @@ func (a *app) finishNowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "finish-now RUN", Short: "Stop waiting for a run's undecided records, and mark them unreviewed", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
-		var run runs.Run
+		var run view.Run
 		if err := api.Post(ctx, client.Path("/runs/%s/finish-now", args[0]), map[string]string{"reason": *reason}, &run); err != nil {
 			return err
 		}

@@ -15,7 +15,8 @@ import (
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
+	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
@@ -62,7 +63,7 @@ func (a *app) run(ctx context.Context, path string, data dataFile, tenant string
 		return ctx.Err()
 	}
 	// The first interrupt does not cut this call, or a run could start whose id is never learnt.
-	var run runs.Run
+	var run view.Run
 	err = api.Post(a.hurry, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": tenant, "input": json.RawMessage(input)}, &run)
 	if problem.Is(err, problem.NotFound) {
 		return cmp.Or(refused, err)
@@ -86,7 +87,7 @@ func (a *app) sayUnfinished(ctx context.Context, api *client.Client) error {
 	const mostNamed = 5
 	for _, filter := range []url.Values{{"status": {"queued"}}, {"status": {"running"}}, {"waits_on": {"retry"}}} {
 		filter.Set("kind", "hosted")
-		unfinished, err := client.List[runs.Run](ctx, api, "/runs", filter, mostNamed)
+		unfinished, err := client.List[view.Run](ctx, api, "/runs", filter, mostNamed)
 		if err != nil {
 			return err
 		}
@@ -98,7 +99,7 @@ func (a *app) sayUnfinished(ctx context.Context, api *client.Client) error {
 }
 
 func (a *app) cancelInterrupted(api *client.Client, id string, o outcomeOptions) error {
-	var run runs.Run
+	var run view.Run
 	err := api.Post(a.hurry, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin run was interrupted."}, &run)
 	if problem.Is(err, problem.Conflict) { // It ended first.
 		err = api.Get(a.hurry, client.Path("/runs/%s", id), nil, &run)
@@ -113,7 +114,7 @@ func (a *app) cancelInterrupted(api *client.Client, id string, o outcomeOptions)
 }
 
 // publish stores a workflow's text on the server. path is the name that errors give it.
-func (a *app) publish(ctx context.Context, api *client.Client, path string, w *workflow.Workflow, activate bool) (version runs.Version, err error) {
+func (a *app) publish(ctx context.Context, api *client.Client, path string, w *workflow.Workflow, activate bool) (version catalog.Version, err error) {
 	const longestName = 255
 	if len(path) > longestName {
 		path = filepath.Base(path)

@@ -16,7 +16,7 @@ import (
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 func (a *app) runsCommand() *cobra.Command {
@@ -43,12 +43,12 @@ func (a *app) listRuns() *cobra.Command {
 		for name, value := range filters {
 			query.Set(name, *value)
 		}
-		list, err := client.List[runs.Run](ctx, api, "/runs", query, int(*limit))
+		list, err := client.List[view.Run](ctx, api, "/runs", query, int(*limit))
 		if err != nil {
 			return err
 		}
 		header := []string{"ID", "WORKFLOW", "TENANT", "STATUS", "REASON", "STEPS", "TOKENS", "COST", "STARTED"}
-		return printList(a, list, "No runs match. `dizgin run WORKFLOW.yaml` starts one.", header, func(r runs.Run) []string {
+		return printList(a, list, "No runs match. `dizgin run WORKFLOW.yaml` starts one.", header, func(r view.Run) []string {
 			return []string{r.ID, r.Workflow, r.Tenant, string(r.Status), r.Reason,
 				strconv.Itoa(r.Usage.Steps), humanize.Comma(r.Usage.Tokens()), r.Usage.Cost.String(), moment(r.CreatedAt)}
 		})
@@ -60,7 +60,7 @@ func (a *app) showRun() *cobra.Command {
 	return &cobra.Command{
 		Use: "show RUN", Short: "Show a run's status, reason and spend", Args: cobra.ExactArgs(1),
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-			var r runs.Run
+			var r view.Run
 			if err := api.Get(ctx, client.Path("/runs/%s", args[0]), nil, &r); err != nil {
 				return err
 			}
@@ -84,11 +84,11 @@ func (a *app) runEvents() *cobra.Command {
 	after := cmd.Flags().Uint("after", 0, "only the events after this `seq`")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
 		query := url.Values{"after": {fmt.Sprint(*after)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
-		events, err := client.List[runs.Event](ctx, api, client.Path("/runs/%s/events", args[0]), query, 0)
+		events, err := client.List[view.Event](ctx, api, client.Path("/runs/%s/events", args[0]), query, 0)
 		if err != nil {
 			return err
 		}
-		return printList(a, events, "No events.", []string{"SEQ", "TIME", "CHILD", "TYPE", "WHAT"}, func(e runs.Event) []string {
+		return printList(a, events, "No events.", []string{"SEQ", "TIME", "CHILD", "TYPE", "WHAT"}, func(e view.Event) []string {
 			_, child, _ := strings.Cut(e.Run, "-")
 			return []string{fmt.Sprint(e.Seq), e.At.Local().Format("15:04:05.000"), child, string(e.Type), describeEvent(e)}
 		})
@@ -96,7 +96,7 @@ func (a *app) runEvents() *cobra.Command {
 	return cmd
 }
 
-func describeEvent(e runs.Event) string {
+func describeEvent(e view.Event) string {
 	parts := []string{cmp.Or(e.Agent, e.Step), e.Model, e.Tool, e.Label, e.Status, e.Reason}
 	if e.Edge != nil {
 		parts = append(parts, e.Edge.Source+" → "+e.Edge.Target)
@@ -136,7 +136,7 @@ func (a *app) cancelRun() *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel RUN", Short: "Cancel a run and its children", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
-		var run runs.Run
+		var run view.Run
 		if err := api.Post(ctx, client.Path("/runs/%s/cancel", args[0]), map[string]string{"reason": *reason}, &run); err != nil {
 			return err
 		}
@@ -161,7 +161,7 @@ func (a *app) resumeRun() *cobra.Command {
 			}
 			body["limits"] = json.RawMessage(block)
 		}
-		var run runs.Run
+		var run view.Run
 		if err := api.Post(ctx, client.Path("/runs/%s/resume", args[0]), body, &run); err != nil {
 			return err
 		}

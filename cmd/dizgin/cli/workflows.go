@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 )
 
 func (a *app) workflowsCommand() *cobra.Command {
@@ -36,12 +36,12 @@ func (a *app) listVersions() *cobra.Command {
 }
 
 func (a *app) printVersions(ctx context.Context, api *client.Client, path string) error {
-	versions, err := client.List[runs.Version](ctx, api, path, nil, 0)
+	versions, err := client.List[catalog.Version](ctx, api, path, nil, 0)
 	if err != nil {
 		return err
 	}
 	header := []string{"NAME", "VERSION", "ACTIVE", "PUBLISHED", "BY"}
-	return printList(a, versions, "No workflows. `dizgin workflows publish WORKFLOW.yaml` adds one.", header, func(v runs.Version) []string {
+	return printList(a, versions, "No workflows. `dizgin workflows publish WORKFLOW.yaml` adds one.", header, func(v catalog.Version) []string {
 		active := "no"
 		if v.Active {
 			active = "yes"
@@ -69,7 +69,7 @@ func (a *app) publishWorkflow() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printVersion(v runs.Version) error {
+func (a *app) printVersion(v catalog.Version) error {
 	a.warn(v.Warnings)
 	if v.Active {
 		return a.printf(v, "%s %s is active.", v.Name, v.Version)
@@ -81,7 +81,7 @@ func (a *app) activateVersion() *cobra.Command {
 	cmd := &cobra.Command{Use: "activate NAME VERSION", Short: "Send new runs to a version; an older one is the rollback", Args: cobra.ExactArgs(2)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
-		var version runs.Version
+		var version catalog.Version
 		if err := api.Post(ctx, client.Path("/workflows/%s/activate", args[0]), map[string]string{"version": args[1], "reason": *reason}, &version); err != nil {
 			return err
 		}

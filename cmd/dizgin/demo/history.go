@@ -19,8 +19,10 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 const (
@@ -41,15 +43,15 @@ func pastWeek() map[string]int {
 	}
 }
 
-// History fills a new database with the simulated runs of this month and the two before. They go through the real service, with
+// History fills a new database with the simulated runs of this month and the two before. They go through the real store, with
 // earlier times and without the waiting, so each has a trace that replays. It also stores one comparison. Call it before Publish.
-func History(ctx context.Context, live *runs.Service) error {
-	now := live.Now()
-	clock, options := now, live.Options
+func History(ctx context.Context, options store.Options) error {
+	now := options.Now()
+	clock := now
 	options.Now = func() time.Time { return clock }
-	// A service of its own has no engine to send the calls, and no alerts or metrics to disturb.
+	// Services of its own have no engine to send the calls, and no alerts or metrics to disturb.
 	service := runs.New(options)
-	defer service.Close()
+	defer service.Store.Close()
 
 	stories := slices.DeleteFunc(Stories(), func(s Story) bool { return pastWeek()[s.Name] == 0 })
 	versions := map[string]string{}
@@ -73,7 +75,7 @@ func History(ctx context.Context, live *runs.Service) error {
 			}
 			if versions[string(source)] == "" {
 				clock = midnight
-				version, err := service.Publish(ctx, starter(), story.Workflow+".yaml", source, true)
+				version, err := service.Workflows.Publish(ctx, starter(), story.Workflow+".yaml", source, true)
 				if err != nil {
 					return fmt.Errorf("publish the history of %s: %w", story.Workflow, err)
 				}
@@ -89,13 +91,13 @@ func History(ctx context.Context, live *runs.Service) error {
 	}
 	clock = now
 	// The briefing is the first story. Its writer's two models get the same topics, an hour ago.
-	briefing, compared := stories[0], make([]runs.ComparedTask, comparedTopics)
+	briefing, compared := stories[0], make([]analyze.ComparedTask, comparedTopics)
 	for n := range compared {
 		trial := func(source []byte) []string {
 			at := now.Add(-time.Hour - time.Duration(len(compared)-n)*time.Minute)
 			return []string{add(briefing, source, at, n)}
 		}
-		compared[n] = runs.ComparedTask{A: trial(withSmallWriter(briefing.Source)), B: trial(briefing.Source)}
+		compared[n] = analyze.ComparedTask{A: trial(withSmallWriter(briefing.Source)), B: trial(briefing.Source)}
 	}
 	// Many at once share their commits, which is what a disk with a slow sync needs.
 	group, playing := errgroup.WithContext(ctx)
@@ -106,7 +108,7 @@ func History(ctx context.Context, live *runs.Service) error {
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("simulate the history: %w", err)
 	}
-	if _, err := service.Compare(ctx, starter(), compared); err != nil {
+	if _, err := service.Analyst.Compare(ctx, starter(), compared); err != nil {
 		return fmt.Errorf("compare the history's two writers: %w", err)
 	}
 	return service.Ledger.Fold(ctx)
@@ -130,7 +132,7 @@ func runsOn(story Story, day cost.Day, age int) int {
 }
 
 type pastRun struct {
-	service *runs.Service
+	service *runs.Services
 	kernel.Header
 	at    int64
 	input []byte
@@ -144,7 +146,7 @@ type pastAnswer struct {
 }
 
 func (r pastRun) play(ctx context.Context) error {
-	commit, err := r.service.Apply(ctx, runs.Change{Task: r.ID, Origin: &runs.Origin{By: starter().ID}, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+	commit, err := r.service.Store.Apply(ctx, store.Change{Task: r.ID, Origin: &store.Origin{By: starter().ID}, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 		return kernel.Input{At: r.at, Start: &kernel.Start{Rules: kernel.Rules, Header: r.Header, Input: p.Put(r.input)}}
 	}})
 	var coming []pastAnswer
@@ -158,7 +160,7 @@ func (r pastRun) play(ctx context.Context) error {
 		slices.SortStableFunc(coming, func(a, b pastAnswer) int { return cmp.Compare(a.at, b.at) })
 		next := coming[0]
 		coming = coming[1:]
-		commit, err = r.service.Apply(ctx, runs.Change{Task: r.ID, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+		commit, err = r.service.Store.Apply(ctx, store.Change{Task: r.ID, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 			if next.Fault == nil {
 				next.Output = p.Put(next.output)
 			}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/dizgin/dizgin/cmd/dizgin/demo"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -29,13 +29,13 @@ func checkHistory(t *testing.T, now func() time.Time) {
 	world := httptest.NewServer(demo.World(0))
 	t.Cleanup(world.Close)
 	app := apptest.Start(t, apptest.Options{Config: string(demo.Config(world.URL)), Now: now})
-	require.NoError(t, demo.History(t.Context(), app.Runs))
+	require.NoError(t, demo.History(t.Context(), app.Parts))
 	read := func(days cost.Days, by ...cost.Dimension) cost.Breakdown {
-		b, err := app.Runs.Costs(t.Context(), apptest.Admin, cost.Query{Days: days}.By(by...))
+		b, err := app.Runs.Costs.Breakdown(t.Context(), apptest.Admin, cost.Query{Days: days}.By(by...))
 		require.NoError(t, err)
 		return b
 	}
-	active, err := app.Runs.Definition(t.Context(), apptest.Admin, "research", "")
+	active, err := app.Runs.Workflows.Definition(t.Context(), apptest.Admin, "research", "")
 	require.NoError(t, err)
 	monthBefore := func(day cost.Day) cost.Days { return cost.Days{From: (day.Month() - 1).Month(), To: day.Month() - 1} }
 	today := cost.DayOf(now())
@@ -51,13 +51,13 @@ func checkHistory(t *testing.T, now func() time.Time) {
 		require.Positive(t, first.Change)
 	}
 
-	compared, err := app.Runs.Comparisons(t.Context(), apptest.Admin, listing.Paging{Limit: 10})
+	compared, err := app.Runs.Analyst.Comparisons(t.Context(), apptest.Admin, listing.Paging{Limit: 10})
 	require.NoError(t, err)
 	require.Len(t, compared.Items, 1)
 	require.Equal(t, active.Version, compared.Items[0].B.Version)
 	require.Regexp(t, `costs \d+% more`, compared.Items[0].Verdict)
 
-	latest, err := app.Runs.List(t.Context(), apptest.Admin, runs.Filter{Paging: listing.Paging{Limit: 10}})
+	latest, err := app.Runs.Reader.List(t.Context(), apptest.Admin, query.Filter{Paging: listing.Paging{Limit: 10}})
 	require.NoError(t, err)
 	for _, run := range latest.Items {
 		require.Greater(t, run.ElapsedMs, int64(1000))

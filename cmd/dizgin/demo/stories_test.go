@@ -25,13 +25,13 @@ func TestEachStoryEndsAsItSays(t *testing.T) {
 	t.Cleanup(world.Close)
 	service, admin := apptest.Start(t, apptest.Options{Config: string(demo.Config(world.URL))}).Runs, apptest.Admin
 	for n, story := range demo.Stories() {
-		version, err := service.Publish(t.Context(), admin, story.Name, story.Source, true)
+		version, err := service.Workflows.Publish(t.Context(), admin, story.Name, story.Source, true)
 		require.NoError(t, err)
-		started, err := service.Start(t.Context(), admin, runs.StartRequest{Workflow: story.Workflow, Version: version.Version, Tenant: story.Tenant, Input: story.Input(n)})
+		started, err := service.Commands.Start(t.Context(), admin, runs.StartRequest{Workflow: story.Workflow, Version: version.Version, Tenant: story.Tenant, Input: story.Input(n)})
 		require.NoError(t, err)
 		t.Run(story.Name, func(t *testing.T) {
 			t.Parallel()
-			run, err := service.Await(t.Context(), admin, started.ID, apptest.Patience)
+			run, err := service.Reader.Await(t.Context(), admin, started.ID, apptest.Patience)
 			require.NoError(t, err)
 			ending := string(run.Status)
 			if run.Reason != "" {

@@ -24,7 +24,7 @@ const (
 
 // Traffic starts the stories' runs on a server whose config is Config.
 type Traffic struct {
-	service *runs.Service
+	service *runs.Services
 	stories []*playing
 	started int
 }
@@ -39,14 +39,14 @@ func starter() auth.Principal {
 }
 
 // Publish stores every story's workflow. It starts no run.
-func Publish(ctx context.Context, service *runs.Service) (*Traffic, error) {
+func Publish(ctx context.Context, service *runs.Services) (*Traffic, error) {
 	t := &Traffic{service: service}
 	for _, story := range Stories() {
 		for _, source := range [][]byte{story.Replaces, story.Source} {
 			if source == nil {
 				continue
 			}
-			if _, err := service.Publish(ctx, starter(), story.Workflow+".yaml", source, true); err != nil {
+			if _, err := service.Workflows.Publish(ctx, starter(), story.Workflow+".yaml", source, true); err != nil {
 				return nil, fmt.Errorf("publish the story %s: %w", story.Name, err)
 			}
 		}
@@ -81,7 +81,7 @@ func (t *Traffic) Open(ctx context.Context) ([]Opening, error) {
 func (t *Traffic) start(ctx context.Context, story *playing) error {
 	request := runs.StartRequest{Workflow: story.Workflow, Tenant: story.Tenant, Input: story.Input(t.started)}
 	t.started++
-	run, err := t.service.Start(ctx, starter(), request)
+	run, err := t.service.Commands.Start(ctx, starter(), request)
 	if err == nil {
 		story.open = append(story.open, run.ID)
 	}
@@ -109,13 +109,13 @@ func (t *Traffic) Flow(ctx context.Context, log *slog.Logger) {
 // Those of another version do not count, or the runs that a switch holds would hide a rollback.
 func (t *Traffic) Step(ctx context.Context) error {
 	story := t.draw()
-	active, err := t.service.Definition(ctx, starter(), story.Workflow, "")
+	active, err := t.service.Workflows.Definition(ctx, starter(), story.Workflow, "")
 	if err != nil {
 		return err
 	}
 	var open []string
 	for _, id := range story.open {
-		run, err := t.service.Summary(ctx, starter(), id)
+		run, err := t.service.Reader.Summary(ctx, starter(), id)
 		if err != nil {
 			return err
 		}

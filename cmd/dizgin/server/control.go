@@ -9,8 +9,8 @@ import (
 
 // control starts what review items, kill switches and cost totals need in the background.
 func (s *Server) control(context.Context) error {
-	s.work(func(ctx context.Context) { s.Runs.FollowSwitches(ctx, s.Log) })
-	s.every(time.Second, "expire review items", func(ctx context.Context) error { return s.Runs.ExpireReviews(ctx, s.Runs.Now()) })
+	s.work(func(ctx context.Context) { s.Runs.Switches.Follow(ctx, s.Log) })
+	s.every(time.Second, "expire review items", func(ctx context.Context) error { return s.Runs.Reviews.Expire(ctx, s.Now()) })
 	s.every(cost.TrimEvery, "add up costs", s.Runs.Ledger.Trim)
 	return nil
 }

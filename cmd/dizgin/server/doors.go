@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/api"
 	"github.com/dizgin/dizgin/api/gateway"
 	"github.com/dizgin/dizgin/internal/httpx/door"
+	"github.com/dizgin/dizgin/runs/guarded"
 	"github.com/dizgin/dizgin/runs/observe/hub"
 	"github.com/dizgin/dizgin/web"
 )
@@ -32,16 +33,19 @@ func (s *Server) openDoors(context.Context) (err error) {
 	if s.Door, err = door.New(door.Options{Access: s.Access, TrustedProxies: proxies, PublicURL: s.PublicURL, Log: s.Log}); err != nil {
 		return err
 	}
-	s.Hub = hub.New(s.Runs, s.Log)
+	s.Hub = hub.New(s.Runs.Store, s.Runs.Reader, s.Log)
 	s.onClose(s.Hub.Close)
 	s.Router = chi.NewRouter()
 	s.Router.Use(s.Door.Every, gateway.Signpost)
 
+	r := s.Runs
 	services := api.Options{
-		Door: s.Door, Runs: s.Runs, Access: s.Access, Pools: s.Engine.Pools, Hub: s.Hub, Stopping: s.background,
+		Door: s.Door, Access: s.Access, Commands: r.Commands, Reviews: r.Reviews, Switches: r.Switches, Backups: r.Backups,
+		Workflows: r.Workflows, Reader: r.Reader, Costs: r.Costs, Analyst: r.Analyst, Adapters: r.Adapters, Alerts: s.Alerts,
+		Pools: s.Engine.Pools, Hub: s.Hub, NotReady: r.Store.Ready, Stopping: s.background,
 	}
 	s.Router.Mount(api.Root, api.New(services))
-	s.Router.Handle(gateway.Prefix+"*", gateway.New(s.Runs, s.Engine, s.Door, s.Log))
+	s.Router.Handle(gateway.Prefix+"*", gateway.New(guarded.NewGateway(r.Adapters.Runs, s.Engine, s.Parts.Providers, s.Parts.Switches), s.Door, s.Log))
 	s.Router.Get("/healthz", api.Healthy)
 	s.Router.Get("/readyz", services.Ready)
 	if s.Metrics != nil {
@@ -49,7 +53,8 @@ func (s *Server) openDoors(context.Context) (err error) {
 	}
 
 	s.Router.Mount("/", web.New(web.Options{
-		Door: s.Door, Runs: s.Runs, Access: s.Access, Pools: s.Engine.Pools,
+		Door: s.Door, Access: s.Access, Commands: r.Commands, Reviews: r.Reviews, Switches: r.Switches, Workflows: r.Workflows,
+		Reader: r.Reader, Costs: r.Costs, Settings: r.Settings, Analyst: r.Analyst, Alerts: s.Alerts, Pools: s.Engine.Pools,
 		PublicURL: s.PublicURL, Version: s.Version, Simulated: s.Simulated,
 	}))
 

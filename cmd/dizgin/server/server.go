@@ -19,7 +19,8 @@ import (
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/engine"
-	"github.com/dizgin/dizgin/runs/observe/monitor"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // Options says what to serve.
@@ -46,11 +47,14 @@ type Server struct {
 	URL, PublicURL string
 
 	DB     *db.DB
-	Runs   *runs.Service
+	Runs   *runs.Services
+	Alerts *alerts.Board
+	// Parts are what Runs was made of.
+	Parts  store.Options
 	Engine *engine.Engine
 	Access *access.Service
 	// Monitor is nil on an idle node.
-	Monitor *monitor.Monitor
+	Monitor *alerts.Monitor
 	Doors
 
 	// background ends when shutdown begins.
@@ -81,7 +85,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		}
 	}
 	if o.Idle {
-		s.Runs.Drain()
+		s.Runs.Store.Drain()
 		s.workers = nil
 	}
 	for _, work := range s.workers {
@@ -93,11 +97,10 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 
 func (s *Server) openCore(ctx context.Context) (err error) {
 	c := s.Config
-	providers, err := llm.New(c.Providers, c.Prices, s.Getenv)
-	if err != nil {
+	if s.Parts.Providers, err = llm.New(c.Providers, c.Prices, s.Getenv); err != nil {
 		return err
 	}
-	s.onClose(providers.Close)
+	s.onClose(s.Parts.Providers.Close)
 	if s.DB, err = db.Open(ctx, c.Database); err != nil {
 		return err
 	}
@@ -113,24 +116,23 @@ func (s *Server) openCore(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(s.Access.Close)
-	switches, err := killswitch.NewBoard(ctx, s.DB, providers.SameModel)
-	if err != nil {
+	if s.Parts.Switches, err = killswitch.NewBoard(ctx, s.DB, s.Parts.Providers.SameModel); err != nil {
 		return err
 	}
-	s.onClose(switches.Close)
-	node, err := s.join(ctx)
-	if err != nil {
+	s.onClose(s.Parts.Switches.Close)
+	if s.Parts.Node, err = s.join(ctx); err != nil {
 		return err
 	}
-	s.Runs = runs.New(runs.Options{DB: s.DB, Config: c, Providers: providers, Tools: toolset, Switches: switches, Node: node, Now: s.Now})
-	s.onClose(s.Runs.Close)
-	if restored, open, err := s.Runs.NoteRestore(ctx); err != nil {
+	s.Parts.DB, s.Parts.Config, s.Parts.Tools, s.Parts.Now = s.DB, c, toolset, s.Now
+	s.Runs = runs.New(s.Parts)
+	s.onClose(s.Runs.Store.Close)
+	if restored, open, err := s.Runs.Store.NoteRestore(ctx); err != nil {
 		return err
 	} else if restored {
 		s.Log.Warn("this database is a restored backup; each write of its unfinished runs is checked with the tool's reconcile endpoint "+
 			"or waits for a person, since it may have been made already", "open_runs", open)
 	}
-	s.Engine = engine.New(s.Runs, s.Log)
+	s.Engine = engine.New(s.Runs.Store, s.Parts, s.Log)
 	s.work(s.Engine.Run)
 	return s.control(ctx)
 }
@@ -163,7 +165,7 @@ func (s *Server) onClose(step func()) { s.closers = append(s.closers, step) }
 // Shutdown starts no more calls and waits for those in flight until ctx ends. Then it cuts the rest and
 // records that. What the runs would have done next is left due, for another node or the next start.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.Runs.Drain()
+	s.Runs.Store.Drain()
 	s.endBackground()
 	var stopping sync.WaitGroup
 	stopping.Go(func() { s.Engine.Close(ctx) })

@@ -23,7 +23,7 @@ func (s *Span) Trouble() bool {
 	case s.IsCall():
 		return s.Failed() || s.Rejected || s.Turn.Wasted || s.Turn.Named
 	case e.Type == kernel.RunEnded:
-		return e.Status == string(kernel.Stopped) || e.Status == string(kernel.Failed)
+		return kernel.Status(e.Status).Resumable()
 	default:
 		return e.Type == kernel.Tripped || e.Type == kernel.AnswerRejected || e.IsError
 	}

@@ -1,5 +1,5 @@
-// Package alerts keeps which alerts are firing, and tells webhooks and Slack when that changes.
-// It does not know what makes an alert fire: its caller brings the conditions that hold.
+// Package alerts tells people what is wrong. The Monitor has the rules of the built-in alerts. The Board keeps
+// which are firing, and its outbox tells webhooks and Slack when that changes.
 package alerts
 
 import (
@@ -79,7 +79,7 @@ type Filter struct {
 }
 
 // List gives the alerts that the caller sees, newest first.
-func List(ctx context.Context, d *db.DB, who auth.Principal, f Filter) (page listing.Page[Alert], err error) {
+func (b *Board) List(ctx context.Context, who auth.Principal, f Filter) (page listing.Page[Alert], err error) {
 	tenant, err := who.Scope(f.Tenant)
 	if err != nil {
 		return page, err
@@ -96,6 +96,6 @@ func List(ctx context.Context, d *db.DB, who auth.Principal, f Filter) (page lis
 	}
 	q.Given("tenant = ?", tenant)
 	q.Given("id < ?", f.After)
-	rows, err := db.All(ctx, d, scanAlert, selectAlerts+q.Page("id DESC", f.Paging), q.Args()...)
+	rows, err := db.All(ctx, b.db, scanAlert, selectAlerts+q.Page("id DESC", f.Paging), q.Args()...)
 	return listing.Of(rows, f.Paging, func(a Alert) string { return a.ID }), err
 }

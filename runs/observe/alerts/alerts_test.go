@@ -34,12 +34,12 @@ func finding(titles ...string) alerts.Judge {
 }
 
 // slack makes a board whose one destination is that handler.
-func slack(t *testing.T, d *db.DB, receive http.HandlerFunc) (board alerts.Board, deliver func() (logged string)) {
+func slack(t *testing.T, d *db.DB, receive http.HandlerFunc) (board *alerts.Board, deliver func() (logged string)) {
 	server := httptest.NewServer(receive)
 	t.Cleanup(server.Close)
 	to, err := alerts.Destinations([]config.Alert{{SlackURLEnv: "SLACK"}}, "https://dizgin.example", func(string) string { return server.URL + secretPath })
 	require.NoError(t, err)
-	board = alerts.Board{DB: d, Destinations: to}
+	board = alerts.NewBoard(d, to...)
 	return board, func() string {
 		var log bytes.Buffer
 		require.NoError(t, board.Deliver(t.Context(), to[0], slog.New(slog.NewTextHandler(&log, nil))))
@@ -48,14 +48,14 @@ func slack(t *testing.T, d *db.DB, receive http.HandlerFunc) (board alerts.Board
 }
 
 func history(t *testing.T, d *db.DB) []alerts.Alert {
-	page, err := alerts.List(t.Context(), d, auth.Principal{Role: auth.Viewer}, alerts.Filter{Status: "all"})
+	page, err := alerts.NewBoard(d).List(t.Context(), auth.Principal{Role: auth.Viewer}, alerts.Filter{Status: "all"})
 	require.NoError(t, err)
 	return page.Items
 }
 
 func TestANodeThatJudgedAnOlderStateChangesNothing(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
-		board, now := alerts.Board{DB: d}, time.Now()
+		board, now := alerts.NewBoard(d), time.Now()
 		require.NoError(t, board.Update(t.Context(), now, func(ctx context.Context, at time.Time, firing map[alerts.Key]alerts.Alert) ([]alerts.Condition, error) {
 			require.NoError(t, board.Update(ctx, now, finding("newer")))
 			return finding("older")(ctx, at, firing)
@@ -67,7 +67,7 @@ func TestANodeThatJudgedAnOlderStateChangesNothing(t *testing.T) {
 
 func TestALaggingClockDoesNotJudgeAnEarlierTime(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
-		board, due := alerts.Board{DB: d}, time.Now().Truncate(time.Second)
+		board, due := alerts.NewBoard(d), time.Now().Truncate(time.Second)
 		overdue := func(ctx context.Context, at time.Time, firing map[alerts.Key]alerts.Alert) ([]alerts.Condition, error) {
 			if at.Before(due) {
 				return nil, nil

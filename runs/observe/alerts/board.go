@@ -15,9 +15,12 @@ type Judge func(ctx context.Context, now time.Time, firing map[Key]Alert) ([]Con
 
 // Board fires and clears alerts. Any number of nodes may have one on the same database.
 type Board struct {
-	DB           *db.DB
-	Destinations []*Destination
+	db           *db.DB
+	destinations []*Destination
 }
+
+// NewBoard queues a notice of each change for those destinations.
+func NewBoard(d *db.DB, destinations ...*Destination) *Board { return &Board{d, destinations} }
 
 const (
 	// mostSkew is how far a node's clock may lag another's without undoing what that one has decided.
@@ -28,9 +31,9 @@ const (
 
 // Update makes the firing alerts those that the judge finds, and queues a notice of each that fired or cleared.
 // It writes nothing if nothing changed, or if another node changed something while it was judging.
-func (b Board) Update(ctx context.Context, now time.Time, judge Judge) error {
+func (b *Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 	var revision, changedAt int64
-	if err := b.DB.QueryRow(ctx, `SELECT COALESCE(max(revision), 0), COALESCE(max(at), 0) FROM alert_revision`).Scan(&revision, &changedAt); err != nil {
+	if err := b.db.QueryRow(ctx, `SELECT COALESCE(max(revision), 0), COALESCE(max(at), 0) FROM alert_revision`).Scan(&revision, &changedAt); err != nil {
 		return err
 	}
 	at := now.UnixMilli()
@@ -38,7 +41,7 @@ func (b Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 		at = max(at, changedAt)
 	}
 	now = time.UnixMilli(at).UTC()
-	stored, err := db.All(ctx, b.DB, scanAlert, selectAlerts+` WHERE cleared_at = 0`)
+	stored, err := db.All(ctx, b.db, scanAlert, selectAlerts+` WHERE cleared_at = 0`)
 	if err != nil {
 		return err
 	}
@@ -54,7 +57,7 @@ func (b Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 	if len(news)+len(reworded) == 0 {
 		return nil
 	}
-	return b.DB.Write(ctx, func(tx *db.Tx) error {
+	return b.db.Write(ctx, func(tx *db.Tx) error {
 		won, err := tx.Exec(ctx, `
 			INSERT INTO alert_revision (id, revision, at) VALUES (1, $1, $2)
 			ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, at = excluded.at WHERE alert_revision.revision = $3`,
@@ -62,7 +65,7 @@ func (b Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 		if err != nil || won == 0 {
 			return err
 		}
-		if err := store(ctx, tx, append(reworded, news...)); err != nil || len(news) == 0 {
+		if err := saveAlerts(ctx, tx, append(reworded, news...)); err != nil || len(news) == 0 {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM alerts WHERE cleared_at <> 0 AND cleared_at < $1`, now.Add(-keepCleared).UnixMilli()); err != nil {
@@ -102,7 +105,7 @@ var (
 	}, "")
 )
 
-func store(ctx context.Context, tx *db.Tx, alerts []Alert) error {
+func saveAlerts(ctx context.Context, tx *db.Tx, alerts []Alert) error {
 	rows := make([][]any, len(alerts))
 	for i, a := range alerts {
 		var cleared int64
@@ -114,14 +117,14 @@ func store(ctx context.Context, tx *db.Tx, alerts []Alert) error {
 	return tx.Insert(ctx, upsertAlerts, rows)
 }
 
-func (b Board) enqueue(ctx context.Context, tx *db.Tx, revision int64, news []Alert) error {
+func (b *Board) enqueue(ctx context.Context, tx *db.Tx, revision int64, news []Alert) error {
 	var rows [][]any
 	for _, alert := range news {
 		frozen, err := json.Marshal(alert)
 		if err != nil {
 			return err
 		}
-		for _, to := range b.Destinations {
+		for _, to := range b.destinations {
 			rows = append(rows, []any{to.id, string(alert.Name), alert.Subject, revision, frozen, int64(0), time.Now().UnixMilli(), int64(0)})
 		}
 	}
@@ -136,15 +139,15 @@ type Tally struct {
 }
 
 // Tally counts for all tenants.
-func (b Board) Tally(ctx context.Context) (Tally, error) {
+func (b *Board) Tally(ctx context.Context) (Tally, error) {
 	t := Tally{Firing: map[Name]int{}}
-	names, err := db.All(ctx, b.DB, db.Value[Name], `SELECT name FROM alerts WHERE cleared_at = 0`)
+	names, err := db.All(ctx, b.db, db.Value[Name], `SELECT name FROM alerts WHERE cleared_at = 0`)
 	if err != nil {
 		return t, err
 	}
 	for _, name := range names {
 		t.Firing[name]++
 	}
-	err = b.DB.QueryRow(ctx, `SELECT count(*) FROM alert_outbox`).Scan(&t.Unsent)
+	err = b.db.QueryRow(ctx, `SELECT count(*) FROM alert_outbox`).Scan(&t.Unsent)
 	return t, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/httpx/outbound"
 )
 
-// The outbox keeps real time whatever the service's clock says, as its receivers do.
+// The outbox keeps real time whatever the node's clock says, as its receivers do.
 const (
 	firstBackoff, longestBackoff = time.Second, 5 * time.Minute
 	// claimFor outlasts an attempt. If its node dies, another repeats the attempt after this.
@@ -31,10 +31,10 @@ type notice struct {
 
 // Deliver sends a destination its notices that are due, and stops at the first that fails.
 // The notices of one alert go in order; a stuck one holds up no other alert's.
-func (b Board) Deliver(ctx context.Context, to *Destination, log *slog.Logger) error {
+func (b *Board) Deliver(ctx context.Context, to *Destination, log *slog.Logger) error {
 	for ctx.Err() == nil {
 		var n notice
-		err := b.DB.QueryRow(ctx, `
+		err := b.db.QueryRow(ctx, `
 			SELECT name, subject, revision, attempts, alert FROM alert_outbox o WHERE destination = $1 AND due_at <= $2
 			AND NOT EXISTS (SELECT 1 FROM alert_outbox e WHERE e.destination = o.destination AND e.name = o.name AND e.subject = o.subject AND e.revision < o.revision)
 			ORDER BY due_at, revision LIMIT 1`, to.id, time.Now().UnixMilli()).Scan(&n.Name, &n.Subject, &n.revision, &n.attempts, &n.alert)
@@ -56,7 +56,7 @@ func (b Board) Deliver(ctx context.Context, to *Destination, log *slog.Logger) e
 }
 
 // attempt claims a notice, unless another node has, sends it and records the outcome. failure is the destination's, and err the database's.
-func (b Board) attempt(ctx context.Context, to *Destination, n notice) (failure, err error) {
+func (b *Board) attempt(ctx context.Context, to *Destination, n notice) (failure, err error) {
 	var alert Alert
 	if err := json.Unmarshal(n.alert, &alert); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func askedWait(failure error) time.Duration {
 }
 
 // DropStale gives up the notices that have waited too long, those of entries that left the config included.
-func (b Board) DropStale(ctx context.Context, log *slog.Logger) error {
+func (b *Board) DropStale(ctx context.Context, log *slog.Logger) error {
 	dropped, err := b.exec(ctx, `DELETE FROM alert_outbox WHERE queued_at < $1`, time.Now().Add(-giveUpAfter).UnixMilli())
 	if dropped > 0 {
 		log.Error("gave up alerts that their destination never accepted", "notices", dropped, "after", giveUpAfter)
@@ -99,8 +99,8 @@ func (b Board) DropStale(ctx context.Context, log *slog.Logger) error {
 	return err
 }
 
-func (b Board) exec(ctx context.Context, statement string, args ...any) (affected int64, err error) {
-	err = b.DB.Write(ctx, func(tx *db.Tx) (err error) {
+func (b *Board) exec(ctx context.Context, statement string, args ...any) (affected int64, err error) {
+	err = b.db.Write(ctx, func(tx *db.Tx) (err error) {
 		affected, err = tx.Exec(ctx, statement, args...)
 		return err
 	})

@@ -12,7 +12,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // How many viewers a node takes, and how many of them may be the keys and people of one tenant.
@@ -30,7 +31,8 @@ const (
 
 // Hub serves the viewers of one node.
 type Hub struct {
-	runs    *runs.Service
+	store   *store.Store
+	reader  *query.Reader
 	log     *slog.Logger
 	readers sync.WaitGroup
 	viewers atomic.Int64
@@ -41,11 +43,11 @@ type Hub struct {
 	overview *overview           // nil while nobody watches it
 }
 
-// New attaches a Hub to a service that has had no command yet.
-func New(service *runs.Service, log *slog.Logger) *Hub {
-	h := &Hub{runs: service, log: log, byTenant: map[string]int{}, traces: map[string][]*trace{}}
-	service.OnCommit(h.committed)
-	service.OnRemote(h.changedElsewhere)
+// New attaches a Hub to a store that has had no change yet.
+func New(tasks *store.Store, reader *query.Reader, log *slog.Logger) *Hub {
+	h := &Hub{store: tasks, reader: reader, log: log, byTenant: map[string]int{}, traces: map[string][]*trace{}}
+	tasks.OnCommit(h.committed)
+	tasks.OnRemote(h.changedElsewhere)
 	return h
 }
 
@@ -55,7 +57,7 @@ func (h *Hub) Close() { h.readers.Wait() }
 // Viewers is how many are connected.
 func (h *Hub) Viewers() int { return int(h.viewers.Load()) }
 
-func (h *Hub) committed(c *runs.Commit) {
+func (h *Hub) committed(c *store.Commit) {
 	if h.viewers.Load() == 0 {
 		return
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/wake"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 const (
@@ -32,7 +32,7 @@ type overview struct {
 
 	mu sync.Mutex
 	// A task waits in one of these, with its root run, or with nil if another node changed it last.
-	statuses, usages map[string]*runs.Run
+	statuses, usages map[string]*view.Run
 	lost             bool
 }
 
@@ -49,7 +49,7 @@ func (h *Hub) Overview(who auth.Principal) (*Viewer, error) {
 	if h.overview == nil {
 		h.overview = &overview{
 			hub: h, tail: newTail(0, keptChanges), wake: make(chan struct{}, 1),
-			statuses: map[string]*runs.Run{}, usages: map[string]*runs.Run{},
+			statuses: map[string]*view.Run{}, usages: map[string]*view.Run{},
 		}
 		h.startReader(&h.overview.audience, h.overview.read)
 	}
@@ -62,9 +62,9 @@ func (h *Hub) Overview(who auth.Principal) (*Viewer, error) {
 	}, nil
 }
 
-func isRoot(r *kernel.Run) bool { return r.ID == runs.TaskOf(r.ID) }
+func isRoot(r *kernel.Run) bool { return r.ID == view.TaskOf(r.ID) }
 
-func (o *overview) changed(task string, root *runs.Run, statusChanged bool) {
+func (o *overview) changed(task string, root *view.Run, statusChanged bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	waiting := o.usages
@@ -120,19 +120,19 @@ func (o *overview) read(ctx context.Context) {
 	}
 }
 
-func (o *overview) take(withUsages bool) (changed []map[string]*runs.Run, lost bool) {
+func (o *overview) take(withUsages bool) (changed []map[string]*view.Run, lost bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	changed, lost = append(changed, o.statuses), o.lost
-	o.statuses, o.lost = map[string]*runs.Run{}, false
+	o.statuses, o.lost = map[string]*view.Run{}, false
 	if withUsages {
-		changed, o.usages = append(changed, o.usages), map[string]*runs.Run{}
+		changed, o.usages = append(changed, o.usages), map[string]*view.Run{}
 	}
 	return changed, lost
 }
 
-func (o *overview) encode(ctx context.Context, changed []map[string]*runs.Run) ([]message, error) {
-	var roots []runs.Run
+func (o *overview) encode(ctx context.Context, changed []map[string]*view.Run) ([]message, error) {
+	var roots []view.Run
 	var elsewhere []string
 	for _, tasks := range changed {
 		for task, root := range tasks {
@@ -143,7 +143,7 @@ func (o *overview) encode(ctx context.Context, changed []map[string]*runs.Run) (
 			}
 		}
 	}
-	read, err := o.hub.runs.Roots(ctx, elsewhere)
+	read, err := o.hub.store.Roots(ctx, elsewhere)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 // message is JSON in two forms: for those who may read its content, and for the others.
@@ -77,7 +77,7 @@ type Viewer struct {
 	// stored reads some of the messages after a cursor that the tail no longer holds.
 	stored func(ctx context.Context, after int64) ([]message, error)
 	// grant is asked again for each send that has content, since another key may join the run meanwhile.
-	grant func(context.Context) (runs.Grant, error)
+	grant func(context.Context) (view.Grant, error)
 }
 
 // Follow passes each message to send, once and in order, until send fails or ctx ends. send must not keep or change them.
@@ -88,7 +88,7 @@ func (v *Viewer) Follow(ctx context.Context, send func([][]byte) error) error {
 		if err != nil {
 			return err
 		}
-		var grant runs.Grant
+		var grant view.Grant
 		if slices.ContainsFunc(messages, func(m message) bool { return m.full != nil }) {
 			if grant, err = v.grant(ctx); err != nil {
 				return err

@@ -12,7 +12,8 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/wake"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/store"
+	"github.com/dizgin/dizgin/runs/view"
 )
 
 const (
@@ -34,15 +35,15 @@ type trace struct {
 
 	mu sync.Mutex
 	// local is the events that this node has committed since the reader last looked; unread says that the database may have others.
-	local  []runs.Event
+	local  []view.Event
 	unread bool
 }
 
-// Trace joins a run's events after that seq: the same as the service's Trace gives the caller, and then those to come.
+// Trace joins a run's events after that seq: the same as the reader's Trace gives the caller, and then those to come.
 func (h *Hub) Trace(ctx context.Context, who auth.Principal, run string, after int64) (*Viewer, error) {
 	// This read authorises the viewer. It also shows that the cursor is an event's, and so fit for a reader that others will share.
 	known := int64(0)
-	for e, err := range h.runs.Trace(ctx, who, run, max(after-1, 0)) {
+	for e, err := range h.reader.Trace(ctx, who, run, max(after-1, 0)) {
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +55,7 @@ func (h *Hub) Trace(ctx context.Context, who auth.Principal, run string, after i
 	if err := h.admit(who); err != nil {
 		return nil, err
 	}
-	task, t := runs.TaskOf(run), (*trace)(nil)
+	task, t := view.TaskOf(run), (*trace)(nil)
 	if i := slices.IndexFunc(h.traces[task], func(t *trace) bool { return t.run == run }); i >= 0 {
 		t = h.traces[task][i]
 	} else {
@@ -71,12 +72,12 @@ func (h *Hub) Trace(ctx context.Context, who auth.Principal, run string, after i
 	}
 	return &Viewer{
 		who: who, tail: t.tail, cursor: after, stored: t.behind,
-		grant: func(ctx context.Context) (runs.Grant, error) { return h.runs.Grant(ctx, who, task) },
+		grant: func(ctx context.Context) (view.Grant, error) { return h.reader.Grant(ctx, who, task) },
 		Leave: func() { h.leave(who, &t.audience, forget) },
 	}, nil
 }
 
-func (t *trace) committed(c *runs.Commit) {
+func (t *trace) committed(c *store.Commit) {
 	if len(c.Events) == 0 {
 		return
 	}
@@ -99,7 +100,7 @@ func (t *trace) hint() {
 
 func (t *trace) read(ctx context.Context) {
 	var poll <-chan time.Time
-	if t.hub.runs.DB.Shared() {
+	if t.hub.store.Shared() {
 		poll = time.Tick(pollEvery)
 	}
 	for {
@@ -153,7 +154,7 @@ func (t *trace) advance(ctx context.Context) (rest time.Duration, err error) {
 		t.tail.add(messages)
 		unread = len(messages) == keptEvents
 	}
-	if t.run == runs.TaskOf(t.run) {
+	if t.run == view.TaskOf(t.run) {
 		return 0, nil
 	}
 	return restPerRead * time.Since(began), nil
@@ -161,9 +162,9 @@ func (t *trace) advance(ctx context.Context) (rest time.Duration, err error) {
 
 // stored reads the next events from the database, for any viewer: encodeEvent hides what some may not see.
 func (t *trace) stored(ctx context.Context, after int64) (messages []message, err error) {
-	events := t.hub.runs.TaskEvents(ctx, t.run, after)
-	if t.run != runs.TaskOf(t.run) {
-		events = t.hub.runs.Trace(ctx, auth.Principal{Role: auth.Admin}, t.run, after)
+	events := t.hub.store.Events(ctx, t.run, after)
+	if t.run != view.TaskOf(t.run) {
+		events = t.hub.reader.Trace(ctx, auth.Principal{Role: auth.Admin}, t.run, after)
 	}
 	for e, err := range events {
 		var m message
@@ -189,12 +190,12 @@ func (t *trace) behind(ctx context.Context, after int64) ([]message, error) {
 	return messages, err
 }
 
-func encodeEvent(e runs.Event) (m message, err error) {
+func encodeEvent(e view.Event) (m message, err error) {
 	if m.full, err = json.Marshal(e); err != nil {
 		return m, err
 	}
 	m.at = e.At
-	if m.figures, err = json.Marshal(e.For(runs.Grant{})); bytes.Equal(m.figures, m.full) {
+	if m.figures, err = json.Marshal(e.For(view.Grant{})); bytes.Equal(m.figures, m.full) {
 		m.full = nil
 	}
 	return m, err

@@ -3,8 +3,8 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 // observer counts what commits report. It runs on every one, so what each step needs is looked up once and kept.
@@ -136,7 +136,7 @@ func add[N int64 | float64](counter prometheus.Counter, amount N) {
 
 func seconds(ms int64) float64 { return float64(ms) / 1000 }
 
-func (o *observer) observe(c *runs.Commit) {
+func (o *observer) observe(c *store.Commit) {
 	o.transitions.Inc()
 	guarded := c.Root.Kind == kernel.Guarded
 	w := o.workflows.get(c.Tenant, c.Workflow, guarded)
@@ -183,7 +183,7 @@ func (o *observer) charge(w *workflowSeries, c *kernel.Charge, guarded bool) {
 	o.steps.get(w.label, c.Place(), guarded).Observe(took)
 }
 
-func (o *observer) event(w *workflowSeries, c *runs.Commit, e *kernel.Event) {
+func (o *observer) event(w *workflowSeries, c *store.Commit, e *kernel.Event) {
 	switch e.Type {
 	case kernel.ModelCalled, kernel.ToolCalled:
 		add(w.reservedCost, e.Reserved.USD())
@@ -234,7 +234,7 @@ func (o *observer) event(w *workflowSeries, c *runs.Commit, e *kernel.Event) {
 	}
 }
 
-func (o *observer) end(w *workflowSeries, c *runs.Commit, status string) {
+func (o *observer) end(w *workflowSeries, c *store.Commit, status string) {
 	if status == string(kernel.Succeeded) {
 		w.succeeded.Inc()
 	} else {
@@ -244,7 +244,7 @@ func (o *observer) end(w *workflowSeries, c *runs.Commit, status string) {
 	w.length.Observe(float64(c.Root.Usage.Steps))
 }
 
-func depthOf(c *runs.Commit, run string) int {
+func depthOf(c *store.Commit, run string) int {
 	for _, r := range c.Runs {
 		if r.ID == run {
 			return r.Depth

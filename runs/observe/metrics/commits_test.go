@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 func TestANameThatCannotBeALabelIsOther(t *testing.T) {
@@ -23,7 +23,7 @@ func TestANameThatCannotBeALabelIsOther(t *testing.T) {
 // BenchmarkObserve is the usual commit: one model call settles, and the next begins.
 func BenchmarkObserve(b *testing.B) {
 	o := newObserver(factory{promauto.With(prometheus.NewRegistry())})
-	commit := &runs.Commit{Transition: kernel.Transition{Header: kernel.Header{Tenant: "acme", Workflow: "research"}, Decision: &kernel.Decision{
+	commit := &store.Commit{Transition: kernel.Transition{Header: kernel.Header{Tenant: "acme", Workflow: "research"}, Decision: &kernel.Decision{
 		Charges: []kernel.Charge{{Step: "work", Model: "main/m", DurationMs: 900, Cost: 3150, Tokens: money.Tokens{Input: 1000, Output: 10}}},
 		Events: []kernel.Event{
 			{Type: kernel.ModelAnswered}, {Type: kernel.StepFinished}, {Type: kernel.StepStarted},

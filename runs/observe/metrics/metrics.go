@@ -11,39 +11,48 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/pool"
-	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
-	"github.com/dizgin/dizgin/runs/observe/otlp"
+	"github.com/dizgin/dizgin/runs/observe/spans"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
 const prefix = "dizgin_"
 
 // Options are what there is to measure.
 type Options struct {
-	Runs   *runs.Service
-	Pools  *pool.Set
-	Alerts alerts.Board
+	DB       *db.DB
+	Store    *store.Store
+	Costs    *query.Costs
+	Queue    *review.Queue
+	Switches *killswitch.Board
+	Tenants  []string
+	Pools    *pool.Set
+	Alerts   *alerts.Board
 	// Spans is nil unless traces are exported.
-	Spans *otlp.Exporter
+	Spans *spans.Exporter
 	Log   *slog.Logger
 }
 
 // New starts measuring, and gives the handler of /metrics.
 func New(o Options) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{o})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{o, query.NewBacklog(o.DB)})
 	f := factory{promauto.With(registry)}
-	o.Runs.OnCommit(newObserver(f).observe)
+	o.Store.OnCommit(newObserver(f).observe)
 
 	commits := f.histogram("commit_duration_seconds", "Time of a database transaction, until it was durable.",
 		[]float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5}).WithLabelValues()
-	o.Runs.DB.OnCommit(func(took time.Duration) { commits.Observe(took.Seconds()) })
+	o.DB.OnCommit(func(took time.Duration) { commits.Observe(took.Seconds()) })
 
 	conflicts := f.counter("conflicts_total", "Decisions that lost a race and were made again.").WithLabelValues()
 	late := f.counter("stale_completions_total", "Results that came for a call that was already settled.").WithLabelValues()
-	o.Runs.OnStale(func(what runs.Stale) {
-		if what == runs.StaleDecision {
+	o.Store.OnStale(func(what store.Stale) {
+		if what == store.StaleDecision {
 			conflicts.Inc()
 		} else {
 			late.Inc()

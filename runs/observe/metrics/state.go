@@ -10,13 +10,17 @@ import (
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
+	"github.com/dizgin/dizgin/runs/query"
 )
 
 // readTimeout is below Prometheus's default scrape timeout of ten seconds.
 const readTimeout = 5 * time.Second
 
 // state reads its figures at each scrape, so they cost nothing while nobody asks.
-type state struct{ Options }
+type state struct {
+	Options
+	backlog *query.Backlog
+}
 
 // Describe names nothing, which makes this an unchecked collector: each metric is described where it is read.
 func (state) Describe(chan<- *prometheus.Desc) {}
@@ -55,12 +59,12 @@ func everyone() auth.Principal { return auth.Principal{Role: auth.Viewer} }
 
 func (s state) node(out scrape) {
 	ready := 0.0
-	if s.Runs.Calling() {
+	if s.Store.MayCall() {
 		ready = 1
 	}
 	out.gauge("ready", "1 while this node may start calls.")(ready)
-	out.gauge("tasks_at_work", "Tasks with a call or a decision under way on this node.")(float64(s.Runs.AtWork()))
-	out.gauge("kill_switches_active", "Kill switches in force.")(float64(len(s.Runs.Switches.View().Switches())))
+	out.gauge("tasks_at_work", "Tasks with a call or a decision under way on this node.")(float64(s.Store.AtWork()))
+	out.gauge("kill_switches_active", "Kill switches in force.")(float64(len(s.Switches.View().Switches())))
 
 	size := out.gauge("pool_concurrency", "Calls that a pool allows at once.", "pool")
 	inUse := out.gauge("pool_in_use", "Calls in flight in a pool.", "pool")
@@ -82,14 +86,14 @@ func (s state) node(out scrape) {
 
 func (s state) queue(ctx context.Context, out scrape) error {
 	open := out.gauge("runs_open", "Root runs that are not over.", "status")
-	for _, status := range []kernel.Status{kernel.Queued, kernel.Running, kernel.Waiting} {
-		count, err := s.Runs.CountOpen(ctx, status)
+	for _, status := range kernel.Statuses(kernel.Status.Open) {
+		count, err := s.backlog.CountOpen(ctx, status)
 		if err != nil {
 			return err
 		}
 		open(float64(count), string(status))
 	}
-	lag, err := s.Runs.DispatchLag(ctx)
+	lag, err := s.backlog.DispatchLag(ctx, s.Store.Now())
 	if err == nil {
 		out.gauge("dispatch_lag_seconds", "How long the task that has been due longest has waited for a node.")(lag.Seconds())
 	}
@@ -100,8 +104,8 @@ func (s state) effects(ctx context.Context, out scrape) error {
 	open := out.gauge("effects_open", "Writes whose outcome is pending or unknown.", "status")
 	age := out.gauge("effects_oldest_age_seconds", "How long the oldest of them has had that status.", "status")
 	for _, status := range []kernel.EffectStatus{kernel.EffectPending, kernel.EffectUnknown} {
-		now := s.Runs.Now()
-		groups, err := s.Runs.EffectsSince(ctx, status, now)
+		now := s.Store.Now()
+		groups, err := s.backlog.EffectsSince(ctx, status, now)
 		if err != nil {
 			return err
 		}
@@ -117,7 +121,7 @@ func (s state) effects(ctx context.Context, out scrape) error {
 }
 
 func (s state) reviews(ctx context.Context, out scrape) error {
-	causes, err := s.Runs.ReviewCauses(ctx, everyone(), review.Filter{})
+	causes, err := s.Queue.Causes(ctx, everyone(), review.Filter{}, s.Store.Now())
 	if err != nil {
 		return err
 	}
@@ -125,8 +129,8 @@ func (s state) reviews(ctx context.Context, out scrape) error {
 		open, overdue int
 		oldest        time.Duration
 	}
-	queues, now := map[key]backlog{}, s.Runs.Now()
-	for _, tenant := range s.Runs.Config.TenantNames() {
+	queues, now := map[key]backlog{}, s.Store.Now()
+	for _, tenant := range s.Tenants {
 		for _, risk := range []kernel.Risk{kernel.Low, kernel.Medium, kernel.High} {
 			queues[key{tenant, string(risk)}] = backlog{}
 		}
@@ -148,7 +152,7 @@ func (s state) reviews(ctx context.Context, out scrape) error {
 }
 
 func (s state) budgets(ctx context.Context, out scrape) error {
-	tenants, err := s.Runs.Tenants(ctx, everyone())
+	tenants, err := s.Costs.Tenants(ctx, everyone())
 	limit := out.gauge("tenant_budget_usd", "What a tenant may spend in this UTC day or month.", "tenant", "period")
 	spent := out.gauge("tenant_spent_usd", "What it has spent of that.", "tenant", "period")
 	reserved := out.gauge("tenant_reserved_usd", "What its calls in flight hold of that.", "tenant", "period")

@@ -13,17 +13,16 @@ import (
 	trace "go.opentelemetry.io/proto/slim/otlp/trace/v1"
 
 	"github.com/dizgin/dizgin/internal/llm"
-	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/observe/otlp"
+	"github.com/dizgin/dizgin/runs/store"
 )
 
-// Export has the service's spans sent from now on.
-func Export(service *runs.Service, to *otlp.Exporter) {
-	service.OnCommit(func(c *runs.Commit) {
+// Export has the store's spans sent from now on.
+func Export(tasks *store.Store, providers *llm.Providers, to *Exporter) {
+	tasks.OnCommit(func(c *store.Commit) {
 		for _, charge := range c.Charges {
 			if !charge.Cached {
-				to.Add(&call{task: c.Header, Charge: charge, fault: faultOf(c, charge), providers: service.Providers})
+				to.Add(&call{task: c.Header, Charge: charge, fault: faultOf(c, charge), providers: providers})
 			}
 		}
 		for i := range c.Events {
@@ -34,7 +33,7 @@ func Export(service *runs.Service, to *otlp.Exporter) {
 	})
 }
 
-func faultOf(c *runs.Commit, charge kernel.Charge) string {
+func faultOf(c *store.Commit, charge kernel.Charge) string {
 	for i := range c.Events {
 		switch e := &c.Events[i]; {
 		case e.Call != charge.Call:
@@ -56,7 +55,7 @@ func traceID(task string) []byte { return digest(task, 16) }
 func spanID(name string) []byte  { return digest("span:"+name, 8) }
 
 // span starts a message with what all spans share. id and parent are the names that their ids are derived from.
-func span(task kernel.Header, run, id, parent string, fromMs, toMs int64) (*trace.Span, otlp.Attributes) {
+func span(task kernel.Header, run, id, parent string, fromMs, toMs int64) (*trace.Span, Attributes) {
 	s := &trace.Span{
 		TraceId: traceID(task.ID), SpanId: spanID(id), Kind: trace.Span_SPAN_KIND_INTERNAL,
 		StartTimeUnixNano: uint64(time.UnixMilli(fromMs).UnixNano()), EndTimeUnixNano: uint64(time.UnixMilli(toMs).UnixNano()),
@@ -64,12 +63,12 @@ func span(task kernel.Header, run, id, parent string, fromMs, toMs int64) (*trac
 	if parent != "" {
 		s.ParentSpanId = spanID(parent)
 	}
-	return s, otlp.Attributes{}.Text("gen_ai.conversation.id", task.ID).Text("gen_ai.workflow.name", task.Workflow).
+	return s, Attributes{}.Text("gen_ai.conversation.id", task.ID).Text("gen_ai.workflow.name", task.Workflow).
 		Text("dizgin.workflow.version", task.Version).Text("dizgin.tenant", task.Tenant).Text("dizgin.run.id", run)
 }
 
-func finish(s *trace.Span, name, errorType string, a otlp.Attributes) *trace.Span {
-	s.Name, s.Attributes = otlp.Valid(name), a.Text("error.type", errorType)
+func finish(s *trace.Span, name, errorType string, a Attributes) *trace.Span {
+	s.Name, s.Attributes = Valid(name), a.Text("error.type", errorType)
 	if errorType != "" {
 		s.Status = &trace.Status{Code: trace.Status_STATUS_CODE_ERROR}
 	}
@@ -116,7 +115,7 @@ type ending struct {
 	fromMs, toMs        int64
 }
 
-func endOf(c *runs.Commit, e *kernel.Event) *ending {
+func endOf(c *store.Commit, e *kernel.Event) *ending {
 	end := &ending{task: c.Header, run: cmp.Or(e.Run, c.ID), status: kernel.Status(e.Status), reason: e.Reason, toMs: c.At}
 	for _, r := range c.Runs {
 		if r.ID != end.run {
@@ -137,7 +136,7 @@ func (e *ending) Proto() *trace.Span {
 		Int("dizgin.run.steps", int64(e.usage.Steps)).Int("dizgin.run.tokens", e.usage.Tokens()).
 		Int("dizgin.run.wasted_tokens", e.usage.WastedTokens).Int("dizgin.run.cost_micros", int64(e.usage.Cost))
 	errorType := ""
-	if e.status == kernel.Stopped || e.status == kernel.Failed {
+	if e.status.Resumable() {
 		errorType = e.reason
 	}
 	switch e.kind {

@@ -159,16 +159,10 @@ func (c *Client) refusal(response *http.Response) error {
 	var body struct {
 		Code, Detail string
 		Current      json.RawMessage
-		Errors       []struct{ Location, Message string }
 	}
 	kind := problem.Kind(response.StatusCode)
 	if json.NewDecoder(io.LimitReader(response.Body, 8<<20)).Decode(&body) != nil || body.Detail == "" {
 		return problem.New(kind, "not_dizgin", "%s answered %s, not as Dizgin's API would. Check %s.", c.URL, response.Status, URLVariable)
-	}
-	for _, e := range body.Errors {
-		if !strings.Contains(body.Detail, e.Message) {
-			body.Detail += "\n" + e.Location + ": " + e.Message
-		}
 	}
 	if kind == problem.Unauthorized {
 		body.Detail += " Check " + KeyVariable + "."

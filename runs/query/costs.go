@@ -1,0 +1,83 @@
+package query
+
+import (
+	"context"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// Costs reads what tenants have spent, and may.
+type Costs struct {
+	ledger *cost.Ledger
+	config *config.Config
+	now    func() time.Time
+}
+
+// NewCosts reads that ledger.
+func NewCosts(ledger *cost.Ledger, c *config.Config, now func() time.Time) *Costs {
+	return &Costs{ledger, c, now}
+}
+
+// Breakdown splits the spend that the caller sees.
+func (c *Costs) Breakdown(ctx context.Context, who auth.Principal, q cost.Query) (_ cost.Breakdown, err error) {
+	if q.Tenant, err = who.Scope(q.Tenant); err != nil {
+		return cost.Breakdown{}, err
+	}
+	return c.ledger.Breakdown(ctx, q)
+}
+
+// Burns says how fast one tenant, or each that the caller sees, is using its budgets.
+func (c *Costs) Burns(ctx context.Context, who auth.Principal, tenant string) (burns []cost.Burn, err error) {
+	if tenant, err = who.Scope(tenant); err != nil {
+		return nil, err
+	}
+	for _, name := range c.config.TenantNames() {
+		if tenant == "" || tenant == name {
+			burn, err := c.ledger.Burn(ctx, name, c.now())
+			if err != nil {
+				return nil, err
+			}
+			burns = append(burns, burn)
+		}
+	}
+	return burns, nil
+}
+
+// Tenant is a tenant's budgets as they stand.
+type Tenant struct {
+	Name    string   `json:"name"`
+	Budgets []Budget `json:"budgets" nullable:"false" doc:"Today's, then this month's if it has one."`
+}
+
+// Budget is what a tenant may spend in one period, and has.
+type Budget struct {
+	Period   string       `json:"period" doc:"A UTC day or month, such as 2027-01-31 or 2027-01."`
+	Limit    money.Micros `json:"limit_micros"`
+	Spent    money.Micros `json:"spent_micros"`
+	Reserved money.Micros `json:"reserved_micros" doc:"Held for calls in flight."`
+}
+
+// Tenants lists the tenants that the caller sees, by name.
+func (c *Costs) Tenants(ctx context.Context, who auth.Principal) (tenants []Tenant, err error) {
+	today := kernel.Day(c.now().UnixMilli())
+	for _, name := range c.config.TenantNames() {
+		if !who.Sees(name) {
+			continue
+		}
+		balances, err := c.ledger.Balances(ctx, name, today)
+		if err != nil {
+			return nil, err
+		}
+		tenant := Tenant{Name: name, Budgets: make([]Budget, len(balances))}
+		for i, balance := range balances {
+			tenant.Budgets[i] = Budget(balance)
+		}
+		tenants = append(tenants, tenant)
+	}
+	return tenants, nil
+}

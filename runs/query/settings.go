@@ -1,0 +1,76 @@
+package query
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/llm"
+)
+
+// Settings tells people how this server is set up. It gives no secret, and nothing that can be changed.
+type Settings struct {
+	config *config.Config
+	// Database is the kind of database, by its maker's name.
+	Database string
+}
+
+// NewSettings describes a server with that config. shared is set on PostgreSQL.
+func NewSettings(c *config.Config, shared bool) *Settings {
+	if shared {
+		return &Settings{c, "PostgreSQL"}
+	}
+	return &Settings{c, "SQLite"}
+}
+
+// DefaultTenant has the runs that name no other.
+const DefaultTenant = config.DefaultTenant
+
+// TenantNames lists the tenants that the caller sees.
+func (s *Settings) TenantNames(who auth.Principal) []string {
+	return slices.DeleteFunc(s.config.TenantNames(), func(name string) bool { return !who.Sees(name) })
+}
+
+// Tenant gives a tenant's settings, with the defaults filled in.
+func (s *Settings) Tenant(name string) config.Tenant {
+	tenant, _ := s.config.Tenant(name)
+	return tenant
+}
+
+// ToolNames lists the HTTP tools.
+func (s *Settings) ToolNames() []string { return slices.Sorted(maps.Keys(s.config.Tools)) }
+
+// PricedModels lists the models that the config has its own prices for, as PROVIDER/MODEL.
+func (s *Settings) PricedModels() []string { return slices.Sorted(maps.Keys(s.config.Prices)) }
+
+// Retention is how long a finished run is kept, or zero for ever.
+func (s *Settings) Retention() time.Duration { return s.config.Retention }
+
+// SingleSignOn gives the issuer, which is empty if there is none, and the roles of its groups.
+func (s *Settings) SingleSignOn() (issuer string, groups []access.GroupRule) {
+	if oidc := s.config.OIDC; oidc != nil {
+		return oidc.Issuer, slices.Clone(oidc.Groups)
+	}
+	return "", nil
+}
+
+// Provider is a configured provider. It has only the host of its address, since the rest of a URL can hold a secret.
+type Provider struct{ Name, API, Host, KeyVariable string }
+
+// Providers lists the providers by name.
+func (s *Settings) Providers() (all []Provider) {
+	for _, name := range slices.Sorted(maps.Keys(s.config.Providers)) {
+		c := s.config.Providers[name]
+		provider := Provider{Name: name, API: cmp.Or(c.API, llm.DefaultAPI), KeyVariable: c.APIKeyEnv}
+		if address, err := url.Parse(c.BaseURL); err == nil {
+			provider.Host = address.Host
+		}
+		all = append(all, provider)
+	}
+	return all
+}

@@ -1,0 +1,70 @@
+// Package runs carries out people's commands: it checks the caller's rights, turns the command into an input
+// for the kernel, and has the store commit it. The folders below hold the layers under it, and none imports this one.
+package runs
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/review"
+	"github.com/dizgin/dizgin/runs/analyze"
+	"github.com/dizgin/dizgin/runs/catalog"
+	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/guarded"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
+	"github.com/dizgin/dizgin/runs/store"
+)
+
+// Services are one node's ways to its runs, each with one job. A caller takes only those that it uses.
+type Services struct {
+	Commands  *Commands
+	Reviews   *Reviews
+	Switches  *Switches
+	Backups   *Backups
+	Workflows *catalog.Workflows
+	Reader    *query.Reader
+	Costs     *query.Costs
+	Settings  *query.Settings
+	Analyst   *analyze.Analyst
+	Adapters  *guarded.Adapters
+
+	// These check nobody's rights. They are for the node's own work, and no door gets one.
+	Store    *store.Store
+	Versions *catalog.Versions
+	Ledger   *cost.Ledger
+	Queue    *review.Queue
+}
+
+// New wires the services. Close their Store when the node stops.
+func New(o store.Options) *Services {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Jitter == nil {
+		o.Jitter = rand.Float64
+	}
+	ledger := cost.NewLedger(o.DB, func(name string) cost.Budget {
+		tenant, _ := o.Config.Tenant(name)
+		return cost.Budget{PerDay: tenant.BudgetPerDay, PerMonth: tenant.BudgetPerMonth}
+	})
+	queue := review.NewQueue(o.DB, func(name string, risk kernel.Risk) config.ReviewPolicy {
+		tenant, _ := o.Config.Tenant(name)
+		return tenant.Review[string(risk)]
+	})
+	versions := catalog.NewVersions(o.DB, o.Tools)
+	tasks := store.New(o, versions, ledger, queue)
+	reader, costs := query.NewReader(o.DB, tasks, versions), query.NewCosts(ledger, o.Config, o.Now)
+	return &Services{
+		Commands:  &Commands{config: o.Config, node: o.Node, store: tasks, reader: reader, versions: versions},
+		Reviews:   &Reviews{queue, tasks, reader, versions, o.Tools},
+		Switches:  &Switches{o.Switches, o.Config, o.Tools, tasks, reader, versions, make(chan chan struct{})},
+		Backups:   &Backups{o.DB, o.Config.Database, tasks},
+		Workflows: catalog.NewWorkflows(o.DB, versions, o.Providers, o.Tools, o.Switches, o.Now),
+		Reader:    reader, Costs: costs, Settings: query.NewSettings(o.Config, o.DB.Shared()),
+		Analyst:  analyze.New(o.DB, tasks, reader, costs, versions, o.Tools),
+		Adapters: guarded.NewAdapters(guarded.NewRuns(o.DB, o.Config, tasks), reader, o.Tools),
+		Store:    tasks, Versions: versions, Ledger: ledger, Queue: queue,
+	}
+}
