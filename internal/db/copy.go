@@ -26,7 +26,7 @@ func Copy(ctx context.Context, from, to *DB) (rows int64, err error) {
 	defer func() { _ = snapshot.Rollback() }()
 	err = to.Write(ctx, func(tx *Tx) error {
 		// Each side sits idle while the other works.
-		for side, d := range map[statements]*DB{snapshot: from, tx.sql: to} {
+		for side, d := range map[*sql.Tx]*DB{snapshot: from, tx.sql: to} {
 			if d.Shared() {
 				if _, err := side.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10min'`); err != nil {
 					return err

@@ -123,10 +123,6 @@ func (d *DB) Query(ctx context.Context, query string, args ...any) (*sql.Rows, e
 
 // QueryRow reads one committed row.
 func (d *DB) QueryRow(ctx context.Context, query string, args ...any) *sql.Row {
-	if !d.Shared() && ctx.Err() == nil {
-		// Watching for cancellation would cost more than the lookup itself.
-		ctx = context.Background()
-	}
 	return d.reader.QueryRowContext(ctx, query, portableArgs(args)...)
 }
 

@@ -96,7 +96,7 @@ func checkPages(ctx context.Context, path string) error {
 }
 
 // checkEnd looks for a page beyond the file's end that the log lacks too. SQLite reads such a page as zeros.
-func checkEnd(ctx context.Context, from statements, size int64) error {
+func checkEnd(ctx context.Context, from rowReader, size int64) error {
 	var blank bool
 	err := from.QueryRowContext(ctx, `
 		WITH RECURSIVE beyond(page) AS (
@@ -115,7 +115,7 @@ func checkEnd(ctx context.Context, from statements, size int64) error {
 }
 
 // checkRoots reads the first page of each table and index. A sound one begins with one of four bytes.
-func checkRoots(ctx context.Context, from statements) error {
+func checkRoots(ctx context.Context, from rowReader) error {
 	var names sql.NullString
 	err := from.QueryRowContext(ctx, `SELECT group_concat(name, ', ') FROM sqlite_schema CROSS JOIN sqlite_dbpage ON pgno = rootpage
 		WHERE rootpage > 0 AND substr(data, 1, 1) NOT IN (x'02', x'05', x'0a', x'0d')`).Scan(&names)

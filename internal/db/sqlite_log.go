@@ -84,8 +84,13 @@ func (d *DB) withWriter(work func(*sql.Conn)) {
 	}
 }
 
+// rowReader is a *sql.DB or a *sql.Conn.
+type rowReader interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
 // checkpoint gives the pages in the log and how many of them are in the file too, or zeros if it fails.
-func checkpoint(conn statements, mode string) (pages, folded int) {
+func checkpoint(conn rowReader, mode string) (pages, folded int) {
 	var busy int
 	_ = conn.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(`+mode+`)`).Scan(&busy, &pages, &folded)
 	return pages, folded

@@ -3,7 +3,6 @@ package db
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -20,9 +19,8 @@ var ErrOutcomeUnknown = problem.New(problem.Unavailable, "outcome_unknown",
 // deadlockAttempts bounds how often one transaction may be chosen as a deadlock's victim.
 const deadlockAttempts = 10
 
-// session is the driver's connection beneath a Tx, for what database/sql would make slow.
+// session is the driver's connection beneath a Tx, for the statements that each database runs in its own way.
 type session interface {
-	driver.ConnBeginTx
 	insert(ctx context.Context, statement *Insert, rows [][]any) error
 	update(ctx context.Context, statement *Update, rows [][]any) (missed []int, err error)
 	expect(ctx context.Context, otherwise func() error, query string, args []any) error
@@ -30,18 +28,11 @@ type session interface {
 	lost() bool
 }
 
-// statements is a *sql.Tx, or a *sql.Conn whose driver has begun a transaction.
-type statements interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // Tx is a write transaction, for one goroutine. Once a statement has failed, so does all that
 // follows it, on both databases.
 type Tx struct {
 	db      *DB
-	sql     statements
+	sql     *sql.Tx
 	session session
 	after   []func()
 }
@@ -101,32 +92,15 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 }
 
 func (t *Tx) run(conn *sql.Conn, f func(*Tx) error) (err error) {
-	open, err := t.begin(conn)
-	if err != nil {
+	// It takes no context, since a caller that goes away must not cut a COMMIT short.
+	if t.sql, err = conn.BeginTx(context.Background(), nil); err != nil {
 		return err
 	}
-	defer func() {
-		if open != nil {
-			_ = open.Rollback()
-		}
-	}()
+	defer func() { _ = t.sql.Rollback() }() // After Commit it does nothing.
 	if err := f(t); err != nil {
 		return err
 	}
-	err, open = open.Commit(), nil
-	return err
-}
-
-// begin takes no context, since a caller that goes away must not cut a COMMIT short.
-func (t *Tx) begin(conn *sql.Conn) (driver.Tx, error) {
-	if t.db.Shared() {
-		tx, err := conn.BeginTx(context.Background(), nil)
-		t.sql = tx
-		return tx, err
-	}
-	// A sql.Tx starts a goroutine, and another for each query. Waking threads for them takes longer than a small commit's SQL.
-	t.sql = conn
-	return t.session.BeginTx(context.Background(), driver.TxOptions{})
+	return t.sql.Commit()
 }
 
 // Exec runs a statement and returns the number of rows that it changed.
@@ -180,7 +154,7 @@ func (t *Tx) AfterCommit(hook func()) { t.after = append(t.after, hook) }
 func (t *Tx) ForUpdate() string { return t.db.dialect.forUpdate }
 
 // SQL is a PostgreSQL transaction, for libraries that bring their own SQL, such as River.
-func (t *Tx) SQL() *sql.Tx { return t.sql.(*sql.Tx) }
+func (t *Tx) SQL() *sql.Tx { return t.sql }
 
 // errOutage marks a write that failed through no fault of its own and changed nothing.
 var errOutage = problem.New(problem.Unavailable, "database_unavailable",

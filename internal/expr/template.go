@@ -13,8 +13,9 @@ import (
 	"github.com/dizgin/dizgin/internal/format/rawjson"
 )
 
-// template is an expression made only of constants, paths, lists and maps. Most `args` are, and they
-// are evaluated at every step, so they are copied from JSON to JSON without the interpreter.
+// template is an expression made only of constants, paths, lists and maps, as most `args` are. It is copied
+// from JSON to JSON without the interpreter, which would sort the keys of a plain path and round long decimals.
+// Results are stored under their digests, so that must not change. The speed that it adds to a step is only 3%.
 type template interface {
 	append(out []byte, vars *Vars) ([]byte, error)
 }
