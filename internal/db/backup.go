@@ -35,13 +35,13 @@ func BackUp(ctx context.Context, location, path string) error {
 	if err != nil {
 		return fmt.Errorf("back up to %s: %w", path, err)
 	}
-	return publish(draft, path)
+	return renameDurably(draft, path)
 }
 
 // Move copies a SQLite database into an empty one at target, and returns the number of rows. The file is not migrated.
 // It is marked as a copy, so that serving it again by mistake repeats no write.
 func Move(ctx context.Context, path, target string) (rows int64, err error) {
-	held, err := holdFile(path)
+	held, err := lockFile(path)
 	if err != nil {
 		return 0, err
 	}
@@ -75,7 +75,7 @@ func Move(ctx context.Context, path, target string) (rows int64, err error) {
 	if rows, err = Copy(ctx, from, to); err != nil {
 		return 0, err
 	}
-	if home, err := readHome(ctx, from); err != nil || home == aCopy {
+	if home, err := readHome(ctx, from); err != nil || home == copyMark {
 		return rows, err
 	}
 	return rows, markAsCopy(ctx, path)
@@ -98,8 +98,8 @@ func (d *DB) backUpInto(ctx context.Context, path string) error {
 	if _, err := Copy(ctx, d, file); err != nil {
 		return err
 	}
-	// Close would fold the log into the file too, but would not say if the disk were full.
-	return file.foldForGood(ctx)
+	// Close would copy the log into the file too, but would not say if the disk were full.
+	return file.finalCheckpoint(ctx)
 }
 
 // openToRead neither locks, creates nor migrates the database.
@@ -119,7 +119,7 @@ func openToRead(ctx context.Context, location string) (_ *DB, err error) {
 		if err != nil {
 			return nil, err
 		}
-		behind, err := d.behind(ctx, migrator)
+		behind, err := d.needsMigration(ctx, migrator)
 		if err == nil && behind {
 			err = errors.New("the database is empty or was written by an older Dizgin: use that version, or pg_dump")
 		}

@@ -14,14 +14,14 @@ import (
 var ErrDamaged = problem.New(problem.Unavailable, "database_damaged",
 	"The database is damaged, so this node changes nothing and starts no calls. Its log says what was found, and what to do.")
 
-// flaw is damage that this package has found by itself.
-type flaw struct{ error }
+// damageError is damage that this package has found by itself.
+type damageError struct{ error }
 
-func flawf(format string, args ...any) error { return flaw{fmt.Errorf(format, args...)} }
+func damagef(format string, args ...any) error { return damageError{fmt.Errorf(format, args...)} }
 
 // IsDamage reports whether err says that stored data is corrupt or gone.
 func IsDamage(err error) bool {
-	_, found := errors.AsType[flaw](err)
+	_, found := errors.AsType[damageError](err)
 	code := sqliteCode(err) & 0xff
 	// PostgreSQL's codes are for corrupt data, a corrupt index and a missing file.
 	return found || code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || postgresState(err, "XX001", "XX002", "58P01")

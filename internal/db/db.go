@@ -21,13 +21,14 @@ import (
 // DB is an open database. Its queries use a pool of their own and never wait for a write.
 type DB struct {
 	reader, writer *sql.DB
-	// checkpointer is keepLog's connection, on SQLite.
+	// checkpointer is the connection of runCheckpoints, on SQLite.
 	checkpointer *sql.DB
 	dialect      *dialect
 	// Open sets exactly one of these.
 	file   *sqliteFile
 	server *postgresServer
 
+	// life is cancelled by end, at Close.
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
@@ -71,7 +72,7 @@ func (d *DB) Close() (err error) {
 	d.closeOnce.Do(func() {
 		d.end()
 		d.background.Wait()
-		// The writer goes last, so that SQLite folds its log into the file. A damaged file is left as it is.
+		// The writer goes last, so that SQLite copies its log into the file. A damaged file is left as it is.
 		pools := []*sql.DB{d.reader, d.checkpointer, d.writer}
 		if d.Damaged() {
 			slices.Reverse(pools)

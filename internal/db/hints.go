@@ -19,7 +19,7 @@ const (
 	quietCheck = 10 * time.Second
 )
 
-// hints fans the notifications of other nodes out to this node's listeners.
+// hints passes the notifications of other nodes to this node's listeners. They are only hints, since any may be lost.
 type hints struct {
 	start     sync.Once
 	mu        sync.Mutex

@@ -9,7 +9,7 @@ import (
 
 // A database remembers where it is served. One that turns up elsewhere, or that says it is a copy, has been restored.
 
-const aCopy = "a copy"
+const copyMark = "a copy"
 
 // markAsCopy marks a SQLite file and does not migrate it, so that it stays fit for the Dizgin that wrote it.
 func markAsCopy(ctx context.Context, path string) error {
@@ -22,17 +22,18 @@ func markAsCopy(ctx context.Context, path string) error {
 		return err
 	}
 	_, err = file.ExecContext(ctx, `BEGIN; CREATE TABLE IF NOT EXISTS home (place TEXT NOT NULL);
-		DELETE FROM home; INSERT INTO home (place) VALUES ('`+aCopy+`'); COMMIT`)
+		DELETE FROM home; INSERT INTO home (place) VALUES ('`+copyMark+`'); COMMIT`)
 	return errors.Join(err, file.Close())
 }
 
 // MarkRestored makes the database count as a restored backup when it is next served.
 // It is for copies that cannot know, such as a disk's snapshot.
 func (d *DB) MarkRestored(ctx context.Context) error {
-	return d.Write(ctx, func(tx *Tx) error { return setHome(ctx, tx, aCopy) })
+	return d.Write(ctx, func(tx *Tx) error { return setHome(ctx, tx, copyMark) })
 }
 
-// Adopt makes this place the database's home. If it had another, restored runs in the same transaction, on one node alone.
+// Adopt records where the database is now served. If it was last served elsewhere or is marked as a copy, it has been
+// restored: the function restored then runs in the same transaction, on one node alone.
 func (d *DB) Adopt(ctx context.Context, restored func(*Tx) error) error {
 	var here string
 	if err := d.QueryRow(ctx, d.dialect.place).Scan(&here); err != nil {

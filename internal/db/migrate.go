@@ -34,9 +34,9 @@ func (d *dialect) migrator(pool *sql.DB) (*goose.Provider, error) {
 		goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
 }
 
-// behind reports whether the database lacks migrations, and refuses one that has more than this
+// needsMigration reports whether the database lacks migrations, and refuses one that has more than this
 // build knows. It only reads.
-func (d *DB) behind(ctx context.Context, migrator *goose.Provider) (bool, error) {
+func (d *DB) needsMigration(ctx context.Context, migrator *goose.Provider) (bool, error) {
 	var tables, version int64
 	if err := d.QueryRow(ctx, d.dialect.hasTable, versionTable).Scan(&tables); err != nil || tables == 0 {
 		return true, err

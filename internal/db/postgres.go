@@ -64,8 +64,8 @@ func (d *DB) connectPostgres(location string) error {
 	}
 	d.dialect = postgresDialect
 	d.server = &postgresServer{config: config, node: rand.Text()}
-	d.reader = sized(stdlib.OpenDB(*config, onConnect(sessionSettings)), postgresReaders)
-	d.writer = sized(sql.OpenDB(postgresConnector{stdlib.GetConnector(*config, onConnect(writerSessionSettings))}), postgresWriters)
+	d.reader = withPoolSize(stdlib.OpenDB(*config, onConnect(sessionSettings)), postgresReaders)
+	d.writer = withPoolSize(sql.OpenDB(postgresConnector{stdlib.GetConnector(*config, onConnect(writerSessionSettings))}), postgresWriters)
 	return nil
 }
 
@@ -91,10 +91,10 @@ func (d *DB) migratePostgres(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	behind, err := d.behind(ctx, migrator)
+	behind, err := d.needsMigration(ctx, migrator)
 	if err == nil && behind {
 		err = d.Exclusively(ctx, func() error {
-			if behind, err := d.behind(ctx, migrator); err != nil || !behind {
+			if behind, err := d.needsMigration(ctx, migrator); err != nil || !behind {
 				return err
 			}
 			if err := d.awaitOlderNodes(ctx); err != nil {

@@ -125,7 +125,7 @@ func (c *postgresConn) Commit() error {
 	}
 	_ = c.Rollback()
 	if c.lost() {
-		return &doubtfulCommit{connection: c.id, number: c.number, cause: err}
+		return &unansweredCommit{connection: c.id, number: c.number, cause: err}
 	}
 	return err
 }

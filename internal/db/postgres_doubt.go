@@ -19,24 +19,24 @@ const (
 	dropOldMarks = `DELETE FROM dizgin_commits WHERE at < now() - interval '30 days'`
 )
 
-// doubtfulCommit is the error of a COMMIT that was sent and not answered.
-type doubtfulCommit struct {
+// unansweredCommit is the error of a COMMIT that was sent and not answered.
+type unansweredCommit struct {
 	connection string
 	number     int64
 	cause      error
 }
 
-func (e *doubtfulCommit) Error() string { return "commit: " + e.cause.Error() }
+func (e *unansweredCommit) Error() string { return "commit: " + e.cause.Error() }
 
-// resolve returns nil if the commit landed, and otherwise why not. It waits for the server.
-func (d *DB) resolve(ctx context.Context, doubt *doubtfulCommit) error {
+// findOutcome returns nil if the commit landed, and otherwise why not. It waits for the server.
+func (d *DB) findOutcome(ctx context.Context, doubt *unansweredCommit) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(d.life, cancel)()
 	var wait backoff
 	for {
 		var number int64
-		err := d.askMark(ctx, doubt.connection, &number)
+		err := d.readCommitMark(ctx, doubt.connection, &number)
 		if err == nil && number == doubt.number {
 			return nil
 		}
@@ -52,8 +52,8 @@ func (d *DB) resolve(ctx context.Context, doubt *doubtfulCommit) error {
 	}
 }
 
-// askMark asks even for a caller that has just gone away: its AfterCommit hooks depend on the answer.
-func (d *DB) askMark(ctx context.Context, connection string, number *int64) error {
+// readCommitMark asks even for a caller that has just gone away: its AfterCommit hooks depend on the answer.
+func (d *DB) readCommitMark(ctx context.Context, connection string, number *int64) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
 	defer cancel()
 	return d.reader.QueryRowContext(ctx, readMark, connection).Scan(number)

@@ -16,7 +16,7 @@ import (
 const (
 	sqliteReaders  = 16
 	readerSettings = "mode=ro&_pragma=busy_timeout(5000)&_pragma=cache_size(-512)" // any commit empties a reader's cache
-	// fullfsync makes a sync reach the disk on macOS. Checkpoints are keepLog's.
+	// fullfsync makes a sync reach the disk on macOS. Checkpoints are left to runCheckpoints.
 	writerSettings = "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)" +
 		"&_pragma=foreign_keys(1)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)" +
 		"&_pragma=wal_autocheckpoint(0)&_pragma=journal_size_limit(33554432)"
@@ -32,12 +32,12 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 		}
 	}()
 	d.dialect = sqliteDialect
-	if d.file, err = holdFile(path); err != nil {
+	if d.file, err = lockFile(path); err != nil {
 		return err
 	}
 	// As durable as fsync, without the file's timestamps. Where there is no such call, fsync stays.
 	_, _ = sqlite.Fdatasync(true)
-	if err := d.file.ready(ctx); err != nil {
+	if err := d.file.checkOrCreate(ctx); err != nil {
 		return err
 	}
 	opened, err := os.Stat(d.file.path)
@@ -62,7 +62,7 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 	if foreign {
 		return errors.New("it holds another program's tables and has been left untouched: choose another path")
 	}
-	behind, err := d.behind(ctx, migrator)
+	behind, err := d.needsMigration(ctx, migrator)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 	if d.checkpointer, err = d.filePool(writerSettings, 1); err != nil {
 		return err
 	}
-	d.background.Go(d.keepLog)
+	d.background.Go(d.runCheckpoints)
 	d.background.Go(func() { d.watchFile(opened) })
 	return d.writer.PingContext(ctx)
 }
@@ -96,11 +96,11 @@ func watchedPool(uri string, size int, notice func(error)) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sized(sql.OpenDB(sqliteConnector{connector, notice}), size), nil
+	return withPoolSize(sql.OpenDB(sqliteConnector{connector, notice}), size), nil
 }
 
-// sized keeps a pool's connections, and with them their prepared statements.
-func sized(pool *sql.DB, size int) *sql.DB {
+// withPoolSize keeps a pool's connections, and with them their prepared statements.
+func withPoolSize(pool *sql.DB, size int) *sql.DB {
 	pool.SetMaxOpenConns(size)
 	pool.SetMaxIdleConns(size)
 	return pool

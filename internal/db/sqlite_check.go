@@ -49,7 +49,7 @@ func checkHeader(path string) error {
 	// Closing a file drops the locks that SQLite has on it in this process, so there must be none yet.
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) && hasLog(path) {
-		return flawf("the file is missing, but its write-ahead log %s-wal is there", filepath.Base(path))
+		return damagef("the file is missing, but its write-ahead log %s-wal is there", filepath.Base(path))
 	} else if err != nil {
 		return err
 	}
@@ -57,9 +57,9 @@ func checkHeader(path string) error {
 	header := make([]byte, smallestPage)
 	switch _, err := io.ReadFull(file, header); {
 	case errors.Is(err, io.EOF):
-		return flawf("the file is empty")
+		return damagef("the file is empty")
 	case errors.Is(err, io.ErrUnexpectedEOF), err == nil && !strings.HasPrefix(string(header), "SQLite format 3\x00"):
-		return flawf("the file is not a database, or has lost its first page")
+		return damagef("the file is not a database, or has lost its first page")
 	case err != nil:
 		return err
 	}
@@ -68,13 +68,13 @@ func checkHeader(path string) error {
 	pageSize, pages := int64(binary.BigEndian.Uint16(header[16:])), int64(binary.BigEndian.Uint32(header[28:]))
 	if hasLog(path) {
 		if !usesLog {
-			return flawf("the write-ahead log %s-wal is another database's, as it is when a backup was copied beside it", filepath.Base(path))
+			return damagef("the write-ahead log %s-wal is another database's, as it is when a backup was copied beside it", filepath.Base(path))
 		}
 		return nil // The log may have the pages that the file lacks.
 	}
 	info, err := file.Stat()
 	if err == nil && info.Size() < pages*pageSize {
-		return flawf("the file has been cut short, to %d of %d bytes", info.Size(), pages*pageSize)
+		return damagef("the file has been cut short, to %d of %d bytes", info.Size(), pages*pageSize)
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func checkEnd(ctx context.Context, from rowReader, size int64) error {
 	// A stored value may be zeros as well, and only SQLite's own slow check can tell.
 	var verdict string
 	if err = from.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict); IsDamage(err) || err == nil && verdict != "ok" {
-		return flawf("the file has been cut short, to %d bytes", size)
+		return damagef("the file has been cut short, to %d bytes", size)
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func checkRoots(ctx context.Context, from rowReader) error {
 	err := from.QueryRowContext(ctx, `SELECT group_concat(name, ', ') FROM sqlite_schema CROSS JOIN sqlite_dbpage ON pgno = rootpage
 		WHERE rootpage > 0 AND substr(data, 1, 1) NOT IN (x'02', x'05', x'0a', x'0d')`).Scan(&names)
 	if names.Valid {
-		return flawf("the first page of %.200s is unreadable", names.String)
+		return damagef("the first page of %.200s is unreadable", names.String)
 	}
 	return err
 }
@@ -135,7 +135,7 @@ func (d *DB) watchFile(last fs.FileInfo) {
 		}
 		switch now, err := os.Stat(d.file.path); {
 		case errors.Is(err, fs.ErrNotExist), err == nil && !os.SameFile(now, last):
-			d.Notice(flawf("the file has been removed or replaced"))
+			d.Notice(damagef("the file has been removed or replaced"))
 		case err == nil:
 			d.Notice(d.checkOpenFile(now.Size(), last.Size()))
 			last = now
@@ -145,7 +145,7 @@ func (d *DB) watchFile(last fs.FileInfo) {
 
 func (d *DB) checkOpenFile(size, lastSize int64) error {
 	if size < min(lastSize, smallestPage) {
-		return flawf("the file has been emptied")
+		return damagef("the file has been emptied")
 	}
 	reader, err := d.reader.Conn(d.life)
 	if err != nil {

@@ -167,12 +167,12 @@ func (c *sqliteConn) Close() error {
 func (c *sqliteConn) lost() bool { return false }
 
 func (c *sqliteConn) insert(_ context.Context, statement *Insert, rows [][]any) error {
-	_, err := c.each(&statement.bulk, rows)
+	_, err := c.execForEachRow(&statement.bulk, rows)
 	return c.fail(err)
 }
 
 func (c *sqliteConn) update(_ context.Context, statement *Update, rows [][]any) ([]int, error) {
-	missed, err := c.each(&statement.bulk, rows)
+	missed, err := c.execForEachRow(&statement.bulk, rows)
 	return missed, c.fail(err)
 }
 
@@ -192,8 +192,8 @@ func (c *sqliteConn) expect(ctx context.Context, otherwise func() error, query s
 	return err
 }
 
-// each runs the statement for every row and returns the indexes of those that changed nothing.
-func (c *sqliteConn) each(b *bulk, rows [][]any) (missed []int, err error) {
+// execForEachRow runs the statement for every row and returns the indexes of those that changed nothing.
+func (c *sqliteConn) execForEachRow(b *bulk, rows [][]any) (missed []int, err error) {
 	s, err := c.statement(b.sqlite)
 	if err != nil {
 		return nil, err

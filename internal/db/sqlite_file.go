@@ -15,7 +15,7 @@ import (
 type sqliteFile struct {
 	path string
 	lock *flock.Flock
-	// written tells keepLog of a commit.
+	// written tells runCheckpoints of a commit.
 	written chan struct{}
 }
 
@@ -23,8 +23,8 @@ type sqliteFile struct {
 var ErrInUse = errors.New("another Dizgin process is using it: stop that one, reach it through DIZGIN_URL, " +
 	"or use PostgreSQL to run several nodes")
 
-// holdFile locks a database's name against other processes, whether or not the file exists.
-func holdFile(path string) (*sqliteFile, error) {
+// lockFile locks a database's name against other processes, whether or not the file exists.
+func lockFile(path string) (*sqliteFile, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
@@ -67,8 +67,8 @@ func realPath(path string) (string, error) {
 // partial is in the name of a database that is still being made, as a backup is. Only such a file may be empty.
 const partial = ".partial-"
 
-// ready checks the file, or makes it if there is none.
-func (f *sqliteFile) ready(ctx context.Context) error {
+// checkOrCreate checks the file, or makes it if there is none.
+func (f *sqliteFile) checkOrCreate(ctx context.Context) error {
 	if info, err := os.Stat(f.path); err == nil && info.Size() == 0 && strings.Contains(filepath.Base(f.path), partial) {
 		return nil
 	}
@@ -91,11 +91,11 @@ func (f *sqliteFile) create(ctx context.Context) error {
 	if err := writeSchema(ctx, draft); err != nil {
 		return err
 	}
-	return publish(file, f.path)
+	return renameDurably(file, f.path)
 }
 
-// publish closes a draft that is whole, and durably gives it its name.
-func publish(draft *os.File, path string) error {
+// renameDurably closes a draft that is whole, and durably gives it its name.
+func renameDurably(draft *os.File, path string) error {
 	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
 		return err
 	}

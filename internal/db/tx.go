@@ -71,9 +71,9 @@ func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), e
 	err = t.run(conn, f)
 	if err != nil {
 		lost := t.session.lost()
-		if doubt, ok := errors.AsType[*doubtfulCommit](err); ok {
+		if doubt, ok := errors.AsType[*unansweredCommit](err); ok {
 			conn.Close()
-			err = d.resolve(ctx, doubt)
+			err = d.findOutcome(ctx, doubt)
 		}
 		if err != nil && (lost || isOutage(err) || IsDamage(err)) && !errors.Is(err, ErrOutcomeUnknown) {
 			return nil, d.outage(ctx, err)

@@ -56,8 +56,8 @@ type Tier struct {
 
 const perMillion = 1_000_000
 
-// dearest is the cost of a call too large to price. It is above any budget, and a few of them still add up.
-const dearest = 2e12 * Dollar
+// unaffordable is the cost of a call too large to price. It is above any budget, and a few of them still add up.
+const unaffordable = 2e12 * Dollar
 
 // Cost prices one call. Callers choose the counts of a reservation, and an overflow would make one free.
 func (r Rates) Cost(t Tokens) Micros {
@@ -80,13 +80,13 @@ func (r Rates) Cost(t Tokens) Micros {
 		high, low := bits.Mul64(uint64(line.count), uint64(line.rate))
 		var carry uint64
 		if sum, carry = bits.Add64(sum, low, 0); high != 0 || carry != 0 {
-			return dearest
+			return unaffordable
 		}
 	}
 	return Micros(sum / perMillion)
 }
 
-// OutputWithin is the longest answer to that much input that budget pays for.
+// OutputWithin is the most output tokens that budget pays for, once that many input tokens are paid.
 func (r Rates) OutputWithin(budget Micros, input int64) int64 {
 	left := budget - r.Cost(Tokens{Input: input})
 	rate := r.at(input).Output
@@ -109,7 +109,7 @@ func (r Rates) at(input int64) Rates {
 	return chosen
 }
 
-// Worst gives rates whose Input and Output are the dearest that any token of such a request can have.
+// Worst gives the rates to reserve at: Input and Output are the highest that any token of that request can be billed at.
 func (r Rates) Worst(d Demand) Rates {
 	return r.each(func(r *Rates) {
 		// OpenAI writes to its cache unasked.

@@ -52,7 +52,8 @@ type Stat struct {
 
 // Set is the pools of one node.
 type Set struct {
-	pools  sync.Map
+	pools sync.Map
+	// first is the first tenant that was seen, and shared is set once there has been another.
 	first  atomic.Pointer[string]
 	shared atomic.Bool
 }
@@ -61,12 +62,12 @@ type Set struct {
 func NewSet(tenants ...string) *Set {
 	s := &Set{}
 	for _, tenant := range tenants {
-		s.meet(tenant)
+		s.noteTenant(tenant)
 	}
 	return s
 }
 
-func (s *Set) meet(tenant string) {
+func (s *Set) noteTenant(tenant string) {
 	first := s.first.Load()
 	if first == nil {
 		s.first.CompareAndSwap(nil, new(tenant))
@@ -80,7 +81,7 @@ func (s *Set) meet(tenant string) {
 // Acquire waits for a slot. Its error is a *fault.Fault, PoolFull or Cut; either way nothing was sent.
 // Calling release again does nothing.
 func (s *Set) Acquire(ctx context.Context, spec Spec, tenant string) (release func(), err error) {
-	s.meet(tenant)
+	s.noteTenant(tenant)
 	found, ok := s.pools.Load(spec.Name)
 	if !ok {
 		spec.Concurrency = cmp.Or(spec.Concurrency, DefaultConcurrency)

@@ -20,8 +20,8 @@ const (
 const (
 	defaultTimeout   = 30 * time.Second
 	defaultMaxResult = 8 << 20
-	// leastSettling covers a request that a proxy or a busy server holds in a queue, however short the tool's timeout.
-	leastSettling = 30 * time.Second
+	// leastSettlesWithin covers a request that a proxy or a busy server holds in a queue, however short the tool's timeout.
+	leastSettlesWithin = 30 * time.Second
 )
 
 // Policy is how Dizgin treats a tool, whatever protocol reaches it.

@@ -36,7 +36,7 @@ type endpoint struct {
 	headers map[string]http.Header
 }
 
-func (s *Set) addHTTP(name string, c Config, pools map[string]PoolConfig, v *vault) {
+func (s *Set) addHTTP(name string, c Config, pools map[string]PoolConfig, v *credentialReader) {
 	path := "tools." + name
 	e := endpoint{transport: s.transport, method: cmp.Or(strings.ToUpper(c.Method), http.MethodPost)}
 	e.url, _ = url.Parse(c.URL) // Check has parsed both URLs

@@ -24,7 +24,7 @@ const (
 	firstListRetry, lastListRetry = 250 * time.Millisecond, 30 * time.Second
 )
 
-// offer is what came of asking a server for its tools.
+// offer is the tools that a server listed, or why it has none.
 type offer struct {
 	tools map[string]*Tool
 	// unusable says why a tool that the server lists was left out.
@@ -77,15 +77,15 @@ func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes,
 	defer server.offer.Store(result)
 	listed, err := server.list(ctx)
 	if errors.Is(err, exec.ErrNotFound) || len(c.Command) > 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-		found.add(path, "could not start the program: %s", s.sayable(err.Error()))
+		found.add(path, "could not start the program: %s", s.safeMessage(err.Error()))
 		return found, nil
 	} else if err != nil {
 		result.missing = "has not answered since Dizgin started; the server's log says why"
-		return nil, errors.New(s.sayable(err.Error()))
+		return nil, errors.New(s.safeMessage(err.Error()))
 	}
 	for _, configured := range sortedKeys(c.Tools) {
 		if listed[configured] == nil {
-			found.add(path+".tools."+configured, "the server has no such tool; it has %s", s.sayable(strings.Join(sortedKeys(listed), ", ")))
+			found.add(path+".tools."+configured, "the server has no such tool; it has %s", s.safeMessage(strings.Join(sortedKeys(listed), ", ")))
 		}
 	}
 	if len(found) > 0 {

@@ -30,8 +30,8 @@ const (
 // mcpServer keeps one session to a server, and opens another when that one has died.
 type mcpServer struct {
 	client *mcp.Client
-	// transport makes a new one for each session; a program's diagnostics go to stderr.
-	transport func(stderr *head) mcp.Transport
+	// transport makes the transport of a new session; a program's diagnostics go to stderr.
+	transport func(stderr *stderrStart) mcp.Transport
 	// life ends at close, and with it any program that is still running.
 	life       context.Context
 	end        context.CancelFunc
@@ -40,7 +40,7 @@ type mcpServer struct {
 	offer      atomic.Pointer[offer]
 }
 
-func newMCPServer(path string, c MCPConfig, dir string, base *http.Transport, v *vault) *mcpServer {
+func newMCPServer(path string, c MCPConfig, dir string, base *http.Transport, v *credentialReader) *mcpServer {
 	m := &mcpServer{client: mcp.NewClient(&mcp.Implementation{Name: "dizgin", Version: "1"}, &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{},
 		// Left on, the SDK sends a call again when the server asks it to.
@@ -52,13 +52,13 @@ func newMCPServer(path string, c MCPConfig, dir string, base *http.Transport, v 
 			Transport:     &mcpRoundTripper{base: base, header: v.headers(path, c.Headers, c.Account)},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
-		m.transport = func(*head) mcp.Transport {
+		m.transport = func(*stderrStart) mcp.Transport {
 			return &mcp.StreamableClientTransport{Endpoint: c.URL, HTTPClient: client, DisableStandaloneSSE: true}
 		}
 		return m
 	}
 	env := environment(path, c, v)
-	m.transport = func(stderr *head) mcp.Transport {
+	m.transport = func(stderr *stderrStart) mcp.Transport {
 		command := exec.CommandContext(m.life, c.Command[0], c.Command[1:]...)
 		command.Dir, command.Env, command.Stderr, command.WaitDelay = dir, env, stderr, exitTimeout
 		return &mcp.CommandTransport{Command: command, TerminateDuration: exitTimeout}
@@ -67,7 +67,7 @@ func newMCPServer(path string, c MCPConfig, dir string, base *http.Transport, v 
 }
 
 // environment is all that a program gets. It is never nil, which exec would take to mean Dizgin's own.
-func environment(path string, c MCPConfig, v *vault) []string {
+func environment(path string, c MCPConfig, v *credentialReader) []string {
 	env := []string{}
 	for _, name := range []string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"} {
 		if value := v.getenv(name); value != "" {
@@ -102,7 +102,7 @@ func (m *mcpServer) connect() (*mcp.ClientSession, error) {
 	}
 	ctx, cancel := context.WithTimeout(m.life, connectTimeout)
 	defer cancel()
-	var stderr head
+	var stderr stderrStart
 	session, err := m.client.Connect(ctx, m.transport(&stderr), nil)
 	if err != nil {
 		if said := stderr.String(); said != "" {
@@ -134,20 +134,20 @@ func (m *mcpServer) close() {
 	}
 }
 
-// head keeps the beginning of a program's stderr, which says why it would not start.
-type head struct {
+// stderrStart keeps the beginning of a program's stderr, which says why it would not start.
+type stderrStart struct {
 	mu   sync.Mutex
 	text []byte
 }
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *stderrStart) Write(p []byte) (int, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.text = append(h.text, p[:min(len(p), longestErrorBody-len(h.text))]...)
 	return len(p), nil
 }
 
-func (h *head) String() string {
+func (h *stderrStart) String() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return strings.TrimSpace(string(h.text))
@@ -164,7 +164,7 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-func witness(ctx context.Context, t *Tool) (context.Context, *exchange) {
+func recordExchange(ctx context.Context, t *Tool) (context.Context, *exchange) {
 	seen := &exchange{tool: t}
 	return context.WithValue(ctx, exchangeKey{}, seen), seen
 }

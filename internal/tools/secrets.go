@@ -45,14 +45,14 @@ func (s *secrets) scrub(text []byte) []byte {
 	return text
 }
 
-// vault reads credentials while a Set is built, and remembers them so that they can be scrubbed.
-type vault struct {
+// credentialReader reads credentials while a Set is built, and remembers them so that they can be scrubbed.
+type credentialReader struct {
 	mistakes
 	getenv  func(string) string
 	secrets *secrets
 }
 
-func (v *vault) read(path, variable string) string {
+func (v *credentialReader) read(path, variable string) string {
 	// A secret made from a file usually ends in a line break.
 	value := strings.TrimSpace(v.getenv(variable))
 	if value == "" {
@@ -63,7 +63,7 @@ func (v *vault) read(path, variable string) string {
 }
 
 // headers returns the plain headers together with an account's secret ones.
-func (v *vault) headers(path string, plain map[string]string, account Account) http.Header {
+func (v *credentialReader) headers(path string, plain map[string]string, account Account) http.Header {
 	header := http.Header{"User-Agent": {"dizgin"}}
 	for name, value := range plain {
 		header.Set(name, value)

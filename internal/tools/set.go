@@ -42,7 +42,7 @@ func New(ctx context.Context, o Options) (*Set, error) {
 		return nil, found.err()
 	}
 	s := &Set{tools: map[string]*Tool{}, servers: map[string]*mcpServer{}, transport: newTransport()}
-	v := &vault{getenv: o.Getenv, secrets: &s.secrets}
+	v := &credentialReader{getenv: o.Getenv, secrets: &s.secrets}
 	for _, name := range sortedKeys(o.Tools) {
 		s.addHTTP(name, o.Tools[name], o.Pools, v)
 	}
@@ -95,7 +95,7 @@ func (s *Set) Tool(name string) (*Tool, error) {
 // Call makes one attempt, within the tool's timeout. The result is always JSON: a body that is not
 // becomes a string, and an empty one null. The error is a *fault.Fault.
 func (s *Set) Call(ctx context.Context, r Request) ([]byte, error) {
-	t, err := s.admit(r)
+	t, err := s.allowedTool(r)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (s *Set) Call(ctx context.Context, r Request) ([]byte, error) {
 
 // Reconcile asks the tool whether the call with that key happened. After an error it is still not known.
 func (s *Set) Reconcile(ctx context.Context, r Request) (happened bool, result []byte, err error) {
-	t, err := s.admit(r)
+	t, err := s.allowedTool(r)
 	if err != nil {
 		return false, nil, err
 	}
@@ -131,7 +131,7 @@ func (s *Set) Reconcile(ctx context.Context, r Request) (happened bool, result [
 	return true, answer.Result, nil
 }
 
-func (s *Set) admit(r Request) (*Tool, error) {
+func (s *Set) allowedTool(r Request) (*Tool, error) {
 	t, err := s.Tool(r.Tool)
 	if err == nil {
 		err = t.Allows(r.Tenant, r.Agent)
@@ -154,14 +154,14 @@ func (s *Set) attempt(ctx context.Context, t *Tool, send func(context.Context, R
 	}
 	if err != nil {
 		f := *fault.Of(err)
-		f.Message = t.Name + " " + s.sayable(f.Message)
+		f.Message = t.Name + " " + s.safeMessage(f.Message)
 		return nil, &f
 	}
 	return asJSON(s.secrets.scrub(body)), nil
 }
 
-// sayable makes outside text fit to be stored and shown. It scrubs first, since a cut could split a secret.
-func (s *Set) sayable(message string) string {
+// safeMessage makes outside text fit to be stored and shown. It scrubs first, since a cut could split a secret.
+func (s *Set) safeMessage(message string) string {
 	text := s.secrets.scrub([]byte(message))
 	if len(text) > longestMessage {
 		text = append(text[:longestMessage], "…"...)

@@ -60,7 +60,7 @@ func newTool(name string, p Policy, from source, pools map[string]PoolConfig) (*
 		Poll: p.Poll, Untrusted: p.Untrusted, Idempotent: p.Idempotent, Repeatable: p.Repeatable,
 		Cost: money.FromUSD(p.CostUSD), tenants: p.Tenants, maxResult: cmp.Or(p.MaxResultBytes, defaultMaxResult),
 	}
-	t.SettlesWithin = cmp.Or(p.SettlesWithin, max(t.Timeout, leastSettling))
+	t.SettlesWithin = cmp.Or(p.SettlesWithin, max(t.Timeout, leastSettlesWithin))
 	t.Cache = p.Cache && t.Effect == Read
 	if p.CostUSD > 0 {
 		t.Cost = max(t.Cost, 1)

@@ -49,7 +49,7 @@ type Options struct {
 	Now func() time.Time
 }
 
-// Service answers for one node.
+// Service checks keys and sessions, and makes and revokes them. A node has one.
 type Service struct {
 	db            *db.DB
 	hasTenant     func(string) bool
@@ -119,7 +119,7 @@ func digest(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+func equalSecrets(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 // Authenticate returns the holder of a key. A key that was used before costs no query, yet its
 // revocation holds at once on the node that made it and within a second on the others.
@@ -129,7 +129,7 @@ func (s *Service) Authenticate(ctx context.Context, key string) (auth.Principal,
 			"This needs a Dizgin key. Send it as \"Authorization: Bearer KEY\".")
 	}
 	sum := digest(key)
-	if same(sum, s.adminKey) {
+	if equalSecrets(sum, s.adminKey) {
 		return auth.Principal{ID: adminKeyID, Name: AdminKeyVariable, Role: auth.Admin}, nil
 	}
 	if !strings.HasPrefix(key, keyPrefix) {
@@ -138,7 +138,7 @@ func (s *Service) Authenticate(ctx context.Context, key string) (auth.Principal,
 	known := s.known.Load()
 	entry, ok := known.Load(sum)
 	if !ok || s.db.Shared() && time.Now().After(*s.trustedUntil.Load()) {
-		principal, err := s.lookUp(ctx, sum)
+		principal, err := s.findKey(ctx, sum)
 		if err != nil {
 			return auth.Principal{}, err
 		}
@@ -154,7 +154,7 @@ func invalidKey() error {
 		"This is not a valid Dizgin key, or it has been revoked. An admin can make one with `dizgin keys` or under Settings.")
 }
 
-func (s *Service) lookUp(ctx context.Context, sum string) (p auth.Principal, err error) {
+func (s *Service) findKey(ctx context.Context, sum string) (p auth.Principal, err error) {
 	err = s.db.QueryRow(ctx, `SELECT id, name, role, tenant FROM api_keys WHERE digest = $1 AND revoked_at IS NULL`, sum).
 		Scan(&p.ID, &p.Name, &p.Role, &p.Tenant)
 	if errors.Is(err, sql.ErrNoRows) {

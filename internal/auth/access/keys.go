@@ -46,12 +46,12 @@ func scanKey(row db.Scanner) (k Key, err error) {
 	var created, used, revoked sql.NullInt64
 	var allTenants bool
 	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &allTenants, &k.Hint, &created, &k.CreatedBy, &used, &revoked)
-	k.CreatedAt, k.LastUsedAt, k.RevokedAt = moment(created), moment(used), moment(revoked)
+	k.CreatedAt, k.LastUsedAt, k.RevokedAt = optionalTime(created), optionalTime(used), optionalTime(revoked)
 	k.Stray = k.Tenant == "" && !allTenants && servesOneTenant(k.Role) && !revoked.Valid
 	return k, err
 }
 
-func moment(millis sql.NullInt64) time.Time {
+func optionalTime(millis sql.NullInt64) time.Time {
 	if !millis.Valid {
 		return time.Time{}
 	}

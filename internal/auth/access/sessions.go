@@ -67,7 +67,7 @@ func (s *Service) NewLink(ctx context.Context, p auth.Principal) (token string, 
 func (s *Service) RedeemLink(ctx context.Context, token string) (session Session, err error) {
 	spent := problem.New(problem.Unauthorized, "invalid_link",
 		"This sign-in link has been used, or has run out. Sign in with a key; if there is no admin yet, restart the server for a new link.")
-	principal, ok, err := s.holder(ctx, linkKind, token)
+	principal, ok, err := s.principalOf(ctx, linkKind, token)
 	if err != nil {
 		return Session{}, err
 	}
@@ -90,7 +90,7 @@ func (s *Service) RedeemLink(ctx context.Context, token string) (session Session
 
 // Session returns the person behind a session's token.
 func (s *Service) Session(ctx context.Context, token string) (auth.Principal, error) {
-	principal, ok, err := s.holder(ctx, sessionKind, token)
+	principal, ok, err := s.principalOf(ctx, sessionKind, token)
 	if err == nil && !ok {
 		err = problem.New(problem.Unauthorized, "signed_out", "You are not signed in, or your session has ended.")
 	}
@@ -125,7 +125,7 @@ func (s *Service) issue(ctx context.Context, tx *db.Tx, kind string, p auth.Prin
 	return session, err
 }
 
-func (s *Service) holder(ctx context.Context, kind, token string) (p auth.Principal, ok bool, err error) {
+func (s *Service) principalOf(ctx context.Context, kind, token string) (p auth.Principal, ok bool, err error) {
 	var proof string
 	err = s.db.QueryRow(ctx, `SELECT s.proof, s.principal_id, s.name, s.role, s.tenant
 		FROM sessions s LEFT JOIN api_keys k ON k.id = s.principal_id
@@ -134,7 +134,7 @@ func (s *Service) holder(ctx context.Context, kind, token string) (p auth.Princi
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return auth.Principal{}, false, cannotCheck(err)
 	}
-	if err != nil || !same(proof, s.proof(token, p)) {
+	if err != nil || !equalSecrets(proof, s.proof(token, p)) {
 		return auth.Principal{}, false, nil
 	}
 	if p.ID == SetUp().ID {

@@ -82,12 +82,12 @@ func (s *Service) BeginSSO(ctx context.Context, callbackURL string) (providerURL
 		return "", "", err
 	}
 	attempt = rand.Text()
-	state, nonce, verifier := derive(attempt)
+	state, nonce, verifier := attemptSecrets(attempt)
 	return client.AuthCodeURL(state, oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier)), attempt, nil
 }
 
-// derive lets any node finish an attempt without storing it.
-func derive(attempt string) (state, nonce, verifier string) {
+// attemptSecrets derives the three secrets of a sign-in from its attempt, so that any node can finish it with nothing stored.
+func attemptSecrets(attempt string) (state, nonce, verifier string) {
 	return digest("state " + attempt), digest("nonce " + attempt), digest("verifier " + attempt)
 }
 
@@ -97,7 +97,7 @@ func (s *Service) FinishSSO(ctx context.Context, callbackURL, attempt, state, co
 	if err != nil {
 		return Session{}, err
 	}
-	if want, _, _ := derive(attempt); attempt == "" || !same(state, want) {
+	if want, _, _ := attemptSecrets(attempt); attempt == "" || !equalSecrets(state, want) {
 		return Session{}, problem.New(problem.Unauthorized, "sso_expired", "This sign-in took too long or began in another browser. Start again.")
 	}
 	if code == "" {
@@ -156,7 +156,7 @@ type person struct {
 }
 
 func (o *sso) identify(ctx context.Context, provider *oidc.Provider, client *oauth2.Config, attempt, code string) (person, error) {
-	_, nonce, verifier := derive(attempt)
+	_, nonce, verifier := attemptSecrets(attempt)
 	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(verifier))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// Its description may quote the client's secret.
@@ -170,7 +170,7 @@ func (o *sso) identify(ctx context.Context, provider *oidc.Provider, client *oau
 	if err != nil {
 		return person{}, err
 	}
-	if !same(id.Nonce, nonce) || id.Subject == "" {
+	if !equalSecrets(id.Nonce, nonce) || id.Subject == "" {
 		return person{}, errors.New("the ID token has no subject, or the nonce of another sign-in")
 	}
 	who := person{subject: id.Subject}

@@ -34,10 +34,10 @@ func decodeWith(text []byte, read func(*decoder) (any, error)) (any, error) {
 	tokens := &decoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))}
 	value, err := read(tokens)
 	if err != nil {
-		return nil, whole(Syntax(err))
+		return nil, errorAtRoot(Syntax(err))
 	}
 	if _, err := tokens.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, whole("not valid JSON: text follows the value")
+		return nil, errorAtRoot("not valid JSON: text follows the value")
 	}
 	return value, nil
 }

@@ -70,12 +70,12 @@ func (e *Error) Error() string {
 	return strings.Join(parts, "; ")
 }
 
-func whole(text string) *Error { return &Error{Faults: []Fault{{Message: text}}} }
+func errorAtRoot(text string) *Error { return &Error{Faults: []Fault{{Message: text}}} }
 
 func explain(err error) *Error {
 	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
-		return whole(err.Error())
+		return errorAtRoot(err.Error())
 	}
 	return &Error{Faults: faultsOf(invalid)}
 }

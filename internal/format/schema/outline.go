@@ -16,7 +16,8 @@ const (
 	mostFaults = 1000
 )
 
-// An outline is a schema less what it says of the items of its lists, and those parts by themselves.
+// An outline is a schema split in two, so that a long list can be checked one item at a time:
+// the schemas of its lists' items, and the rest.
 type outline struct {
 	rest *jsonschema.Schema
 	// items is set for a list, and members for an object that has lists in it.

@@ -51,9 +51,9 @@ func compileError(err error) error {
 		return explain(invalid.Err)
 	}
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return whole(fmt.Sprintf("%.128q is outside this schema; copy it under $defs and refer to #/$defs/NAME", outside.URL))
+		return errorAtRoot(fmt.Sprintf("%.128q is outside this schema; copy it under $defs and refer to #/$defs/NAME", outside.URL))
 	}
-	return whole(strings.ReplaceAll(err.Error(), location, ""))
+	return errorAtRoot(strings.ReplaceAll(err.Error(), location, ""))
 }
 
 // Check returns an *Error unless value is JSON that fits. The same value always gives the same message.

@@ -16,7 +16,7 @@ import (
 	"github.com/dizgin/dizgin/internal/auth/access"
 )
 
-// Options are a Door's parts.
+// Options configures a Door.
 type Options struct {
 	Access *access.Service
 	// TrustedProxies are the peers whose X-Forwarded headers are believed.
@@ -26,7 +26,7 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// Door serves every request of one node.
+// Door is the middleware that a node puts in front of its API, gateway and pages.
 type Door struct {
 	access   *access.Service
 	proxies  []netip.Prefix
@@ -35,7 +35,7 @@ type Door struct {
 	failures *failures
 }
 
-// New makes a Door.
+// New returns a Door. It fails if PublicURL is not a valid origin.
 func New(o Options) (*Door, error) {
 	d := &Door{access: o.Access, proxies: o.TrustedProxies, log: o.Log, origins: http.NewCrossOriginProtection(), failures: newFailures()}
 	public, err := url.Parse(o.PublicURL)
