@@ -7,7 +7,7 @@ PYTHON_ENVS = main crewai
 PINS = sdk/python/requirements
 TEMPL = go run github.com/a-h/templ/cmd/templ@$(shell go list -m -f '{{.Version}}' github.com/a-h/templ)
 
-.PHONY: build run test lint python python-lock generate prices bench bench-wide dist
+.PHONY: build run test race lint python python-lock generate prices bench bench-wide dist
 
 build:
 	$(BUILD) ./cmd/dizgin
@@ -20,6 +20,19 @@ test:
 	@export DIZGIN_TEST_SKIPS="$$(mktemp)"; \
 	go run ./internal/testkit/dbtest/withpostgres go test $(TESTFLAGS) ./...; status=$$?; \
 	sort -u "$$DIZGIN_TEST_SKIPS"; rm -f "$$DIZGIN_TEST_SKIPS"; exit $$status
+
+# The packages whose goroutines share memory, and the suites that drive them through the real wiring.
+RACE_PACKAGES = $(shell go list ./runs/... | grep -vE '/runs/(kernel|guard|workflow|analyze)(/|$$)') \
+	./api/... ./killswitch ./review ./tests/control ./tests/observe $(addprefix ./internal/,auth/access db httpx/door llm pool tools)
+# These test the database with thousands of rows, which takes minutes under the detector.
+RACE_SKIP = TestAStormOfTrips|TestApproveRejectExpiryAndCancel|TestLongConversation
+# SQLite is translated C with its own locks and memory, and checking it would take most of the time. Its driver must
+# stay checked: the linker may take that package's copy of sync.Map's code for all, and false races follow.
+RACE_FLAGS = -race -vet=off -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'
+
+# Needs a C compiler.
+race:
+	CGO_ENABLED=1 go run ./internal/testkit/dbtest/withpostgres go test $(RACE_FLAGS) -skip '$(RACE_SKIP)' $(TESTFLAGS) $(RACE_PACKAGES)
 
 lint: python
 	for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; done

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/testkit/leaktest"
 	"github.com/dizgin/dizgin/internal/testkit/testenv"
 	"github.com/dizgin/dizgin/internal/tools"
 )
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 		_ = sdkServer().Run(context.Background(), &mcp.StdioTransport{})
 		return
 	}
-	m.Run()
+	leaktest.Main(m)
 }
 
 func sdkServer() *mcp.Server {
@@ -62,13 +63,19 @@ func stdio(t *testing.T) string {
 	return fmt.Sprintf(`command: [%q], env: {%s: "1"}`, self, serveStdio)
 }
 
-func streamable() http.Handler {
+func streamable(t *testing.T) http.Handler {
 	server := sdkServer()
+	// A server that a test has replaced never hears that its session is over.
+	t.Cleanup(func() {
+		for session := range server.Sessions() {
+			session.Close()
+		}
+	})
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
 }
 
 func TestMCPOverBothTransports(t *testing.T) {
-	for name, where := range map[string]string{"stdio": stdio(t), "http": `url: "` + serve(t, streamable().ServeHTTP) + `"`} {
+	for name, where := range map[string]string{"stdio": stdio(t), "http": `url: "` + serve(t, streamable(t).ServeHTTP) + `"`} {
 		t.Run(name, func(t *testing.T) {
 			set := open(t, `mcp: {m: {`+where+`, tools: {hang: {timeout: 200ms, effect: read}}}}`)
 			require.Equal(t, tools.Write, tool(t, set, "m.echo").Effect, "hints are not trusted by default")
@@ -115,7 +122,7 @@ func TestMCPOverHTTPTellsFailuresApartAndReconnects(t *testing.T) {
 	var handler atomic.Pointer[http.HandlerFunc]
 	var posts atomic.Int64
 	use := func(h http.HandlerFunc) { handler.Store(&h) }
-	use(streamable().ServeHTTP)
+	use(streamable(t).ServeHTTP)
 	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+token {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -142,7 +149,7 @@ func TestMCPOverHTTPTellsFailuresApartAndReconnects(t *testing.T) {
 	require.False(t, f.Uncertain)
 	require.Equal(t, 3*time.Second, f.RetryAfter)
 
-	use(streamable().ServeHTTP) // a restart, which forgets the session
+	use(streamable(t).ServeHTTP) // a restart, which forgets the session
 	_, f = call(t, set, "m.echo", `{}`)
 	require.True(t, f.Retryable)
 	require.False(t, f.Uncertain)

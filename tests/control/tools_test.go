@@ -22,6 +22,12 @@ func TestAnMCPServerThatIsDownHoldsUpOnlyItsOwnTools(t *testing.T) {
 			return &mcp.CallToolResult{}, nil
 		})
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return files }, nil)
+	// While it is down, the server does not hear that a session is over.
+	t.Cleanup(func() {
+		for session := range files.Sessions() {
+			session.Close()
+		}
+	})
 	var down atomic.Bool
 	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if down.Load() {
