@@ -27,11 +27,6 @@ func (r *reader) more() bool { return len(r.rest) > 0 }
 func (r *reader) fail() { r.rest, r.err = nil, errDamaged }
 
 func (r *reader) int() int64 {
-	if len(r.rest) > 0 && r.rest[0] < 0x80 { // most are one byte
-		b := int64(r.rest[0])
-		r.rest = r.rest[1:]
-		return b>>1 ^ -(b & 1)
-	}
 	n, size := binary.Varint(r.rest)
 	if size <= 0 {
 		r.fail()
