@@ -156,7 +156,9 @@ func (e *Exporter) post(ctx context.Context, batch []*trace.Span) (rejected int6
 		answer, err := outbound.Post(ctx, e.address, e.header, body)
 		if err == nil {
 			var response collector.ExportTraceServiceResponse
-			_ = proto.Unmarshal(answer, &response) // Some collectors answer a success in JSON.
+			if proto.Unmarshal(answer, &response) != nil {
+				return 0, nil // Some collectors answer a success in JSON.
+			}
 			return response.GetPartialSuccess().GetRejectedSpans(), nil
 		}
 		wait := firstBackoff<<attempt + rand.N(firstBackoff)
