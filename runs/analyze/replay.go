@@ -6,9 +6,8 @@ import (
 	"context"
 	"fmt"
 
-	json "github.com/goccy/go-json"
-
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/store"
 	"github.com/dizgin/dizgin/runs/view"
@@ -85,12 +84,12 @@ func (a *Analyst) Replay(ctx context.Context, who auth.Principal, id string) (Re
 }
 
 func firstDifference(task string, t store.Transition, replayed []kernel.Event, grant view.Grant) (*Difference, error) {
-	encoded, err := json.Marshal(replayed)
+	encoded, err := stored.Record(replayed)
 	if err != nil || bytes.Equal(encoded, t.Events) {
 		return nil, err
 	}
 	var recorded []kernel.Event
-	if err := json.Unmarshal(t.Events, &recorded); err != nil {
+	if err := stored.Decode(t.Events, &recorded); err != nil {
 		return nil, err
 	}
 	before := t.LastSeq - int64(len(recorded))
@@ -98,7 +97,7 @@ func firstDifference(task string, t store.Transition, replayed []kernel.Event, g
 		if i >= len(events) {
 			return nil, nil
 		}
-		encoded, _ := json.Marshal(events[i]) // Both lists have been through JSON already.
+		encoded, _ := stored.Record(events[i]) // Both lists have been through JSON already.
 		return new(view.Numbered(task, events[i:i+1], before+int64(i)+1, t.At)[0].For(grant)), encoded
 	}
 	for i := range max(len(recorded), len(replayed)) {

@@ -3,9 +3,8 @@ package engine
 import (
 	"context"
 
-	json "github.com/goccy/go-json"
-
 	"github.com/dizgin/dizgin/internal/fault"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/tools"
@@ -56,7 +55,7 @@ func (e *Engine) askModel(ctx context.Context, o *OpenCall, call kernel.Call, re
 	if *result = e.ModelResult(call.Number, call.Model, "", reply); err != nil {
 		return nil, err
 	}
-	return json.MarshalWithOption(reply.Message, json.DisableHTMLEscape())
+	return stored.Payload(reply.Message)
 }
 
 // ModelResult is the Result of a call to that model, without its Output. tier is the service tier that it asked for.

@@ -9,8 +9,7 @@ import (
 	"slices"
 	"time"
 
-	json "github.com/goccy/go-json"
-
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -181,8 +180,8 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 	var stateErr, tallyErr, inputErr, eventsErr error
 	c.tally, c.posting, tallyErr = cost.Tally(l.tally).After(task, decision, len(open) > 0)
 	c.state, stateErr = task.Encode()
-	c.input, inputErr = json.Marshal(in)
-	c.events, eventsErr = json.Marshal(decision.Events)
+	c.input, inputErr = stored.Record(in)
+	c.events, eventsErr = stored.Record(decision.Events)
 	if err := errors.Join(stateErr, tallyErr, inputErr, eventsErr, l.payloads.Err); err != nil {
 		return nil, err
 	}

@@ -6,9 +6,8 @@ import (
 	"iter"
 	"strconv"
 
-	json "github.com/goccy/go-json"
-
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/view"
 )
@@ -59,7 +58,7 @@ func (s *Store) Events(ctx context.Context, task string, after int64) iter.Seq2[
 		for r, err := range s.transitions(ctx, task, after, false) {
 			var events []kernel.Event
 			if err == nil {
-				err = json.Unmarshal(r.Events, &events)
+				err = stored.Decode(r.Events, &events)
 			}
 			if err != nil {
 				yield(view.Event{}, err)
@@ -79,7 +78,7 @@ func (s *Store) EachInput(ctx context.Context, task string, take func(Transition
 	for t, err := range s.transitions(ctx, task, 0, true) {
 		var in kernel.Input
 		if err == nil {
-			err = json.Unmarshal(t.Input, &in)
+			err = stored.Decode(t.Input, &in)
 		}
 		if err != nil {
 			return err

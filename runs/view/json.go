@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/dizgin/dizgin/internal/format/rawjson"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -17,30 +18,10 @@ func CompactJSON(what string, value []byte) ([]byte, error) {
 	if err := json.Compact(compact, value); err != nil {
 		return nil, problem.New(problem.Invalid, kernel.ReasonInvalidInput, "The %s is not valid JSON: %v.", what, err)
 	}
-	if depth := nesting(compact.Bytes()); depth > MaxInputDepth {
+	if depth := rawjson.Depth(compact.Bytes()); depth > MaxInputDepth {
 		return nil, problem.New(problem.Invalid, "input_too_deep", "The %s nests %d levels deep; the most is %d.", what, depth, MaxInputDepth)
 	}
 	return compact.Bytes(), nil
-}
-
-// nesting is the depth of valid JSON.
-func nesting(value []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(value); i++ {
-		switch c := value[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == '{':
-			depth++
-			deepest = max(deepest, depth)
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	return deepest
 }
 
 // GivenJSON is CompactJSON for a value that may be left out, and is then absent.

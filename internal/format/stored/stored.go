@@ -5,6 +5,10 @@ package stored
 import (
 	"bytes"
 	"encoding/json"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // Record encodes a task's state, an input or a list of events.
@@ -28,5 +32,8 @@ func MustPayload(value any) []byte {
 	return body
 }
 
-// Decode reads what Record or Payload wrote.
-func Decode(body []byte, into any) error { return json.Unmarshal(body, into) }
+// asWritten accepts what encoding/json writes: durations as numbers, and raw JSON as a model or a tool sent it.
+var asWritten = jsonv2.JoinOptions(jsonv1.FormatDurationAsNano(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// Decode reads what Record or Payload wrote. JSON v2 does that two to five times as fast as encoding/json.
+func Decode(body []byte, into any) error { return jsonv2.Unmarshal(body, into, asWritten) }

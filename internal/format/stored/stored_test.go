@@ -48,6 +48,22 @@ func TestTheBytesOfAwkwardValuesNeverChange(t *testing.T) {
 	}
 }
 
+func TestWhatWasWrittenIsReadBack(t *testing.T) {
+	type fields struct {
+		Wait   time.Duration
+		Hashes []byte
+		Text   string
+		Raw    map[string]json.RawMessage
+	}
+	written := fields{
+		Wait: time.Second, Hashes: []byte{0xff, 0}, Text: "<\u2028\x00",
+		Raw: map[string]json.RawMessage{"null": []byte("null"), "odd": []byte("{\"a\":1E400,\"a\":\"\xff\"}")},
+	}
+	var read fields
+	require.NoError(t, stored.Decode(stored.MustPayload(written), &read))
+	require.Equal(t, written, read)
+}
+
 func TestRawJSONThatIsNotValidIsAnError(t *testing.T) {
 	_, err := stored.Payload(json.RawMessage(`{"cut":`))
 	require.Error(t, err)

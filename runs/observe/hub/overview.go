@@ -2,10 +2,9 @@ package hub
 
 import (
 	"context"
+	"encoding/json"
 	"sync"
 	"time"
-
-	json "github.com/goccy/go-json"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/wake"
