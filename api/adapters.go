@@ -17,19 +17,21 @@ const (
 	maxPoll        = time.Minute
 )
 
-// adapterRoutes are for a guarded program, to say what its model traffic cannot show.
-func (a *API) adapterRoutes() {
+// adapterAPI hears what a guarded program's model traffic cannot show.
+type adapterAPI struct{ adapters *guarded.Adapters }
+
+func (a adapterAPI) adapterRoutes(to *API) {
 	report := func(route, id, summary string) huma.Operation {
 		o := op(route, id, summary)
 		o.Tags, o.MaxBodyBytes = []string{"adapters"}, maxReportBytes
 		return o
 	}
-	handle(a, report("POST /guarded-runs", "open-guarded-run", "Open a named guarded run, or find it again"), a.openGuarded)
-	handle(a, report("GET /runs/{id}/admission", "get-admission", "Ask whether a guarded run may go on"), a.getAdmission)
-	handle(a, report("POST /runs/{id}/tool-calls", "admit-tool-call", "Ask to run a tool"), a.admitTool)
-	handle(a, report("POST /runs/{id}/tool-calls/settle", "settle-tool-call", "Report what came of an admitted tool call"), a.settleTool)
-	handle(a, report("POST /runs/{id}/progress", "state-progress", "End a lap with a progress projection"), a.stateProgress)
-	handle(a, report("POST /runs/{id}/finish", "finish-run", "Report a guarded run's outcome"), a.finishRun)
+	handle(to, report("POST /guarded-runs", "open-guarded-run", "Open a named guarded run, or find it again"), a.openGuarded)
+	handle(to, report("GET /runs/{id}/admission", "get-admission", "Ask whether a guarded run may go on"), a.getAdmission)
+	handle(to, report("POST /runs/{id}/tool-calls", "admit-tool-call", "Ask to run a tool"), a.admitTool)
+	handle(to, report("POST /runs/{id}/tool-calls/settle", "settle-tool-call", "Report what came of an admitted tool call"), a.settleTool)
+	handle(to, report("POST /runs/{id}/progress", "state-progress", "End a lap with a progress projection"), a.stateProgress)
+	handle(to, report("POST /runs/{id}/finish", "finish-run", "Report a guarded run's outcome"), a.finishRun)
 }
 
 type openGuardedRequest struct {
@@ -39,9 +41,9 @@ type openGuardedRequest struct {
 	Tenant   string `json:"tenant,omitempty" doc:"Default: the key's own, or else the default tenant."`
 }
 
-func (a *API) openGuarded(ctx context.Context, who auth.Principal, in *struct{ Body openGuardedRequest }) (guarded.Admission, error) {
+func (a adapterAPI) openGuarded(ctx context.Context, who auth.Principal, in *struct{ Body openGuardedRequest }) (guarded.Admission, error) {
 	b := in.Body
-	return a.Adapters.Open(ctx, guarded.Caller{Who: who, Name: b.Name, Workflow: b.Workflow, Version: b.Version, Tenant: b.Tenant})
+	return a.adapters.Open(ctx, guarded.Caller{Who: who, Name: b.Name, Workflow: b.Workflow, Version: b.Version, Tenant: b.Tenant})
 }
 
 // Poll is embedded in the input of a route whose decision may be to wait.
@@ -52,8 +54,8 @@ type Poll struct {
 
 func (p Poll) patience() time.Duration { return min(p.Wait.Duration, maxPoll) }
 
-func (a *API) getAdmission(ctx context.Context, who auth.Principal, in *Poll) (guarded.Admission, error) {
-	return a.Adapters.Standing(ctx, who, in.ID, in.patience())
+func (a adapterAPI) getAdmission(ctx context.Context, who auth.Principal, in *Poll) (guarded.Admission, error) {
+	return a.adapters.Standing(ctx, who, in.ID, in.patience())
 }
 
 type admitToolInput struct {
@@ -61,8 +63,8 @@ type admitToolInput struct {
 	Body guarded.ToolCall
 }
 
-func (a *API) admitTool(ctx context.Context, who auth.Principal, in *admitToolInput) (guarded.Admission, error) {
-	return a.Adapters.AdmitTool(ctx, who, in.ID, in.Body, in.patience())
+func (a adapterAPI) admitTool(ctx context.Context, who auth.Principal, in *admitToolInput) (guarded.Admission, error) {
+	return a.adapters.AdmitTool(ctx, who, in.ID, in.Body, in.patience())
 }
 
 type settleToolInput struct {
@@ -70,8 +72,8 @@ type settleToolInput struct {
 	Body guarded.ToolOutcome
 }
 
-func (a *API) settleTool(ctx context.Context, who auth.Principal, in *settleToolInput) (guarded.Admission, error) {
-	return a.Adapters.SettleTool(ctx, who, in.ID, in.Body)
+func (a adapterAPI) settleTool(ctx context.Context, who auth.Principal, in *settleToolInput) (guarded.Admission, error) {
+	return a.adapters.SettleTool(ctx, who, in.ID, in.Body)
 }
 
 type progressRequest struct {
@@ -83,8 +85,8 @@ type progressInput struct {
 	Body progressRequest
 }
 
-func (a *API) stateProgress(ctx context.Context, who auth.Principal, in *progressInput) (guarded.Admission, error) {
-	return a.Adapters.Project(ctx, who, in.ID, in.Body.Value)
+func (a adapterAPI) stateProgress(ctx context.Context, who auth.Principal, in *progressInput) (guarded.Admission, error) {
+	return a.adapters.Project(ctx, who, in.ID, in.Body.Value)
 }
 
 type finishInput struct {
@@ -92,6 +94,6 @@ type finishInput struct {
 	Body guarded.RunOutcome
 }
 
-func (a *API) finishRun(ctx context.Context, who auth.Principal, in *finishInput) (guarded.Admission, error) {
-	return a.Adapters.Finish(ctx, who, in.ID, in.Body)
+func (a adapterAPI) finishRun(ctx context.Context, who auth.Principal, in *finishInput) (guarded.Admission, error) {
+	return a.adapters.Finish(ctx, who, in.ID, in.Body)
 }

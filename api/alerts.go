@@ -8,8 +8,8 @@ import (
 	"github.com/dizgin/dizgin/runs/observe/alerts"
 )
 
-func (a *API) alertRoutes() {
-	handle(a, op("GET /alerts", "list-alerts", "List alerts, newest first"), a.listAlerts)
+func (a nodeAPI) alertRoutes(to *API) {
+	handle(to, op("GET /alerts", "list-alerts", "List alerts, newest first"), a.listAlerts)
 }
 
 type alertsInput struct {
@@ -18,6 +18,6 @@ type alertsInput struct {
 	Paging
 }
 
-func (a *API) listAlerts(ctx context.Context, who auth.Principal, in *alertsInput) (listing.Page[alerts.Alert], error) {
-	return a.Alerts.List(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
+func (a nodeAPI) listAlerts(ctx context.Context, who auth.Principal, in *alertsInput) (listing.Page[alerts.Alert], error) {
+	return a.alerts.List(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
 }

@@ -19,12 +19,8 @@ import (
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/analyze"
-	"github.com/dizgin/dizgin/runs/catalog"
-	"github.com/dizgin/dizgin/runs/guarded"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/runs/observe/hub"
-	"github.com/dizgin/dizgin/runs/query"
 )
 
 // Where the API is served: New's router belongs at Root, and a route's path follows Prefix.
@@ -35,20 +31,12 @@ const (
 
 // Options are the services behind the routes.
 type Options struct {
-	Door      *door.Door
-	Commands  *runs.Commands
-	Reviews   *runs.Reviews
-	Switches  *runs.Switches
-	Workflows *catalog.Workflows
-	Reader    *query.Reader
-	Costs     *query.Costs
-	Analyst   *analyze.Analyst
-	Alerts    *alerts.Board
-	Backups   *runs.Backups
-	Adapters  *guarded.Adapters
-	Access    *access.Service
-	Pools     *pool.Set
-	Hub       *hub.Hub
+	Door *door.Door
+	runs.Services
+	Alerts *alerts.Board
+	Access *access.Service
+	Pools  *pool.Set
+	Hub    *hub.Hub
 	// NotReady says why this node starts no calls now, if it does not.
 	NotReady func() error
 	// Stopping ends when shutdown begins. Whatever waits for long must end with it.
@@ -57,26 +45,29 @@ type Options struct {
 
 // API holds what the routes share.
 type API struct {
-	Options
-	huma huma.API
+	door     *door.Door
+	stopping context.Context
+	huma     huma.API
 }
 
 // addRoutes calls no service, so that Document needs none.
-func (a *API) addRoutes() {
-	a.workflowRoutes()
-	a.runRoutes()
-	a.adapterRoutes()
-	a.traceRoutes()
-	a.reviewRoutes()
-	a.switchRoutes()
-	a.auditRoutes()
-	a.alertRoutes()
-	a.streamRoutes()
-	a.costRoutes()
-	a.compareRoutes()
-	a.backtestRoutes()
-	a.accessRoutes()
-	a.nodeRoutes()
+func (a *API) addRoutes(o Options) {
+	node := nodeAPI{a, o.Costs, o.Pools, o.Backups, o.Reader, o.Alerts}
+	run, costs := runAPI{a, o.Reader, o.Commands, o.Analyst}, costAPI{o.Costs, o.Analyst, o.Workflows}
+	workflowAPI{o.Workflows}.workflowRoutes(a)
+	run.runRoutes(a)
+	adapterAPI{o.Adapters}.adapterRoutes(a)
+	run.traceRoutes(a)
+	reviewAPI{o.Reviews, o.Commands}.reviewRoutes(a)
+	switchAPI{o.Switches}.switchRoutes(a)
+	node.auditRoutes(a)
+	node.alertRoutes(a)
+	streamAPI{a, o.Hub}.streamRoutes(a)
+	costs.costRoutes(a)
+	costs.compareRoutes(a)
+	costs.backtestRoutes(a)
+	keyAPI{o.Access}.accessRoutes(a)
+	node.nodeRoutes(a)
 }
 
 // New gives the router to mount at Root.
@@ -88,12 +79,12 @@ func New(o Options) chi.Router {
 	router.Get("/openapi.json", func(w http.ResponseWriter, r *http.Request) {
 		text, err := document()
 		if err != nil {
-			a.Door.Fail(w, r, err)
+			a.door.Fail(w, r, err)
 			return
 		}
 		send(w, jsonType, text)
 	})
-	unrouted := func(w http.ResponseWriter, r *http.Request) { a.Door.Fail(w, r, noRoute(router, w, r)) }
+	unrouted := func(w http.ResponseWriter, r *http.Request) { a.door.Fail(w, r, noRoute(router, w, r)) }
 	router.NotFound(unrouted)
 	router.MethodNotAllowed(unrouted)
 	return router

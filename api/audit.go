@@ -10,8 +10,8 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 )
 
-func (a *API) auditRoutes() {
-	handleRaw(a, op("GET /audit", "list-audit", "List what people did, newest first"),
+func (a nodeAPI) auditRoutes(to *API) {
+	handleRaw(to, op("GET /audit", "list-audit", "List what people did, newest first"),
 		nil, content{jsonType: listing.Page[audit.Item]{}, csvType: ""}, a.listAudit)
 }
 
@@ -29,13 +29,13 @@ type auditInput struct {
 // exportPage bounds an export's memory, since an entry may hold two large values.
 const exportPage = 200
 
-func (a *API) listAudit(w http.ResponseWriter, r *http.Request, who auth.Principal, in *auditInput) error {
+func (a nodeAPI) listAudit(w http.ResponseWriter, r *http.Request, who auth.Principal, in *auditInput) error {
 	filter := audit.Filter{Tenant: in.Tenant, Actor: in.Actor, Action: in.Action, Subject: in.Subject, From: in.From.at, To: in.To.at}
 	paging := in.paging()
 	if in.Format == "csv" {
 		paging.Limit = exportPage
 	}
-	page, err := a.Reader.Audit(r.Context(), who, filter, paging)
+	page, err := a.reader.Audit(r.Context(), who, filter, paging)
 	if err != nil {
 		return err
 	}
@@ -56,8 +56,8 @@ func (a *API) listAudit(w http.ResponseWriter, r *http.Request, who auth.Princip
 			return nil
 		}
 		paging.After = *page.Next
-		if page, err = a.Reader.Audit(r.Context(), who, filter, paging); err != nil {
-			_ = a.Door.Explain(r.Context(), "export the audit log", err) // logs the cause
+		if page, err = a.reader.Audit(r.Context(), who, filter, paging); err != nil {
+			_ = a.door.Explain(r.Context(), "export the audit log", err) // logs the cause
 			// Breaking the connection is the only way left to say that the file is not whole.
 			panic(http.ErrAbortHandler)
 		}

@@ -8,8 +8,8 @@ import (
 	"github.com/dizgin/dizgin/runs/analyze/backtest"
 )
 
-func (a *API) backtestRoutes() {
-	handle(a, op("GET /backtest", "backtest", "Try limits on stored runs, calling nothing and changing nothing"), a.backtest)
+func (a costAPI) backtestRoutes(to *API) {
+	handle(to, op("GET /backtest", "backtest", "Try limits on stored runs, calling nothing and changing nothing"), a.backtest)
 }
 
 type backtestInput struct {
@@ -18,7 +18,7 @@ type backtestInput struct {
 	Runs   int    `query:"runs" minimum:"1" doc:"How many of the latest runs that are over. Default: 500; at most 10,000."`
 }
 
-func (a *API) backtest(ctx context.Context, who auth.Principal, in *backtestInput) (backtest.History, error) {
+func (a costAPI) backtest(ctx context.Context, who auth.Principal, in *backtestInput) (backtest.History, error) {
 	q, err := in.query()
 	if err != nil {
 		return backtest.History{}, err
@@ -27,5 +27,5 @@ func (a *API) backtest(ctx context.Context, who auth.Principal, in *backtestInpu
 	if err != nil {
 		return backtest.History{}, err
 	}
-	return a.Analyst.Backtest(ctx, who, q, tried, in.Runs)
+	return a.analyst.Backtest(ctx, who, q, tried, in.Runs)
 }

@@ -12,35 +12,35 @@ import (
 // maxComparisonBytes leaves room for the expected answers.
 const maxComparisonBytes = 16 << 20
 
-func (a *API) compareRoutes() {
+func (a costAPI) compareRoutes(to *API) {
 	create := op("POST /comparisons", "create-comparison", "Grade the runs that two workflows made of the same tasks")
 	create.MaxBodyBytes = maxComparisonBytes
-	handle(a, create, a.createComparison)
-	handle(a, op("GET /comparisons", "list-comparisons", "List comparisons, newest first"), a.listComparisons)
-	handle(a, op("GET /comparisons/{id}", "get-comparison", "Get a comparison with its runs"), a.getComparison)
-	handle(a, op("GET /workflows/{name}/writes", "list-writes", "List a workflow's tools that change something"), a.listWrites)
+	handle(to, create, a.createComparison)
+	handle(to, op("GET /comparisons", "list-comparisons", "List comparisons, newest first"), a.listComparisons)
+	handle(to, op("GET /comparisons/{id}", "get-comparison", "Get a comparison with its runs"), a.getComparison)
+	handle(to, op("GET /workflows/{name}/writes", "list-writes", "List a workflow's tools that change something"), a.listWrites)
 }
 
 type comparisonRequest struct {
 	Tasks []analyze.ComparedTask `json:"tasks" minItems:"1"`
 }
 
-func (a *API) createComparison(ctx context.Context, who auth.Principal, in *struct{ Body comparisonRequest }) (compare.Report, error) {
-	return a.Analyst.Compare(ctx, who, in.Body.Tasks)
+func (a costAPI) createComparison(ctx context.Context, who auth.Principal, in *struct{ Body comparisonRequest }) (compare.Report, error) {
+	return a.analyst.Compare(ctx, who, in.Body.Tasks)
 }
 
-func (a *API) listComparisons(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[compare.Report], error) {
-	return a.Analyst.Comparisons(ctx, who, in.paging())
+func (a costAPI) listComparisons(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[compare.Report], error) {
+	return a.analyst.Comparisons(ctx, who, in.paging())
 }
 
 type comparisonPath struct {
 	ID string `path:"id" doc:"A comparison's id."`
 }
 
-func (a *API) getComparison(ctx context.Context, who auth.Principal, in *comparisonPath) (compare.Report, error) {
-	return a.Analyst.Comparison(ctx, who, in.ID)
+func (a costAPI) getComparison(ctx context.Context, who auth.Principal, in *comparisonPath) (compare.Report, error) {
+	return a.analyst.Comparison(ctx, who, in.ID)
 }
 
-func (a *API) listWrites(ctx context.Context, who auth.Principal, in *versionInput) (listing.Page[string], error) {
-	return whole(a.Workflows.Writes(ctx, who, in.Name, in.Version))
+func (a costAPI) listWrites(ctx context.Context, who auth.Principal, in *versionInput) (listing.Page[string], error) {
+	return whole(a.workflows.Writes(ctx, who, in.Name, in.Version))
 }

@@ -7,14 +7,24 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/finding"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/query"
 )
 
-func (a *API) costRoutes() {
-	handleRaw(a, op("GET /costs", "get-costs", "Break down spend, waste and cost per task"), nil, content{jsonType: cost.Breakdown{}, csvType: ""}, a.getCosts)
-	handle(a, op("GET /costs/findings", "get-findings", "Say what could be cheaper, from a sample of the latest traces"), a.getFindings)
-	handle(a, op("GET /costs/budgets", "get-budgets", "Give each tenant's budget burn and the month's projection"), a.getBurns)
+// costAPI says what runs cost, and what they would under other versions or limits.
+type costAPI struct {
+	costs     *query.Costs
+	analyst   *analyze.Analyst
+	workflows *catalog.Workflows
+}
+
+func (a costAPI) costRoutes(to *API) {
+	handleRaw(to, op("GET /costs", "get-costs", "Break down spend, waste and cost per task"), nil, content{jsonType: cost.Breakdown{}, csvType: ""}, a.getCosts)
+	handle(to, op("GET /costs/findings", "get-findings", "Say what could be cheaper, from a sample of the latest traces"), a.getFindings)
+	handle(to, op("GET /costs/budgets", "get-budgets", "Give each tenant's budget burn and the month's projection"), a.getBurns)
 }
 
 // CostScope is embedded in the input of a route that looks at some of the runs.
@@ -40,14 +50,14 @@ type costsInput struct {
 	Format  string `query:"format" enum:"json,csv" default:"json"`
 }
 
-func (a *API) getCosts(w http.ResponseWriter, r *http.Request, who auth.Principal, in *costsInput) error {
+func (a costAPI) getCosts(w http.ResponseWriter, r *http.Request, who auth.Principal, in *costsInput) error {
 	q, daysErr := in.query()
 	groupBy, groupErr := cost.ParseDimensions(in.GroupBy)
 	if err := errors.Join(daysErr, groupErr); err != nil {
 		return err
 	}
 	q.Part, q.GroupBy = cost.Part{Step: in.Step, Model: in.Model, Tool: in.Tool}, groupBy
-	breakdown, err := a.Costs.Breakdown(r.Context(), who, q)
+	breakdown, err := a.costs.Breakdown(r.Context(), who, q)
 	if err != nil {
 		return err
 	}
@@ -62,18 +72,18 @@ func (a *API) getCosts(w http.ResponseWriter, r *http.Request, who auth.Principa
 	return err
 }
 
-func (a *API) getFindings(ctx context.Context, who auth.Principal, in *CostScope) (listing.Page[finding.Finding], error) {
+func (a costAPI) getFindings(ctx context.Context, who auth.Principal, in *CostScope) (listing.Page[finding.Finding], error) {
 	q, err := in.query()
 	if err != nil {
 		return listing.Page[finding.Finding]{}, err
 	}
-	return whole(a.Analyst.Findings(ctx, who, q))
+	return whole(a.analyst.Findings(ctx, who, q))
 }
 
 type burnsInput struct {
 	Tenant string `query:"tenant"`
 }
 
-func (a *API) getBurns(ctx context.Context, who auth.Principal, in *burnsInput) (listing.Page[cost.Burn], error) {
-	return whole(a.Costs.Burns(ctx, who, in.Tenant))
+func (a costAPI) getBurns(ctx context.Context, who auth.Principal, in *burnsInput) (listing.Page[cost.Burn], error) {
+	return whole(a.costs.Burns(ctx, who, in.Tenant))
 }

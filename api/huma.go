@@ -21,7 +21,7 @@ import (
 func newAPI(o Options, router chi.Router) *API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaNames{}.name)
 	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[door.Problem]())
-	a := &API{Options: o, huma: huma.NewAPI(huma.Config{
+	a := &API{door: o.Door, stopping: o.Stopping, huma: huma.NewAPI(huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			Info: &huma.Info{
 				Title: "Dizgin", Version: "1", License: &huma.License{Name: "Apache-2.0", Identifier: "Apache-2.0"},
@@ -33,7 +33,7 @@ func newAPI(o Options, router chi.Router) *API {
 		Formats: huma.DefaultFormats, Transformers: []huma.Transformer{asProblem},
 	}, mounted{humachi.NewAdapter(router)})}
 	a.huma.UseMiddleware(a.admit)
-	a.addRoutes()
+	a.addRoutes(o)
 	return a
 }
 
@@ -59,7 +59,7 @@ func (a *API) admit(ctx huma.Context, next func(huma.Context)) {
 		r.Header.Set("Content-Type", jsonType)
 	}
 	if err != nil {
-		a.Door.Fail(w, r, err)
+		a.door.Fail(w, r, err)
 		return
 	}
 	next(ctx)

@@ -8,11 +8,14 @@ import (
 	"github.com/dizgin/dizgin/internal/listing"
 )
 
-func (a *API) accessRoutes() {
-	handle(a, op("GET /whoami", "whoami", "Say whose key this is"), whoami)
-	handle(a, op("POST /keys", "create-key", "Make a key; its secret is shown this once"), a.createKey)
-	handle(a, op("GET /keys", "list-keys", "List keys, newest first, revoked ones included"), a.listKeys)
-	handle(a, op("DELETE /keys/{id}", "revoke-key", "Revoke a key, with its sessions and websockets"), a.revokeKey)
+// keyAPI makes and revokes keys.
+type keyAPI struct{ access *access.Service }
+
+func (a keyAPI) accessRoutes(to *API) {
+	handle(to, op("GET /whoami", "whoami", "Say whose key this is"), whoami)
+	handle(to, op("POST /keys", "create-key", "Make a key; its secret is shown this once"), a.createKey)
+	handle(to, op("GET /keys", "list-keys", "List keys, newest first, revoked ones included"), a.listKeys)
+	handle(to, op("DELETE /keys/{id}", "revoke-key", "Revoke a key, with its sessions and websockets"), a.revokeKey)
 }
 
 func whoami(_ context.Context, who auth.Principal, _ *none) (auth.Principal, error) { return who, nil }
@@ -28,13 +31,13 @@ type newKey struct {
 	Secret string `json:"key" doc:"It cannot be read again."`
 }
 
-func (a *API) createKey(ctx context.Context, who auth.Principal, in *struct{ Body keyRequest }) (made newKey, err error) {
-	made.Key, made.Secret, err = a.Access.CreateKey(ctx, who, in.Body.Name, in.Body.Role, in.Body.Tenant)
+func (a keyAPI) createKey(ctx context.Context, who auth.Principal, in *struct{ Body keyRequest }) (made newKey, err error) {
+	made.Key, made.Secret, err = a.access.CreateKey(ctx, who, in.Body.Name, in.Body.Role, in.Body.Tenant)
 	return made, err
 }
 
-func (a *API) listKeys(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[access.Key], error) {
-	return a.Access.Keys(ctx, who, in.paging())
+func (a keyAPI) listKeys(ctx context.Context, who auth.Principal, in *Paging) (listing.Page[access.Key], error) {
+	return a.access.Keys(ctx, who, in.paging())
 }
 
 type revokeInput struct {
@@ -42,6 +45,6 @@ type revokeInput struct {
 	Reason string `query:"reason" doc:"Why, in up to 2,000 characters; kept in the audit log."`
 }
 
-func (a *API) revokeKey(ctx context.Context, who auth.Principal, in *revokeInput) (access.Key, error) {
-	return a.Access.RevokeKey(ctx, who, in.ID, in.Reason)
+func (a keyAPI) revokeKey(ctx context.Context, who auth.Principal, in *revokeInput) (access.Key, error) {
+	return a.access.RevokeKey(ctx, who, in.ID, in.Reason)
 }

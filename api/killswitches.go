@@ -9,15 +9,18 @@ import (
 	"github.com/dizgin/dizgin/runs"
 )
 
-func (a *API) switchRoutes() {
-	handle(a, op("POST /killswitches", "set-killswitch", "Set a kill switch; once this returns, the node sends no matching call"), a.setSwitch)
-	handle(a, op("GET /killswitches", "list-killswitches", "List the active kill switches, or their history, newest first"), a.listSwitches)
-	handle(a, op("GET /killswitches/preview", "preview-killswitch", "Count and list the open runs that a kill switch would hit"), a.previewSwitch)
-	handle(a, op("DELETE /killswitches/{id}", "lift-killswitch", "Lift a kill switch; lifting it again changes nothing"), a.liftSwitch)
+// switchAPI sets, previews and lifts kill switches.
+type switchAPI struct{ switches *runs.Switches }
+
+func (a switchAPI) switchRoutes(to *API) {
+	handle(to, op("POST /killswitches", "set-killswitch", "Set a kill switch; once this returns, the node sends no matching call"), a.setSwitch)
+	handle(to, op("GET /killswitches", "list-killswitches", "List the active kill switches, or their history, newest first"), a.listSwitches)
+	handle(to, op("GET /killswitches/preview", "preview-killswitch", "Count and list the open runs that a kill switch would hit"), a.previewSwitch)
+	handle(to, op("DELETE /killswitches/{id}", "lift-killswitch", "Lift a kill switch; lifting it again changes nothing"), a.liftSwitch)
 }
 
-func (a *API) setSwitch(ctx context.Context, who auth.Principal, in *struct{ Body killswitch.Order }) (*killswitch.Switch, error) {
-	return a.Switches.Set(ctx, who, in.Body)
+func (a switchAPI) setSwitch(ctx context.Context, who auth.Principal, in *struct{ Body killswitch.Order }) (*killswitch.Switch, error) {
+	return a.switches.Set(ctx, who, in.Body)
 }
 
 type listSwitchesInput struct {
@@ -26,12 +29,12 @@ type listSwitchesInput struct {
 	Paging
 }
 
-func (a *API) listSwitches(ctx context.Context, who auth.Principal, in *listSwitchesInput) (listing.Page[*killswitch.Switch], error) {
-	return a.Switches.List(ctx, who, killswitch.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
+func (a switchAPI) listSwitches(ctx context.Context, who auth.Principal, in *listSwitchesInput) (listing.Page[*killswitch.Switch], error) {
+	return a.switches.List(ctx, who, killswitch.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
 }
 
-func (a *API) previewSwitch(ctx context.Context, who auth.Principal, in *killswitch.Scope) (runs.SwitchPreview, error) {
-	return a.Switches.Preview(ctx, who, *in)
+func (a switchAPI) previewSwitch(ctx context.Context, who auth.Principal, in *killswitch.Scope) (runs.SwitchPreview, error) {
+	return a.switches.Preview(ctx, who, *in)
 }
 
 type liftInput struct {
@@ -39,6 +42,6 @@ type liftInput struct {
 	Reason string `query:"reason" doc:"Why; kept in its history and the audit log."`
 }
 
-func (a *API) liftSwitch(ctx context.Context, who auth.Principal, in *liftInput) (*killswitch.Switch, error) {
-	return a.Switches.Lift(ctx, who, in.ID, in.Reason)
+func (a switchAPI) liftSwitch(ctx context.Context, who auth.Principal, in *liftInput) (*killswitch.Switch, error) {
+	return a.switches.Lift(ctx, who, in.ID, in.Reason)
 }

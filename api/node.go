@@ -11,32 +11,44 @@ import (
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/pool"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/runs/query"
 )
 
-func (a *API) nodeRoutes() {
-	handle(a, op("GET /tenants", "list-tenants", "List tenants with their budgets and spend"), a.listTenants)
-	handle(a, op("GET /pools", "list-pools", "List this node's pools; needs a key without a tenant"), a.listPools)
-	handleRaw(a, op("GET /backup", "back-up", "Download the whole database as a SQLite file; needs an admin without a tenant"),
+// nodeAPI tells of the server as a whole: its tenants, pools, alerts and audit log.
+type nodeAPI struct {
+	*API
+	costs   *query.Costs
+	pools   *pool.Set
+	backups *runs.Backups
+	reader  *query.Reader
+	alerts  *alerts.Board
+}
+
+func (a nodeAPI) nodeRoutes(to *API) {
+	handle(to, op("GET /tenants", "list-tenants", "List tenants with their budgets and spend"), a.listTenants)
+	handle(to, op("GET /pools", "list-pools", "List this node's pools; needs a key without a tenant"), a.listPools)
+	handleRaw(to, op("GET /backup", "back-up", "Download the whole database as a SQLite file; needs an admin without a tenant"),
 		nil, content{sqliteType: ""}, a.backUp)
 }
 
-func (a *API) listTenants(ctx context.Context, who auth.Principal, _ *none) (listing.Page[query.Tenant], error) {
-	return whole(a.Costs.Tenants(ctx, who))
+func (a nodeAPI) listTenants(ctx context.Context, who auth.Principal, _ *none) (listing.Page[query.Tenant], error) {
+	return whole(a.costs.Tenants(ctx, who))
 }
 
-func (a *API) listPools(_ context.Context, who auth.Principal, _ *none) (listing.Page[pool.Stat], error) {
-	return whole(a.Pools.Stats(), who.RequireAllTenants())
+func (a nodeAPI) listPools(_ context.Context, who auth.Principal, _ *none) (listing.Page[pool.Stat], error) {
+	return whole(a.pools.Stats(), who.RequireAllTenants())
 }
 
 const sqliteType = "application/vnd.sqlite3"
 
-func (a *API) backUp(w http.ResponseWriter, r *http.Request, who auth.Principal, _ *none) error {
+func (a nodeAPI) backUp(w http.ResponseWriter, r *http.Request, who auth.Principal, _ *none) error {
 	// It is a GET, yet too costly for a link on another site to start.
-	if err := a.Door.SameOrigin(r); err != nil {
+	if err := a.door.SameOrigin(r); err != nil {
 		return err
 	}
-	return a.Backups.Take(r.Context(), who, func(file *os.File) error {
+	return a.backups.Take(r.Context(), who, func(file *os.File) error {
 		info, err := file.Stat()
 		if err != nil {
 			return err

@@ -42,7 +42,7 @@ func handle[I, O any](a *API, o huma.Operation, do func(context.Context, auth.Pr
 			out.Body, err = do(ctx, door.Who(ctx), in)
 		}
 		if err != nil {
-			return nil, a.Door.Explain(ctx, o.OperationID, err)
+			return nil, a.door.Explain(ctx, o.OperationID, err)
 		}
 		return &out, nil
 	})
@@ -64,7 +64,7 @@ func handleRaw[I any](a *API, o huma.Operation, request, answer content, do func
 				err = do(w, r, door.Who(ctx), in)
 			}
 			if err != nil {
-				a.Door.Fail(w, r, err)
+				a.door.Fail(w, r, err)
 			}
 		}}, nil
 	})

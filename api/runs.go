@@ -12,6 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/query"
@@ -20,14 +21,22 @@ import (
 
 const maxWait = 10 * time.Minute
 
-func (a *API) runRoutes() {
-	handleRaw(a, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: view.Run{}}, a.startRun)
-	handle(a, op("GET /runs", "list-runs", "List root runs, newest first"), a.listRuns)
-	handleRaw(a, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), nil, content{jsonType: view.Run{}}, a.getRun)
-	handle(a, op("GET /runs/{id}/children", "list-children", "List the child runs of a run's task, at every depth"), a.listChildren)
-	handle(a, op("POST /runs/{id}/cancel", "cancel-run", "Cancel a run and its children"), a.cancelRun)
-	handle(a, op("POST /runs/{id}/resume", "resume-run", "Resume a stopped or failed run, keeping its finished work"), a.resumeRun)
-	handle(a, op("POST /runs/{id}/replay", "replay-run", "Decide a run's record again, calling nothing"), a.replayRun)
+// runAPI starts, reads and controls runs.
+type runAPI struct {
+	*API
+	reader   *query.Reader
+	commands *runs.Commands
+	analyst  *analyze.Analyst
+}
+
+func (a runAPI) runRoutes(to *API) {
+	handleRaw(to, op("POST /runs", "start-run", "Start a run"), content{jsonType: startRequest{}}, content{jsonType: view.Run{}}, a.startRun)
+	handle(to, op("GET /runs", "list-runs", "List root runs, newest first"), a.listRuns)
+	handleRaw(to, op("GET /runs/{id}", "get-run", "Get a run with its output, or wait for it"), nil, content{jsonType: view.Run{}}, a.getRun)
+	handle(to, op("GET /runs/{id}/children", "list-children", "List the child runs of a run's task, at every depth"), a.listChildren)
+	handle(to, op("POST /runs/{id}/cancel", "cancel-run", "Cancel a run and its children"), a.cancelRun)
+	handle(to, op("POST /runs/{id}/resume", "resume-run", "Resume a stopped or failed run, keeping its finished work"), a.resumeRun)
+	handle(to, op("POST /runs/{id}/replay", "replay-run", "Decide a run's record again, calling nothing"), a.replayRun)
 }
 
 // RunPath is embedded in the input of a route under /runs/{id}.
@@ -52,8 +61,8 @@ type listRunsInput struct {
 	Paging
 }
 
-func (a *API) listRuns(ctx context.Context, who auth.Principal, in *listRunsInput) (listing.Page[view.Run], error) {
-	return a.Reader.List(ctx, who, query.Filter{
+func (a runAPI) listRuns(ctx context.Context, who auth.Principal, in *listRunsInput) (listing.Page[view.Run], error) {
+	return a.reader.List(ctx, who, query.Filter{
 		Tenant: in.Tenant, Workflow: in.Workflow, Version: in.Version, Status: in.Status, Reason: in.Reason, Kind: in.Kind,
 		WaitsOn: in.WaitsOn, Waste: in.Waste, Name: in.Name, StartedBy: in.StartedBy, Switch: in.Switch,
 		From: in.From.at, To: in.To.at, Paging: in.paging(),
@@ -65,12 +74,12 @@ type getRunInput struct {
 	Wait duration `query:"wait" doc:"Such as 30s; above 10m counts as 10m. The answer comes sooner once the run is over or waits on a person, or if the node shuts down."`
 }
 
-func (a *API) getRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *getRunInput) error {
+func (a runAPI) getRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *getRunInput) error {
 	waiting, stop := a.untilStopping(r.Context())
 	defer stop()
-	run, err := a.Reader.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
-	if err != nil && a.Stopping.Err() != nil {
-		run, err = a.Reader.Get(r.Context(), who, in.ID)
+	run, err := a.reader.Await(waiting, who, in.ID, min(in.Wait.Duration, maxWait))
+	if err != nil && a.stopping.Err() != nil {
+		run, err = a.reader.Get(r.Context(), who, in.ID)
 	}
 	if err == nil && in.Wait.Duration > 0 {
 		err = a.stillLetIn(r)
@@ -83,7 +92,7 @@ func (a *API) getRun(w http.ResponseWriter, r *http.Request, who auth.Principal,
 
 // stillLetIn refuses a request whose key was revoked, or whose session ended, while it waited.
 func (a *API) stillLetIn(r *http.Request) error {
-	if _, err := a.Door.Identify(r); !problem.Is(err, problem.Unavailable) {
+	if _, err := a.door.Identify(r); !problem.Is(err, problem.Unavailable) {
 		return err
 	}
 	return nil
@@ -92,7 +101,7 @@ func (a *API) stillLetIn(r *http.Request) error {
 // untilStopping gives a context that also ends when shutdown begins.
 func (a *API) untilStopping(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	release := context.AfterFunc(a.Stopping, cancel)
+	release := context.AfterFunc(a.stopping, cancel)
 	return ctx, func() {
 		release()
 		cancel()
@@ -105,12 +114,12 @@ type listChildrenInput struct {
 	Paging
 }
 
-func (a *API) listChildren(ctx context.Context, who auth.Principal, in *listChildrenInput) (listing.Page[view.Run], error) {
-	run, err := a.Reader.Summary(ctx, who, in.ID)
+func (a runAPI) listChildren(ctx context.Context, who auth.Principal, in *listChildrenInput) (listing.Page[view.Run], error) {
+	run, err := a.reader.Summary(ctx, who, in.ID)
 	if err != nil {
 		return listing.Page[view.Run]{}, err
 	}
-	return a.Reader.List(ctx, who, query.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
+	return a.reader.List(ctx, who, query.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
 }
 
 type cancelInput struct {
@@ -118,8 +127,8 @@ type cancelInput struct {
 	Body *note
 }
 
-func (a *API) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (view.Run, error) {
-	return a.Commands.Cancel(ctx, who, in.ID, given(in.Body).Reason)
+func (a runAPI) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (view.Run, error) {
+	return a.commands.Cancel(ctx, who, in.ID, given(in.Body).Reason)
 }
 
 type resumeRequest struct {
@@ -149,15 +158,15 @@ type resumeInput struct {
 	Body *resumeRequest
 }
 
-func (a *API) resumeRun(ctx context.Context, who auth.Principal, in *resumeInput) (view.Run, error) {
+func (a runAPI) resumeRun(ctx context.Context, who auth.Principal, in *resumeInput) (view.Run, error) {
 	request := given(in.Body)
 	var changed *limits.Limits
 	if request.Limits != nil {
 		changed = &request.Limits.Limits
 	}
-	return a.Commands.Resume(ctx, who, in.ID, request.Reason, changed)
+	return a.commands.Resume(ctx, who, in.ID, request.Reason, changed)
 }
 
-func (a *API) replayRun(ctx context.Context, who auth.Principal, in *RunPath) (analyze.Replay, error) {
-	return a.Analyst.Replay(ctx, who, in.ID)
+func (a runAPI) replayRun(ctx context.Context, who auth.Principal, in *RunPath) (analyze.Replay, error) {
+	return a.analyst.Replay(ctx, who, in.ID)
 }

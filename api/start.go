@@ -28,7 +28,7 @@ type startInput struct {
 	IdempotencyKey string `header:"Idempotency-Key" doc:"The same request with the same key returns the first one's run. Up to 255 bytes, unique per tenant."`
 }
 
-func (a *API) startRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *startInput) error {
+func (a runAPI) startRun(w http.ResponseWriter, r *http.Request, who auth.Principal, in *startInput) error {
 	// Before the body, which may be large.
 	if err := who.Require(auth.StartRuns); err != nil {
 		return err
@@ -42,7 +42,7 @@ func (a *API) startRun(w http.ResponseWriter, r *http.Request, who auth.Principa
 		return err
 	}
 	request.IdempotencyKey = in.IdempotencyKey
-	run, err := a.Commands.Start(r.Context(), who, request)
+	run, err := a.commands.Start(r.Context(), who, request)
 	if err != nil {
 		return err
 	}

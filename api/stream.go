@@ -20,12 +20,18 @@ const (
 
 var errSignedOut = errors.New("the key was revoked, or the session has ended")
 
-func (a *API) streamRoutes() {
+// streamAPI sends events over websockets.
+type streamAPI struct {
+	*API
+	hub *hub.Hub
+}
+
+func (a streamAPI) streamRoutes(to *API) {
 	o := op("GET /stream", "stream", "Follow a run's events, or changes to all runs, over a websocket")
 	o.DefaultStatus = http.StatusSwitchingProtocols
 	o.Description = "With `run`, each message is an Event; connect again with the last `seq` as `after` to get each once and in order. " +
 		"Without it, each message is a root Run without `output` or `detail`, sent when its status changes and twice a second while its usage does."
-	handleRaw(a, o, nil, nil, a.stream)
+	handleRaw(to, o, nil, nil, a.stream)
 }
 
 type streamInput struct {
@@ -33,8 +39,8 @@ type streamInput struct {
 	Cursor
 }
 
-func (a *API) stream(w http.ResponseWriter, r *http.Request, who auth.Principal, in *streamInput) error {
-	if err := a.Door.SameOrigin(r); err != nil {
+func (a streamAPI) stream(w http.ResponseWriter, r *http.Request, who auth.Principal, in *streamInput) error {
+	if err := a.door.SameOrigin(r); err != nil {
 		return err
 	}
 	viewer, err := a.join(r.Context(), who, in)
@@ -59,15 +65,15 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request, who auth.Principal,
 	return nil
 }
 
-func (a *API) join(ctx context.Context, who auth.Principal, in *streamInput) (*hub.Viewer, error) {
+func (a streamAPI) join(ctx context.Context, who auth.Principal, in *streamInput) (*hub.Viewer, error) {
 	if in.Run == "" {
-		return a.Hub.Overview(who)
+		return a.hub.Overview(who)
 	}
-	return a.Hub.Trace(ctx, who, in.Run, in.After)
+	return a.hub.Trace(ctx, who, in.Run, in.After)
 }
 
 // keep pings a socket until its request ends, or its caller would no longer be let in.
-func (a *API) keep(s *socket, r *http.Request) error {
+func (a streamAPI) keep(s *socket, r *http.Request) error {
 	recheck, ping := time.Tick(recheckEvery), time.Tick(pingEvery)
 	for {
 		select {
@@ -86,9 +92,9 @@ func (a *API) keep(s *socket, r *http.Request) error {
 }
 
 // farewell gives the close code and reason for what ended a stream.
-func (a *API) farewell(live context.Context, cause error) (code int, reason string) {
+func (a streamAPI) farewell(live context.Context, cause error) (code int, reason string) {
 	switch {
-	case a.Stopping.Err() != nil:
+	case a.stopping.Err() != nil:
 		return websocket.CloseGoingAway, "the node is shutting down"
 	case errors.Is(cause, errSignedOut):
 		return websocket.ClosePolicyViolation, cause.Error()
@@ -97,5 +103,5 @@ func (a *API) farewell(live context.Context, cause error) (code int, reason stri
 	case errors.Is(cause, errSocket):
 		return websocket.CloseNormalClosure, ""
 	}
-	return websocket.CloseInternalServerErr, a.Door.Explain(live, "stream", cause).Code
+	return websocket.CloseInternalServerErr, a.door.Explain(live, "stream", cause).Code
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/dizgin/dizgin/runs/view"
 )
 
-func (a *API) traceRoutes() {
-	handle(a, op("GET /runs/{id}/events", "list-events", "List a run's events, its children's included"), a.listEvents)
-	handleRaw(a, op("GET /runs/{id}/payloads/{ref}", "get-payload", "Get a message, argument or result that an event refers to"),
+func (a runAPI) traceRoutes(to *API) {
+	handle(to, op("GET /runs/{id}/events", "list-events", "List a run's events, its children's included"), a.listEvents)
+	handleRaw(to, op("GET /runs/{id}/payloads/{ref}", "get-payload", "Get a message, argument or result that an event refers to"),
 		nil, content{textType: ""}, a.getPayload)
-	handleRaw(a, op("GET /runs/{id}/records.csv", "get-records", "Get the records of a run's output as CSV, provisional ones too"),
+	handleRaw(to, op("GET /runs/{id}/records.csv", "get-records", "Get the records of a run's output as CSV, provisional ones too"),
 		nil, content{csvType: ""}, a.getRecords)
-	handle(a, op("GET /effects", "list-effects", "List the calls that write, newest task first"), a.listEffects)
+	handle(to, op("GET /effects", "list-effects", "List the calls that write, newest task first"), a.listEffects)
 }
 
 // Cursor is embedded in the input of a route that gives events.
@@ -32,8 +32,8 @@ type listEventsInput struct {
 	Limit int `query:"limit" minimum:"1" default:"1000" doc:"Events in a page; above 1000 counts as 1000."`
 }
 
-func (a *API) listEvents(ctx context.Context, who auth.Principal, in *listEventsInput) (listing.Page[view.Event], error) {
-	return a.Reader.Events(ctx, who, in.ID, in.After, in.Limit)
+func (a runAPI) listEvents(ctx context.Context, who auth.Principal, in *listEventsInput) (listing.Page[view.Event], error) {
+	return a.reader.Events(ctx, who, in.ID, in.After, in.Limit)
 }
 
 type payloadInput struct {
@@ -42,16 +42,16 @@ type payloadInput struct {
 }
 
 // getPayload calls every payload plain text, JSON too, so that no browser takes a tool's result for a page or a script.
-func (a *API) getPayload(w http.ResponseWriter, r *http.Request, who auth.Principal, in *payloadInput) error {
-	payload, err := a.Reader.Payload(r.Context(), who, in.ID, in.Ref)
+func (a runAPI) getPayload(w http.ResponseWriter, r *http.Request, who auth.Principal, in *payloadInput) error {
+	payload, err := a.reader.Payload(r.Context(), who, in.ID, in.Ref)
 	if err == nil {
 		send(w, textType, payload)
 	}
 	return err
 }
 
-func (a *API) getRecords(w http.ResponseWriter, r *http.Request, who auth.Principal, in *RunPath) error {
-	run, err := a.Reader.Output(r.Context(), who, in.ID)
+func (a runAPI) getRecords(w http.ResponseWriter, r *http.Request, who auth.Principal, in *RunPath) error {
+	run, err := a.reader.Output(r.Context(), who, in.ID)
 	if err != nil {
 		return err
 	}
@@ -77,6 +77,6 @@ type listEffectsInput struct {
 	Paging
 }
 
-func (a *API) listEffects(ctx context.Context, who auth.Principal, in *listEffectsInput) (listing.Page[query.Effect], error) {
-	return a.Reader.Effects(ctx, who, query.EffectFilter{Run: in.Run, Tenant: in.Tenant, Tool: in.Tool, Status: in.Status, Paging: in.paging()})
+func (a runAPI) listEffects(ctx context.Context, who auth.Principal, in *listEffectsInput) (listing.Page[query.Effect], error) {
+	return a.reader.Effects(ctx, who, query.EffectFilter{Run: in.Run, Tenant: in.Tenant, Tool: in.Tool, Status: in.Status, Paging: in.paging()})
 }

@@ -12,16 +12,19 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-func (a *API) workflowRoutes() {
-	handleRaw(a, op("POST /workflows", "publish-workflow", "Publish a workflow; the same text gives the same version"),
+// workflowAPI publishes and reads workflows.
+type workflowAPI struct{ workflows *catalog.Workflows }
+
+func (a workflowAPI) workflowRoutes(to *API) {
+	handleRaw(to, op("POST /workflows", "publish-workflow", "Publish a workflow; the same text gives the same version"),
 		content{yamlType: ""}, content{jsonType: catalog.Version{}}, a.publish)
-	handle(a, op("GET /workflows", "list-workflows", "List each workflow's active version, or else its latest"), a.listWorkflows)
-	handle(a, op("GET /workflows/{name}/versions", "list-versions", "List a workflow's versions, newest first"), a.listVersions)
-	handle(a, op("GET /workflows/{name}", "get-workflow", "Get a version with its text"), a.getWorkflow)
-	handleRaw(a, op("GET /workflows/{name}/source", "get-source", "Get a version's YAML, byte for byte"), nil, content{yamlType: json.RawMessage{}}, a.getSource)
-	handle(a, op("GET /workflows/{name}/diagram", "get-diagram", "Draw a version's steps, handoffs and delegations"), a.getDiagram)
-	handle(a, op("GET /workflows/{name}/diff", "diff-versions", "Compare two versions"), a.diff)
-	handle(a, op("POST /workflows/{name}/activate", "activate-version", "Send new runs to a version; an older one is the rollback"), a.activate)
+	handle(to, op("GET /workflows", "list-workflows", "List each workflow's active version, or else its latest"), a.listWorkflows)
+	handle(to, op("GET /workflows/{name}/versions", "list-versions", "List a workflow's versions, newest first"), a.listVersions)
+	handle(to, op("GET /workflows/{name}", "get-workflow", "Get a version with its text"), a.getWorkflow)
+	handleRaw(to, op("GET /workflows/{name}/source", "get-source", "Get a version's YAML, byte for byte"), nil, content{yamlType: json.RawMessage{}}, a.getSource)
+	handle(to, op("GET /workflows/{name}/diagram", "get-diagram", "Draw a version's steps, handoffs and delegations"), a.getDiagram)
+	handle(to, op("GET /workflows/{name}/diff", "diff-versions", "Compare two versions"), a.diff)
+	handle(to, op("POST /workflows/{name}/activate", "activate-version", "Send new runs to a version; an older one is the rollback"), a.activate)
 }
 
 // WorkflowPath is embedded in the input of a route under /workflows/{name}.
@@ -34,24 +37,24 @@ type publishInput struct {
 	File     string `query:"file" default:"workflow.yaml" maxLength:"255" doc:"The name that errors give the text."`
 }
 
-func (a *API) publish(w http.ResponseWriter, r *http.Request, who auth.Principal, in *publishInput) error {
+func (a workflowAPI) publish(w http.ResponseWriter, r *http.Request, who auth.Principal, in *publishInput) error {
 	source, err := door.ReadBody(w, r, door.MaxBodyBytes)
 	if err != nil {
 		return err
 	}
-	version, err := a.Workflows.Publish(r.Context(), who, in.File, source, in.Activate)
+	version, err := a.workflows.Publish(r.Context(), who, in.File, source, in.Activate)
 	if err != nil {
 		return err
 	}
 	return sendJSON(w, version)
 }
 
-func (a *API) listWorkflows(ctx context.Context, who auth.Principal, _ *none) (listing.Page[catalog.Version], error) {
-	return whole(a.Workflows.List(ctx, who))
+func (a workflowAPI) listWorkflows(ctx context.Context, who auth.Principal, _ *none) (listing.Page[catalog.Version], error) {
+	return whole(a.workflows.List(ctx, who))
 }
 
-func (a *API) listVersions(ctx context.Context, who auth.Principal, in *WorkflowPath) (listing.Page[catalog.Version], error) {
-	return whole(a.Workflows.Versions(ctx, who, in.Name))
+func (a workflowAPI) listVersions(ctx context.Context, who auth.Principal, in *WorkflowPath) (listing.Page[catalog.Version], error) {
+	return whole(a.workflows.Versions(ctx, who, in.Name))
 }
 
 type versionInput struct {
@@ -66,16 +69,16 @@ type workflowText struct {
 	Source      string `json:"source" doc:"The YAML, as UTF-8 with plain line ends."`
 }
 
-func (a *API) getWorkflow(ctx context.Context, who auth.Principal, in *versionInput) (workflowText, error) {
-	definition, err := a.Workflows.Definition(ctx, who, in.Name, in.Version)
+func (a workflowAPI) getWorkflow(ctx context.Context, who auth.Principal, in *versionInput) (workflowText, error) {
+	definition, err := a.workflows.Definition(ctx, who, in.Name, in.Version)
 	if err != nil {
 		return workflowText{}, err
 	}
 	return workflowText{definition.Name, definition.Version, definition.Description, definition.Text()}, nil
 }
 
-func (a *API) getSource(w http.ResponseWriter, r *http.Request, who auth.Principal, in *versionInput) error {
-	definition, err := a.Workflows.Definition(r.Context(), who, in.Name, in.Version)
+func (a workflowAPI) getSource(w http.ResponseWriter, r *http.Request, who auth.Principal, in *versionInput) error {
+	definition, err := a.workflows.Definition(r.Context(), who, in.Name, in.Version)
 	if err == nil {
 		send(w, yamlType, definition.Source)
 	}
@@ -87,8 +90,8 @@ type drawing struct {
 	Mermaid string `json:"mermaid" doc:"The same as a Mermaid flowchart."`
 }
 
-func (a *API) getDiagram(ctx context.Context, who auth.Principal, in *versionInput) (drawing, error) {
-	definition, err := a.Workflows.Definition(ctx, who, in.Name, in.Version)
+func (a workflowAPI) getDiagram(ctx context.Context, who auth.Principal, in *versionInput) (drawing, error) {
+	definition, err := a.workflows.Definition(ctx, who, in.Name, in.Version)
 	if err != nil {
 		return drawing{}, err
 	}
@@ -109,12 +112,12 @@ type versionDiff struct {
 	Warnings []string `json:"warnings,omitempty" doc:"What to know before to replaces from."`
 }
 
-func (a *API) diff(ctx context.Context, who auth.Principal, in *diffInput) (versionDiff, error) {
-	from, err := a.Workflows.Definition(ctx, who, in.Name, in.From)
+func (a workflowAPI) diff(ctx context.Context, who auth.Principal, in *diffInput) (versionDiff, error) {
+	from, err := a.workflows.Definition(ctx, who, in.Name, in.From)
 	if err != nil {
 		return versionDiff{}, err
 	}
-	to, err := a.Workflows.Definition(ctx, who, in.Name, in.To)
+	to, err := a.workflows.Definition(ctx, who, in.Name, in.To)
 	if err != nil {
 		return versionDiff{}, err
 	}
@@ -131,6 +134,6 @@ type activateInput struct {
 	Body activateRequest
 }
 
-func (a *API) activate(ctx context.Context, who auth.Principal, in *activateInput) (catalog.Version, error) {
-	return a.Workflows.Activate(ctx, who, in.Name, in.Body.Version, in.Body.Reason)
+func (a workflowAPI) activate(ctx context.Context, who auth.Principal, in *activateInput) (catalog.Version, error) {
+	return a.workflows.Activate(ctx, who, in.Name, in.Body.Version, in.Body.Reason)
 }

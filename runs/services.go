@@ -17,7 +17,7 @@ import (
 	"github.com/dizgin/dizgin/runs/store"
 )
 
-// Services are one node's ways to its runs, each with one job. A caller takes only those that it uses.
+// Services are what doors may use. Each has one job, and checks its caller's rights.
 type Services struct {
 	Commands  *Commands
 	Reviews   *Reviews
@@ -29,16 +29,19 @@ type Services struct {
 	Settings  *query.Settings
 	Analyst   *analyze.Analyst
 	Adapters  *guarded.Adapters
+}
 
-	// These check nobody's rights. They are for the node's own work, and no door gets one.
+// Core is the Services with the parts under them, which check nobody's rights and are for the node's own work.
+type Core struct {
+	Services
 	Store    *store.Store
 	Versions *catalog.Versions
 	Ledger   *cost.Ledger
 	Queue    *review.Queue
 }
 
-// New wires the services. Close their Store when the node stops.
-func New(o store.Options) *Services {
+// New wires the services. Close the Store when the node stops.
+func New(o store.Options) *Core {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
@@ -56,7 +59,7 @@ func New(o store.Options) *Services {
 	versions := catalog.NewVersions(o.DB, o.Tools)
 	tasks := store.New(o, versions, ledger, queue)
 	reader, costs := query.NewReader(o.DB, tasks, versions), query.NewCosts(ledger, o.Config, o.Now)
-	return &Services{
+	return &Core{Store: tasks, Versions: versions, Ledger: ledger, Queue: queue, Services: Services{
 		Commands:  &Commands{config: o.Config, node: o.Node, store: tasks, reader: reader, versions: versions},
 		Reviews:   &Reviews{queue, tasks, reader, versions, o.Tools},
 		Switches:  &Switches{o.Switches, o.Config, o.Tools, tasks, reader, versions, make(chan chan struct{})},
@@ -65,6 +68,5 @@ func New(o store.Options) *Services {
 		Reader:    reader, Costs: costs, Settings: query.NewSettings(o.Config, o.DB.Shared()),
 		Analyst:  analyze.New(o.DB, tasks, reader, costs, versions, o.Tools),
 		Adapters: guarded.NewAdapters(guarded.NewRuns(o.DB, o.Config, tasks), reader, o.Tools),
-		Store:    tasks, Versions: versions, Ledger: ledger, Queue: queue,
-	}
+	}}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) auditRoutes() { s.get("/audit", s.showAudit) }
+func (s setUpPages) auditRoutes() { s.get("/audit", s.showAudit) }
 
 type auditView struct {
 	url     *url.URL
@@ -21,7 +21,7 @@ type auditView struct {
 	tenants []string
 }
 
-func (s *site) showAudit(v *visit) (err error) {
+func (s setUpPages) showAudit(v *visit) (err error) {
 	filter := audit.Filter{Tenant: v.query("tenant"), Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject")}
 	if filter.From, err = parseMoment("from", v.query("from")); err != nil {
 		return err
@@ -29,8 +29,8 @@ func (s *site) showAudit(v *visit) (err error) {
 	if filter.To, err = parseMoment("to", v.query("to")); err != nil {
 		return err
 	}
-	a := auditView{url: v.r.URL, tenants: s.Settings.TenantNames(v.who)}
-	if a.entries, err = s.Reader.Audit(v.ctx, v.who, filter, v.paging()); err != nil {
+	a := auditView{url: v.r.URL, tenants: s.settings.TenantNames(v.who)}
+	if a.entries, err = s.reader.Audit(v.ctx, v.who, filter, v.paging()); err != nil {
 		return err
 	}
 	return v.page(ui.Frame{Title: "Audit log", Section: ui.Audit}, auditPage(a))

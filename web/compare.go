@@ -5,16 +5,16 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) listComparisons(v *visit) error {
-	page, err := s.Analyst.Comparisons(v.ctx, v.who, v.paging())
+func (s costPages) listComparisons(v *visit) error {
+	page, err := s.analyst.Comparisons(v.ctx, v.who, v.paging())
 	if err != nil {
 		return err
 	}
 	return v.page(ui.Frame{Title: "Comparisons", Section: ui.Costs}, comparisonsPage(page.Items, v.r.URL, nextOf(page)))
 }
 
-func (s *site) showComparison(v *visit) error {
-	report, err := s.Analyst.Comparison(v.ctx, v.who, v.param("id"))
+func (s costPages) showComparison(v *visit) error {
+	report, err := s.analyst.Comparison(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}

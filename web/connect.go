@@ -14,7 +14,7 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) connectRoutes() {
+func (s setUpPages) connectRoutes() {
 	s.get(string(ui.Connect), s.showConnect)
 	s.post(string(ui.Connect), s.makeRunnerKey)
 }
@@ -38,7 +38,7 @@ type connection struct {
 	setup connectSetup
 }
 
-func (s *site) showConnect(v *visit) error {
+func (s setUpPages) showConnect(v *visit) error {
 	c := connection{form: url.Values{"name": {"my-agent"}}, keyID: v.who.ID, since: time.Now()}
 	if seconds, err := strconv.ParseInt(v.query("since"), 10, 64); err == nil && v.query("key") != "" {
 		c.keyID, c.since = v.query("key"), time.Unix(seconds, 0)
@@ -46,12 +46,12 @@ func (s *site) showConnect(v *visit) error {
 	return s.drawConnect(v, c)
 }
 
-func (s *site) makeRunnerKey(v *visit) error {
+func (s setUpPages) makeRunnerKey(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	key, secret, err := s.Access.CreateKey(v.ctx, v.who, form.Get("name"), auth.Runner, form.Get("tenant"))
+	key, secret, err := s.access.CreateKey(v.ctx, v.who, form.Get("name"), auth.Runner, form.Get("tenant"))
 	if err == nil {
 		return s.drawConnect(v, connection{form: form, key: key, secret: secret, keyID: key.ID, since: key.CreatedAt})
 	}
@@ -61,9 +61,9 @@ func (s *site) makeRunnerKey(v *visit) error {
 	return err
 }
 
-func (s *site) drawConnect(v *visit, c connection) error {
-	c.who, c.tenants = v.who, s.Settings.TenantNames(v.who)
-	found, err := s.Reader.List(v.ctx, v.who, query.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
+func (s setUpPages) drawConnect(v *visit, c connection) error {
+	c.who, c.tenants = v.who, s.settings.TenantNames(v.who)
+	found, err := s.reader.List(v.ctx, v.who, query.Filter{StartedBy: c.keyID, Kind: kernel.Guarded, From: c.since, Paging: listing.Paging{Limit: 1}})
 	if err != nil {
 		return err
 	}

@@ -36,9 +36,9 @@ with dizgin.run("support"):
 `
 )
 
-func (s *site) connectSetup(secret string) connectSetup {
+func (s setUpPages) connectSetup(secret string) connectSetup {
 	byAPI := map[string][]string{}
-	for _, provider := range s.Settings.Providers() {
+	for _, provider := range s.settings.Providers() {
 		byAPI[provider.API] = append(byAPI[provider.API], provider.Name)
 	}
 	if len(byAPI) == 0 {
@@ -73,8 +73,8 @@ func (s *site) connectSetup(secret string) connectSetup {
 }
 
 // pricedModel is a model that the config names for that provider, or "".
-func (s *site) pricedModel(providerName string) string {
-	for _, name := range s.Settings.PricedModels() {
+func (s setUpPages) pricedModel(providerName string) string {
+	for _, name := range s.settings.PricedModels() {
 		if model, ok := strings.CutPrefix(name, providerName+"/"); ok {
 			return model
 		}

@@ -7,13 +7,23 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/finding"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) costRoutes() {
+// costPages say what runs cost, and what they would under other versions or limits.
+type costPages struct {
+	*site
+	costs     *query.Costs
+	analyst   *analyze.Analyst
+	workflows *catalog.Workflows
+}
+
+func (s costPages) costRoutes() {
 	s.get("/costs", s.showCosts)
 	s.get("/costs/export", s.exportCosts)
 	s.get("/costs/versions", s.showCostVersions)
@@ -40,14 +50,14 @@ type costsView struct {
 	tenants, workflows []string
 }
 
-func (s *site) showCosts(v *visit) error {
+func (s costPages) showCosts(v *visit) error {
 	scope, err := s.costScope(v)
 	if err != nil {
 		return err
 	}
 	read := func(q cost.Query) (b cost.Breakdown) {
 		if err == nil {
-			b, err = s.Costs.Breakdown(v.ctx, v.who, q)
+			b, err = s.costs.Breakdown(v.ctx, v.who, q)
 		}
 		return b
 	}
@@ -69,10 +79,10 @@ func (s *site) showCosts(v *visit) error {
 	if view.before.Tasks > 0 {
 		view.drivers = cost.Explain(before.Items, now.Items)
 	}
-	view.tenants, view.workflows = s.Settings.TenantNames(v.who), costNames(now.Items, cost.Workflow, scope.Workflow)
+	view.tenants, view.workflows = s.settings.TenantNames(v.who), costNames(now.Items, cost.Workflow, scope.Workflow)
 	var findingsErr error
-	view.findings, findingsErr = s.Analyst.Findings(v.ctx, v.who, scope.Query)
-	view.burns, err = s.Costs.Burns(v.ctx, v.who, scope.Tenant)
+	view.findings, findingsErr = s.analyst.Findings(v.ctx, v.who, scope.Query)
+	view.burns, err = s.costs.Burns(v.ctx, v.who, scope.Tenant)
 	if err := errors.Join(findingsErr, err); err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func costTimes(f cost.Figures) []string {
 	return []string{ui.Millis(times.P50), ui.Millis(times.P95), ui.Millis(times.P99)}
 }
 
-func (s *site) exportCosts(v *visit) error {
+func (s costPages) exportCosts(v *visit) error {
 	scope, err := s.costScope(v)
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (s *site) exportCosts(v *visit) error {
 	if v.query("daily") != "" {
 		by = append(by, cost.Date)
 	}
-	breakdown, err := s.Costs.Breakdown(v.ctx, v.who, scope.By(by...))
+	breakdown, err := s.costs.Breakdown(v.ctx, v.who, scope.By(by...))
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ type costScope struct {
 
 func (s *site) costScope(v *visit) (costScope, error) {
 	days, err := cost.ParseDays(v.query("from"), v.query("to"))
-	today := cost.DayOf(s.Reader.Now())
+	today := cost.DayOf(s.reader.Now())
 	length, _ := strconv.Atoi(v.query("days")) // Anything else is the usual length.
 	days.To = cmp.Or(days.To, max(today, days.From))
 	days.From = cmp.Or(days.From, max(1, days.To+1-cost.Day(cmp.Or(max(length, 0), usualCostDays))))

@@ -24,7 +24,7 @@ type costVersionsView struct {
 	diff   string
 }
 
-func (s *site) showCostVersions(v *visit) error {
+func (s costPages) showCostVersions(v *visit) error {
 	scope, err := s.costScope(v)
 	if err != nil {
 		return err
@@ -32,16 +32,16 @@ func (s *site) showCostVersions(v *visit) error {
 	scope.Version, scope.Part = "", cost.Part{}
 	every := scope.By(cost.Workflow, cost.Version)
 	every.Workflow = ""
-	all, err := s.Costs.Breakdown(v.ctx, v.who, every)
+	all, err := s.costs.Breakdown(v.ctx, v.who, every)
 	if err != nil {
 		return err
 	}
 	scope.Workflow, scope.SkipFold = cmp.Or(scope.Workflow, dearestWithVersions(all.Items)), true
-	days, err := s.Costs.Breakdown(v.ctx, v.who, scope.By(cost.Version, cost.Date))
+	days, err := s.costs.Breakdown(v.ctx, v.who, scope.By(cost.Version, cost.Date))
 	if err != nil {
 		return err
 	}
-	view := costVersionsView{costScope: scope, tenants: s.Settings.TenantNames(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
+	view := costVersionsView{costScope: scope, tenants: s.settings.TenantNames(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
 	items := map[string]cost.Item{}
 	for _, item := range all.Items {
 		if item.Name(cost.Workflow) == scope.Workflow {
@@ -69,15 +69,15 @@ func (s *site) showCostVersions(v *visit) error {
 	return v.page(ui.Frame{Title: "Versions", Section: ui.Costs}, costVersionsPage(view))
 }
 
-func (s *site) explainVersions(v *visit, view *costVersionsView) error {
-	models, err := s.Costs.Breakdown(v.ctx, v.who, view.By(cost.Version, cost.Model))
+func (s costPages) explainVersions(v *visit, view *costVersionsView) error {
+	models, err := s.costs.Breakdown(v.ctx, v.who, view.By(cost.Version, cost.Model))
 	if err != nil {
 		return err
 	}
 	view.models = slices.DeleteFunc(models.Items, func(item cost.Item) bool { return *item.Version != *view.a.Version && *item.Version != *view.b.Version })
 	var texts []*workflow.Workflow
 	for _, version := range []string{*view.a.Version, *view.b.Version} {
-		text, err := s.Workflows.Definition(v.ctx, v.who, view.Workflow, version)
+		text, err := s.workflows.Definition(v.ctx, v.who, view.Workflow, version)
 		// A guarded program's versions are only names.
 		if version == "" || problem.Is(err, problem.NotFound) || problem.Is(err, problem.Forbidden) {
 			return nil

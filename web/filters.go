@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -33,8 +34,8 @@ func suggesting(list string) map[string]any {
 	return map[string]any{"list": list, "autocomplete": "off"}
 }
 
-func (s *site) workflowNames(v *visit) (names []string, err error) {
-	versions, err := s.Workflows.List(v.ctx, v.who)
+func workflowNames(v *visit, workflows *catalog.Workflows) (names []string, err error) {
+	versions, err := workflows.List(v.ctx, v.who)
 	for _, version := range versions {
 		names = append(names, version.Name)
 	}

@@ -10,11 +10,20 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/killswitch"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) killSwitchRoutes() {
+// switchPages set and lift kill switches.
+type switchPages struct {
+	*site
+	switches  *runs.Switches
+	workflows *catalog.Workflows
+}
+
+func (s switchPages) killSwitchRoutes() {
 	s.get("/killswitches", s.showSwitches)
 	s.get("/killswitches/preview", s.previewSwitch)
 	s.post("/killswitches", s.setSwitch)
@@ -47,7 +56,7 @@ func switchOrderOf(fields url.Values) killswitch.Order {
 	}
 }
 
-func (s *site) showSwitches(v *visit) error {
+func (s switchPages) showSwitches(v *visit) error {
 	order := switchOrderOf(v.r.URL.Query())
 	order.Action = cmp.Or(order.Action, killswitch.Pause)
 	if order.Scope != (killswitch.Scope{}) {
@@ -57,38 +66,38 @@ func (s *site) showSwitches(v *visit) error {
 	return s.drawSwitches(v, order, "")
 }
 
-func (s *site) drawSwitches(v *visit, order killswitch.Order, failure string) (err error) {
-	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.Switches.Active(v.who)}
-	if view.history, err = s.Switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
+func (s switchPages) drawSwitches(v *visit, order killswitch.Order, failure string) (err error) {
+	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.switches.Active(v.who)}
+	if view.history, err = s.switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
 		return err
 	}
 	if view.rollbacks, err = s.rollbacksFor(v, view.active); err != nil {
 		return err
 	}
 	if v.who.Can(auth.Kill) {
-		if view.workflows, err = s.workflowNames(v); err != nil {
+		if view.workflows, err = workflowNames(v, s.workflows); err != nil {
 			return err
 		}
-		view.tenants, view.tools = s.Settings.TenantNames(v.who), s.toolsSeen(v.who)
+		view.tenants, view.tools = s.settings.TenantNames(v.who), s.toolsSeen(v.who)
 	}
 	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(view))
 }
 
 // toolsSeen suggests names only to keys without a tenant, since a tool may be another tenant's alone.
-func (s *site) toolsSeen(who auth.Principal) []string {
+func (s switchPages) toolsSeen(who auth.Principal) []string {
 	if who.RequireAllTenants() != nil {
 		return nil
 	}
-	return s.Settings.ToolNames()
+	return s.settings.ToolNames()
 }
 
-func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
+func (s switchPages) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
 	for _, on := range active {
 		if on.Version == "" || !v.who.Can(auth.Publish) {
 			continue
 		}
 		offer := rollback{workflow: on.Workflow, from: on.Version}
-		if offer.to, err = s.Workflows.RollbackFrom(v.ctx, v.who, on.Workflow, on.Version); err != nil {
+		if offer.to, err = s.workflows.RollbackFrom(v.ctx, v.who, on.Workflow, on.Version); err != nil {
 			return nil, err
 		}
 		if offer.to != "" && !slices.Contains(offers, offer) {
@@ -98,12 +107,12 @@ func (s *site) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rol
 	return offers, nil
 }
 
-func (s *site) previewSwitch(v *visit) error {
+func (s switchPages) previewSwitch(v *visit) error {
 	order := switchOrderOf(v.r.URL.Query())
 	if order.Scope == (killswitch.Scope{}) && v.who.Can(auth.Kill) {
 		return v.render(cardNote("Name a workflow, a model, a tool or a tenant to see what the switch would hit."))
 	}
-	preview, err := s.Switches.Preview(v.ctx, v.who, order.Scope)
+	preview, err := s.switches.Preview(v.ctx, v.who, order.Scope)
 	if err == nil {
 		return v.render(switchPreview(order.Action, preview))
 	}
@@ -116,13 +125,13 @@ func (s *site) previewSwitch(v *visit) error {
 	return err
 }
 
-func (s *site) setSwitch(v *visit) error {
+func (s switchPages) setSwitch(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
 	order := switchOrderOf(form)
-	set, err := s.Switches.Set(v.ctx, v.who, order)
+	set, err := s.switches.Set(v.ctx, v.who, order)
 	if message := v.refused(err); message != "" {
 		return s.drawSwitches(v, order, message)
 	} else if err != nil {
@@ -131,24 +140,24 @@ func (s *site) setSwitch(v *visit) error {
 	return v.redirect(string(ui.KillSwitches), strings.Join(append([]string{"The switch is on for " + set.Describe() + "."}, set.Warnings...), " "))
 }
 
-func (s *site) liftSwitch(v *visit) error {
+func (s switchPages) liftSwitch(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	lifted, err := s.Switches.Lift(v.ctx, v.who, v.param("id"), form.Get("reason"))
+	lifted, err := s.switches.Lift(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	if err != nil {
 		return err
 	}
 	return v.redirect(string(ui.KillSwitches), "The switch is off for "+lifted.Describe()+".")
 }
 
-func (s *site) rollBack(v *visit) error {
+func (s switchPages) rollBack(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	version, err := s.Workflows.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
+	version, err := s.workflows.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
 	if err != nil {
 		return err
 	}

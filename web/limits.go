@@ -31,16 +31,16 @@ func limitFields() [][2]string {
 	}
 }
 
-func (s *site) showLimits(v *visit) error {
+func (s costPages) showLimits(v *visit) error {
 	scope, err := s.costScope(v)
 	if err != nil {
 		return err
 	}
-	workflows, err := s.Costs.Breakdown(v.ctx, v.who, cost.Query{Source: cost.Source{Tenant: scope.Tenant}, Days: scope.Days}.By(cost.Workflow))
+	workflows, err := s.costs.Breakdown(v.ctx, v.who, cost.Query{Source: cost.Source{Tenant: scope.Tenant}, Days: scope.Days}.By(cost.Workflow))
 	if err != nil {
 		return err
 	}
-	view := limitsView{costScope: scope, tenants: s.Settings.TenantNames(v.who), workflows: costNames(workflows.Items, cost.Workflow, scope.Workflow)}
+	view := limitsView{costScope: scope, tenants: s.settings.TenantNames(v.who), workflows: costNames(workflows.Items, cost.Workflow, scope.Workflow)}
 	var block strings.Builder
 	for _, field := range limitFields() {
 		if value := strings.Join(strings.Fields(v.query(field[0])), ""); value != "" {
@@ -48,7 +48,7 @@ func (s *site) showLimits(v *visit) error {
 		}
 	}
 	if view.tried, err = limits.Parse("limits", []byte(block.String())); err == nil {
-		view.History, err = s.Analyst.Backtest(v.ctx, v.who, scope.Query, view.tried, limitsPageRuns)
+		view.History, err = s.analyst.Backtest(v.ctx, v.who, scope.Query, view.tried, limitsPageRuns)
 	}
 	if view.failure = v.refused(err); err != nil && view.failure == "" {
 		return err

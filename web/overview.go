@@ -17,7 +17,15 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) overviewRoutes() { s.get("/", s.showOverview) }
+// overviewPages are the first that someone on call sees.
+type overviewPages struct {
+	*site
+	costs  *query.Costs
+	alerts *alerts.Board
+	pools  *pool.Set
+}
+
+func (s overviewPages) overviewRoutes() { s.get("/", s.showOverview) }
 
 // overviewRows is the length of the overview's lists. Each has a link to the rest.
 const overviewRows = 8
@@ -32,27 +40,27 @@ type overview struct {
 	pools   []pool.Stat
 }
 
-func (s *site) showOverview(v *visit) (err error) {
+func (s overviewPages) showOverview(v *visit) (err error) {
 	o := overview{who: v.who}
-	if o.Overview, err = s.Reader.Overview(v.ctx, v.who); err != nil {
+	if o.Overview, err = s.reader.Overview(v.ctx, v.who); err != nil {
 		return err
 	}
-	if o.unknown, err = s.Reader.Effects(v.ctx, v.who, query.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
+	if o.unknown, err = s.reader.Effects(v.ctx, v.who, query.EffectFilter{Status: kernel.EffectUnknown, Paging: listing.Paging{Limit: overviewRows}}); err != nil {
 		return err
 	}
-	lately := query.Filter{Status: kernel.Failed, From: s.Reader.Now().Add(-query.TripWindow), Paging: listing.Paging{Limit: overviewRows}}
-	if o.failed, err = s.Reader.List(v.ctx, v.who, lately); err != nil {
+	lately := query.Filter{Status: kernel.Failed, From: s.reader.Now().Add(-query.TripWindow), Paging: listing.Paging{Limit: overviewRows}}
+	if o.failed, err = s.reader.List(v.ctx, v.who, lately); err != nil {
 		return err
 	}
-	if o.alerts, err = s.Alerts.List(v.ctx, v.who, alerts.Filter{}); err != nil {
+	if o.alerts, err = s.alerts.List(v.ctx, v.who, alerts.Filter{}); err != nil {
 		return err
 	}
-	if o.tenants, err = s.Costs.Tenants(v.ctx, v.who); err != nil {
+	if o.tenants, err = s.costs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
 	slices.SortStableFunc(o.tenants, func(a, b query.Tenant) int { return usedPerMille(b) - usedPerMille(a) })
 	if v.who.RequireAllTenants() == nil {
-		o.pools = s.Pools.Stats()
+		o.pools = s.pools.Stats()
 		slices.SortStableFunc(o.pools, func(a, b pool.Stat) int { return b.Waiting - a.Waiting })
 	}
 	return v.page(ui.Frame{Title: "Overview", Section: ui.Overview}, overviewPage(o))

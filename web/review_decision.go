@@ -14,7 +14,7 @@ import (
 
 // decideReview takes the item's form. With an action it decides. With ask it shows that action's dialog, and
 // with neither it draws what was typed in the editor that the address names.
-func (s *site) decideReview(v *visit) error {
+func (s reviewPages) decideReview(v *visit) error {
 	if err := v.who.Require(auth.Review); err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (s *site) decideReview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	item, err := s.Reviews.Get(v.ctx, v.who, v.param("id"))
+	item, err := s.reviews.Get(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}
@@ -49,26 +49,26 @@ func (s *site) decideReview(v *visit) error {
 	if problem.Is(err, problem.Conflict) {
 		r.failure = "Your decision was not applied. " + r.failure
 	}
-	if r.Item, err = s.Reviews.Get(v.ctx, v.who, r.ID); err != nil {
+	if r.Item, err = s.reviews.Get(v.ctx, v.who, r.ID); err != nil {
 		return err
 	}
 	return s.drawReview(v, r)
 }
 
-func (s *site) carryOut(v *visit, r reviewView, typed url.Values) (*review.Item, error) {
+func (s reviewPages) carryOut(v *visit, r reviewView, typed url.Values) (*review.Item, error) {
 	command, err := r.command(typed.Get("action"), typed.Get("version"))
 	if err != nil {
 		return nil, err
 	}
-	return s.Reviews.Decide(v.ctx, v.who, r.ID, command)
+	return s.reviews.Decide(v.ctx, v.who, r.ID, command)
 }
 
-func (s *site) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmation, error) {
+func (s reviewPages) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmation, error) {
 	command, err := r.command(typed.Get("ask"), typed.Get("version"))
 	if err != nil {
 		return confirmation{}, err
 	}
-	edit, err := s.Reviews.Check(v.ctx, v.who, r.Item, command)
+	edit, err := s.reviews.Check(v.ctx, v.who, r.Item, command)
 	if err != nil {
 		return confirmation{}, err
 	}
@@ -96,16 +96,16 @@ func (r reviewView) goesOnUnedited(action kernel.Action) bool {
 	return action == kernel.Approve || action == kernel.Retry && (r.Kind == kernel.BreakerItem || r.Kind == kernel.EffectItem)
 }
 
-func (s *site) skipToReview(v *visit) error {
+func (s reviewPages) skipToReview(v *visit) error {
 	return s.advance(v, reviewScopeOf(v.r.URL.Query()), "")
 }
 
 // advance claims the next item and leads to it. Skipped items come round again after the rest.
-func (s *site) advance(v *visit, scope reviewScope, decided string) error {
-	next, err := s.Reviews.Next(v.ctx, v.who, review.Next(scope))
+func (s reviewPages) advance(v *visit, scope reviewScope, decided string) error {
+	next, err := s.reviews.Next(v.ctx, v.who, review.Next(scope))
 	if next == nil && err == nil && scope.After != "" {
 		scope.After = ""
-		next, err = s.Reviews.Next(v.ctx, v.who, review.Next(scope))
+		next, err = s.reviews.Next(v.ctx, v.who, review.Next(scope))
 	}
 	switch {
 	case err != nil:
@@ -118,7 +118,7 @@ func (s *site) advance(v *visit, scope reviewScope, decided string) error {
 	return v.redirect(scope.item(next.ID), decided)
 }
 
-func (s *site) decideReviews(v *visit) error {
+func (s reviewPages) decideReviews(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (s *site) decideReviews(v *visit) error {
 	if bulk.OpenedUntil, err = time.Parse(time.RFC3339Nano, form.Get("opened_until")); err != nil {
 		return unreadableForm(err)
 	}
-	result, err := s.Reviews.DecideAll(v.ctx, v.who, bulk)
+	result, err := s.reviews.DecideAll(v.ctx, v.who, bulk)
 	if err != nil {
 		return err
 	}
@@ -141,12 +141,12 @@ func (s *site) decideReviews(v *visit) error {
 	return v.redirect(localPath(form.Get("next")), flash)
 }
 
-func (s *site) finishReviews(v *visit) error {
+func (s reviewPages) finishReviews(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	run, err := s.Commands.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
+	run, err := s.commands.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
 	if err != nil {
 		return err
 	}

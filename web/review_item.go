@@ -46,10 +46,10 @@ func newReviewView(v *visit, item *review.Item, asJSON bool) reviewView {
 	return r
 }
 
-func (s *site) showReview(v *visit) error {
-	read := s.Reviews.Get
+func (s reviewPages) showReview(v *visit) error {
+	read := s.reviews.Get
 	if v.who.Can(auth.Review) && !v.background() {
-		read = s.Reviews.Claim
+		read = s.reviews.Claim
 	}
 	item, err := read(v.ctx, v.who, v.param("id"))
 	if err != nil {
@@ -58,8 +58,8 @@ func (s *site) showReview(v *visit) error {
 	return s.drawReview(v, newReviewView(v, item, v.query("as") == "json"))
 }
 
-func (s *site) drawReview(v *visit, r reviewView) error {
-	causes, err := s.Reviews.Causes(v.ctx, v.who, r.scope.Filter)
+func (s reviewPages) drawReview(v *visit, r reviewView) error {
+	causes, err := s.reviews.Causes(v.ctx, v.who, r.scope.Filter)
 	if err != nil {
 		return err
 	}
@@ -76,12 +76,12 @@ func (s *site) drawReview(v *visit, r reviewView) error {
 const mostLookups = 3
 
 // readBackground adds what the run knew when it asked, which is what its request is checked against.
-func (s *site) readBackground(v *visit, r *reviewView) error {
-	task, err := s.Reader.Summary(v.ctx, v.who, r.Task)
+func (s reviewPages) readBackground(v *visit, r *reviewView) error {
+	task, err := s.reader.Summary(v.ctx, v.who, r.Task)
 	if err != nil {
 		return err
 	}
-	heads, err := s.Reader.Heads(v.ctx, v.who, r.Task, []kernel.Ref{task.InputRef})
+	heads, err := s.reader.Heads(v.ctx, v.who, r.Task, []kernel.Ref{task.InputRef})
 	if r.input = heads[task.InputRef]; err != nil {
 		return err
 	}

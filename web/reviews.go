@@ -12,12 +12,20 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/review"
+	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/web/jsonform"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) reviewRoutes() {
+// reviewPages are the queue, and the page on which an item is decided.
+type reviewPages struct {
+	*site
+	reviews  *runs.Reviews
+	commands *runs.Commands
+}
+
+func (s reviewPages) reviewRoutes() {
 	s.get("/reviews", s.listReviews)
 	s.post("/reviews/next", s.skipToReview)
 	s.post("/reviews/bulk", s.decideReviews)
@@ -57,12 +65,12 @@ type reviewList struct {
 	tenants []string
 }
 
-func (s *site) listReviews(v *visit) (err error) {
-	l := reviewList{url: v.r.URL, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), closed: v.query("status") == "closed", tenants: s.Settings.TenantNames(v.who)}
-	if l.items, err = s.Reviews.List(v.ctx, v.who, review.Query{Filter: l.scope.Filter, Status: v.query("status"), Paging: v.paging()}); err != nil {
+func (s reviewPages) listReviews(v *visit) (err error) {
+	l := reviewList{url: v.r.URL, who: v.who, scope: reviewScopeOf(v.r.URL.Query()), closed: v.query("status") == "closed", tenants: s.settings.TenantNames(v.who)}
+	if l.items, err = s.reviews.List(v.ctx, v.who, review.Query{Filter: l.scope.Filter, Status: v.query("status"), Paging: v.paging()}); err != nil {
 		return err
 	}
-	if l.causes, err = s.Reviews.Causes(v.ctx, v.who, l.scope.Filter); err != nil {
+	if l.causes, err = s.reviews.Causes(v.ctx, v.who, l.scope.Filter); err != nil {
 		return err
 	}
 	return v.page(ui.Frame{Title: "Reviews", Section: ui.Reviews}, reviewListPage(l))

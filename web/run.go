@@ -8,14 +8,27 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/analyze"
 	"github.com/dizgin/dizgin/runs/analyze/trace"
+	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) runRoutes() {
+// runPages list runs, and show and control one.
+type runPages struct {
+	*site
+	workflows *catalog.Workflows
+	commands  *runs.Commands
+	analyst   *analyze.Analyst
+	alerts    *alerts.Board
+}
+
+func (s runPages) runRoutes() {
 	s.get("/runs/{id}", func(v *visit) error { return s.showRun(v, nil) })
 	s.get("/runs/{id}/rows/{span}", s.showRows)
 	s.get("/runs/{id}/spans/{span}", s.showSpan)
@@ -41,8 +54,8 @@ type runView struct {
 	content  templ.Component
 }
 
-func (s *site) showRun(v *visit, notice templ.Component) error {
-	standing, err := s.Reader.Inspect(v.ctx, v.who, v.param("id"))
+func (s runPages) showRun(v *visit, notice templ.Component) error {
+	standing, err := s.reader.Inspect(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}
@@ -86,9 +99,9 @@ func (s *site) showRun(v *visit, notice templ.Component) error {
 }
 
 // readTrace lends look the task's trace and the span of the run that the address names.
-func (s *site) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) error) error {
+func (s runPages) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) error) error {
 	id := v.param("id")
-	if _, err := s.Reader.Summary(v.ctx, v.who, id); err != nil {
+	if _, err := s.reader.Summary(v.ctx, v.who, id); err != nil {
 		return err
 	}
 	return s.traces.read(v.ctx, v.who, view.TaskOf(id), func(t *trace.Trace) error {
@@ -101,7 +114,7 @@ func (s *site) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) er
 }
 
 // readSpan is readTrace for an address that also names a span.
-func (s *site) readSpan(v *visit, look func(t *trace.Trace, run, span *trace.Span)) error {
+func (s runPages) readSpan(v *visit, look func(t *trace.Trace, run, span *trace.Span)) error {
 	return s.readTrace(v, func(t *trace.Trace, run *trace.Span) error {
 		id, _ := strconv.ParseInt(v.param("span"), 10, 64) // No span is numbered zero.
 		span := t.Span(id)

@@ -8,27 +8,27 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) cancelRun(v *visit) error {
+func (s runPages) cancelRun(v *visit) error {
 	form, err := v.form()
 	if err == nil {
-		_, err = s.Commands.Cancel(v.ctx, v.who, v.param("id"), form.Get("reason"))
+		_, err = s.commands.Cancel(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	}
 	return s.afterRunCommand(v, err, "Cancelled.")
 }
 
-func (s *site) resumeRun(v *visit) error {
+func (s runPages) resumeRun(v *visit) error {
 	form, err := v.form()
 	var raised *limits.Limits
 	if err == nil {
 		raised, err = raisedLimit(limitOf(guard.Reason(form.Get("limit"))), strings.TrimSpace(form.Get("value")))
 	}
 	if err == nil {
-		_, err = s.Commands.Resume(v.ctx, v.who, v.param("id"), form.Get("reason"), raised)
+		_, err = s.commands.Resume(v.ctx, v.who, v.param("id"), form.Get("reason"), raised)
 	}
 	return s.afterRunCommand(v, err, "Resumed.")
 }
 
-func (s *site) afterRunCommand(v *visit, err error, flash string) error {
+func (s runPages) afterRunCommand(v *visit, err error, flash string) error {
 	if err == nil {
 		return v.redirect(runURL(v.param("id")), flash)
 	}
@@ -38,8 +38,8 @@ func (s *site) afterRunCommand(v *visit, err error, flash string) error {
 	return err
 }
 
-func (s *site) replayRun(v *visit) error {
-	replay, err := s.Analyst.Replay(v.ctx, v.who, v.param("id"))
+func (s runPages) replayRun(v *visit) error {
+	replay, err := s.analyst.Replay(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}

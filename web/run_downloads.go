@@ -6,7 +6,7 @@ import (
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
-func (s *site) downloadJSON(v *visit) error {
+func (s runPages) downloadJSON(v *visit) error {
 	name, output, err := s.outputFile(v)
 	if err != nil {
 		return err
@@ -14,7 +14,7 @@ func (s *site) downloadJSON(v *visit) error {
 	return v.download(name+".json", "application/json", output)
 }
 
-func (s *site) downloadCSV(v *visit) error {
+func (s runPages) downloadCSV(v *visit) error {
 	name, output, err := s.outputFile(v)
 	if err == nil {
 		output, err = table.CSV(output)
@@ -26,8 +26,8 @@ func (s *site) downloadCSV(v *visit) error {
 }
 
 // outputFile names the file so that one which is not final cannot pass for it.
-func (s *site) outputFile(v *visit) (name string, output []byte, err error) {
-	run, err := s.Reader.Output(v.ctx, v.who, v.param("id"))
+func (s runPages) outputFile(v *visit) (name string, output []byte, err error) {
+	run, err := s.reader.Output(v.ctx, v.who, v.param("id"))
 	if err == nil && len(run.Output) == 0 {
 		err = problem.New(problem.NotFound, "no_output", "Run %s has no output.", run.ID)
 	}

@@ -40,7 +40,7 @@ type payloadView struct {
 	absence   string
 }
 
-func (s *site) showSpan(v *visit) error {
+func (s runPages) showSpan(v *visit) error {
 	var panel spanPanel
 	if err := s.readSpan(v, func(_ *trace.Trace, _, span *trace.Span) { panel = newSpanPanel(span, v.who) }); err != nil {
 		return err
@@ -123,8 +123,8 @@ func (p *spanPanel) listPayloads(kind trace.Kind, e, end *kernel.Event) {
 	}
 }
 
-func (s *site) readPayload(v *visit, p *payloadView) error {
-	body, err := s.Reader.Payload(v.ctx, v.who, v.param("id"), p.ref)
+func (s runPages) readPayload(v *visit, p *payloadView) error {
+	body, err := s.reader.Payload(v.ctx, v.who, v.param("id"), p.ref)
 	switch {
 	case problem.Is(err, problem.Forbidden):
 		p.absence = view.WhyHidden(v.who)

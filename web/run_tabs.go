@@ -20,20 +20,20 @@ type effectPage struct {
 	heads map[kernel.Ref]view.Head
 }
 
-func (s *site) effectsTab(v *visit, shown runView) (_ templ.Component, err error) {
+func (s runPages) effectsTab(v *visit, shown runView) (_ templ.Component, err error) {
 	var page effectPage
-	if page.Page, err = s.Reader.Effects(v.ctx, v.who, query.EffectFilter{Run: shown.ID, Paging: v.paging()}); err != nil {
+	if page.Page, err = s.reader.Effects(v.ctx, v.who, query.EffectFilter{Run: shown.ID, Paging: v.paging()}); err != nil {
 		return nil, err
 	}
 	var refs []kernel.Ref
 	for _, e := range page.Items {
 		refs = append(refs, e.Args, e.Result)
 	}
-	page.heads, err = s.Reader.Heads(v.ctx, v.who, shown.ID, refs)
+	page.heads, err = s.reader.Heads(v.ctx, v.who, shown.ID, refs)
 	return runEffects(shown.url, page), err
 }
 
-func (s *site) inputTab(v *visit, shown runView) (templ.Component, error) {
+func (s runPages) inputTab(v *visit, shown runView) (templ.Component, error) {
 	input := payloadView{title: "Input", ref: shown.InputRef}
 	if err := s.readPayload(v, &input); err != nil || input.absence != "" {
 		return nothingCard("No input to show", input.absence), err
@@ -41,8 +41,8 @@ func (s *site) inputTab(v *visit, shown runView) (templ.Component, error) {
 	return runValue(shown.url, newValueView(shown.url, input.snippets[0])), nil
 }
 
-func (s *site) outputTab(v *visit, shown runView) (templ.Component, error) {
-	run, err := s.Reader.Get(v.ctx, v.who, shown.ID)
+func (s runPages) outputTab(v *visit, shown runView) (templ.Component, error) {
+	run, err := s.reader.Get(v.ctx, v.who, shown.ID)
 	switch {
 	case err != nil:
 		return nil, err

@@ -18,7 +18,7 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) runListRoutes() {
+func (s runPages) runListRoutes() {
 	s.get("/runs", s.listRuns)
 	for _, command := range bulkCommands() {
 		s.get(command.path(), func(v *visit) error { return s.previewBulk(v, command) })
@@ -36,25 +36,25 @@ type runList struct {
 	failure string
 }
 
-func (s *site) listRuns(v *visit) error {
-	list := runList{url: v.r.URL, who: v.who, tenants: s.Settings.TenantNames(v.who)}
+func (s runPages) listRuns(v *visit) error {
+	list := runList{url: v.r.URL, who: v.who, tenants: s.settings.TenantNames(v.who)}
 	if name := v.query("name"); name != "" && !v.background() {
-		if run, err := s.Reader.Summary(v.ctx, v.who, name); err == nil {
+		if run, err := s.reader.Summary(v.ctx, v.who, name); err == nil {
 			return v.redirect(runURL(run.ID), "")
 		}
 	}
 	filter, err := s.runFilter(v)
 	if err == nil {
-		list.Page, err = s.Reader.List(v.ctx, v.who, filter)
+		list.Page, err = s.reader.List(v.ctx, v.who, filter)
 	}
 	if list.failure = v.refused(err); err != nil && list.failure == "" {
 		return err
 	}
-	if list.workflows, err = s.workflowNames(v); err != nil {
+	if list.workflows, err = workflowNames(v, s.workflows); err != nil {
 		return err
 	}
 	if filter.Workflow != "" {
-		firing, err := s.Alerts.List(v.ctx, v.who, alerts.Filter{})
+		firing, err := s.alerts.List(v.ctx, v.who, alerts.Filter{})
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (s *site) listRuns(v *visit) error {
 	return v.page(ui.Frame{Title: "Runs", Section: ui.Runs, Scripts: []string{"js/pages/runs.js"}}, runListPage(list))
 }
 
-func (s *site) runFilter(v *visit) (f query.Filter, err error) {
+func (s runPages) runFilter(v *visit) (f query.Filter, err error) {
 	f = query.Filter{
 		Tenant: v.query("tenant"), Workflow: v.query("workflow"), Version: v.query("version"), Reason: v.query("reason"), Name: v.query("name"),
 		StartedBy: v.query("started_by"), Status: kernel.Status(v.query("status")), Kind: kernel.Kind(v.query("kind")),
@@ -79,7 +79,7 @@ func (s *site) runFilter(v *visit) (f query.Filter, err error) {
 		if i < 0 {
 			return f, problem.New(problem.Invalid, "invalid_filter", "since is %q. Choose a period from the list, or use from and to.", since)
 		}
-		if from := s.Reader.Now().Add(-runPeriods()[i].length); from.After(f.From) {
+		if from := s.reader.Now().Add(-runPeriods()[i].length); from.After(f.From) {
 			f.From = from
 		}
 	}

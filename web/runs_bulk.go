@@ -79,7 +79,7 @@ type bulkView struct {
 	back     string
 }
 
-func (s *site) previewBulk(v *visit, command bulkCommand) error {
+func (s runPages) previewBulk(v *visit, command bulkCommand) error {
 	if err := v.who.Require(auth.ControlRuns); err != nil {
 		return err
 	}
@@ -93,14 +93,14 @@ func (s *site) previewBulk(v *visit, command bulkCommand) error {
 	return v.page(ui.Frame{Title: shown.title(), Section: ui.Runs}, bulkPage(shown))
 }
 
-func (s *site) findChosen(v *visit, shown *bulkView) error {
+func (s runPages) findChosen(v *visit, shown *bulkView) error {
 	ids := v.r.URL.Query()["run"]
 	if err := checkBulkSize(ids); err != nil {
 		return err
 	}
 	shown.back = localPath(cmp.Or(v.query("next"), string(ui.Runs)))
 	for _, id := range ids {
-		switch run, err := s.Reader.Summary(v.ctx, v.who, id); {
+		switch run, err := s.reader.Summary(v.ctx, v.who, id); {
 		case err != nil:
 			return err
 		case shown.suits(run):
@@ -112,7 +112,7 @@ func (s *site) findChosen(v *visit, shown *bulkView) error {
 	return nil
 }
 
-func (s *site) findMatching(v *visit, shown *bulkView) error {
+func (s runPages) findMatching(v *visit, shown *bulkView) error {
 	filter, err := s.runFilter(v)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (s *site) findMatching(v *visit, shown *bulkView) error {
 	shown.back = ui.With(&url.URL{Path: string(ui.Runs), RawQuery: v.r.URL.RawQuery}, "switch", "")
 	filter.Paging = listing.Paging{Limit: mostInBulk}
 	for _, filter.Status = range shown.within(filter.Status) {
-		page, err := s.Reader.List(v.ctx, v.who, filter)
+		page, err := s.reader.List(v.ctx, v.who, filter)
 		if err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (b bulkView) answer() string {
 }
 
 // runBulk goes on past a run that refuses the command, as one does that has ended since it was listed.
-func (s *site) runBulk(v *visit, command bulkCommand) error {
+func (s runPages) runBulk(v *visit, command bulkCommand) error {
 	form, err := v.form()
 	if err = cmp.Or(err, checkBulkSize(form["run"])); err != nil {
 		return err
@@ -163,7 +163,7 @@ func (s *site) runBulk(v *visit, command bulkCommand) error {
 	group.SetLimit(bulkAtOnce)
 	for _, id := range form["run"] {
 		group.Go(func() error {
-			_, err := command.send(s.Commands, v.ctx, v.who, id, form.Get("reason"))
+			_, err := command.send(s.commands, v.ctx, v.who, id, form.Get("reason"))
 			if problem.Is(err, problem.Conflict) {
 				refused.Add(1)
 				return nil

@@ -11,20 +11,28 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) settingsRoutes() {
+// setUpPages show how the server is set up and what people did to it, and make keys.
+type setUpPages struct {
+	*site
+	costs  *query.Costs
+	access *access.Service
+}
+
+func (s setUpPages) settingsRoutes() {
 	s.get("/settings", func(v *visit) error { return s.drawSettings(v, keyForm{role: auth.Runner}) })
 	s.post("/settings", s.createKey)
 	s.post("/settings/keys/{id}/revoke", s.revokeKey)
 }
 
 type settingsView struct {
-	Options
-	url     *url.URL
-	who     auth.Principal
-	keys    listing.Page[access.Key]
-	stray   []access.Key
-	form    keyForm
-	tenants []query.Tenant
+	Server
+	Settings *query.Settings
+	url      *url.URL
+	who      auth.Principal
+	keys     listing.Page[access.Key]
+	stray    []access.Key
+	form     keyForm
+	tenants  []query.Tenant
 }
 
 // keyForm is the form for a new key, and what came of it.
@@ -35,16 +43,16 @@ type keyForm struct {
 	secret, failure string
 }
 
-func (s *site) drawSettings(v *visit, form keyForm) (err error) {
-	view := settingsView{Options: s.Options, url: v.r.URL, who: v.who, form: form}
-	if view.tenants, err = s.Costs.Tenants(v.ctx, v.who); err != nil {
+func (s setUpPages) drawSettings(v *visit, form keyForm) (err error) {
+	view := settingsView{Server: s.Server, Settings: s.settings, url: v.r.URL, who: v.who, form: form}
+	if view.tenants, err = s.costs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
 	if v.who.Can(auth.ManageKeys) {
-		if view.keys, err = s.Access.Keys(v.ctx, v.who, v.paging()); err != nil {
+		if view.keys, err = s.access.Keys(v.ctx, v.who, v.paging()); err != nil {
 			return err
 		}
-		if view.stray, err = s.Access.StrayKeys(v.ctx, v.who); err != nil {
+		if view.stray, err = s.access.StrayKeys(v.ctx, v.who); err != nil {
 			return err
 		}
 	}
@@ -52,19 +60,19 @@ func (s *site) drawSettings(v *visit, form keyForm) (err error) {
 }
 
 // createKey answers with the page itself: a redirect would have to keep the secret somewhere.
-func (s *site) createKey(v *visit) error {
+func (s setUpPages) createKey(v *visit) error {
 	typed, err := v.form()
 	if err != nil {
 		return err
 	}
 	form := keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: auth.Role(typed.Get("role"))}
-	form.made, form.secret, err = s.Access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
+	form.made, form.secret, err = s.access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
 	if form.failure = v.refused(err); err != nil && form.failure == "" {
 		return err
 	}
 	if v.who == access.SetUp() && form.made.EndsSetUp() {
 		// The key has ended its maker's session, and the page must stay until its secret is copied.
-		session, err := s.Access.SignIn(v.ctx, form.secret)
+		session, err := s.access.SignIn(v.ctx, form.secret)
 		if err != nil {
 			return err
 		}
@@ -74,12 +82,12 @@ func (s *site) createKey(v *visit) error {
 	return s.drawSettings(v, form)
 }
 
-func (s *site) revokeKey(v *visit) error {
+func (s setUpPages) revokeKey(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	key, err := s.Access.RevokeKey(v.ctx, v.who, v.param("id"), form.Get("reason"))
+	key, err := s.access.RevokeKey(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	if err != nil {
 		return err
 	}

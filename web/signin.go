@@ -23,7 +23,13 @@ const (
 	ssoTime   = 10 * time.Minute
 )
 
-func (s *site) signInRoutes() {
+// signInPages let people in and out.
+type signInPages struct {
+	*site
+	access *access.Service
+}
+
+func (s signInPages) signInRoutes() {
 	s.router.Get(ui.SignInPath, s.anyone(s.showSignIn))
 	s.router.Post(ui.SignInPath, s.anyone(s.signInByKey))
 	s.router.Get(linkPath, s.anyone(s.openLink))
@@ -52,21 +58,21 @@ func (v *visit) wanted() string {
 	return from.RequestURI()
 }
 
-func (s *site) showSignIn(v *visit) error {
-	return v.render(signInPage(localPath(v.query("next")), s.Access.HasSSO(), ""))
+func (s signInPages) showSignIn(v *visit) error {
+	return v.render(signInPage(localPath(v.query("next")), s.access.HasSSO(), ""))
 }
 
-func (s *site) signInByKey(v *visit) error {
+func (s signInPages) signInByKey(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	session, err := s.Access.SignIn(v.ctx, strings.TrimSpace(form.Get("key")))
+	session, err := s.access.SignIn(v.ctx, strings.TrimSpace(form.Get("key")))
 	return s.enter(v, session, form.Get("next"), err)
 }
 
 // openLink uses a link up only when a person opens it. A preview or a prefetch gets a button, which does nothing until pressed.
-func (s *site) openLink(v *visit) error {
+func (s signInPages) openLink(v *visit) error {
 	h := v.r.Header
 	if v.r.Method == http.MethodGet && h.Get("Sec-Fetch-User") == "?1" && h.Get("Sec-Purpose") == "" {
 		return s.redeemLink(v)
@@ -74,20 +80,20 @@ func (s *site) openLink(v *visit) error {
 	return v.render(linkPage(v.r.URL.RequestURI()))
 }
 
-func (s *site) redeemLink(v *visit) error {
-	session, err := s.Access.RedeemLink(v.ctx, v.query("token"))
+func (s signInPages) redeemLink(v *visit) error {
+	session, err := s.access.RedeemLink(v.ctx, v.query("token"))
 	if problem.Is(err, problem.Unauthorized) {
 		// The usual second use is by the browser that made the first.
-		if _, err := s.Access.Session(v.ctx, door.SessionToken(v.r)); err == nil {
+		if _, err := s.access.Session(v.ctx, door.SessionToken(v.r)); err == nil {
 			return v.redirect(localPath(v.query("next")), "")
 		}
 	}
 	return s.enter(v, session, v.query("next"), err)
 }
 
-func (s *site) beginSSO(v *visit) error {
+func (s signInPages) beginSSO(v *visit) error {
 	next := localPath(v.query("next"))
-	provider, attempt, err := s.Access.BeginSSO(v.ctx, s.PublicURL+callbackPath)
+	provider, attempt, err := s.access.BeginSSO(v.ctx, s.PublicURL+callbackPath)
 	if err != nil {
 		return s.enter(v, access.Session{}, next, err)
 	}
@@ -95,7 +101,7 @@ func (s *site) beginSSO(v *visit) error {
 	return v.redirect(provider, "")
 }
 
-func (s *site) finishSSO(v *visit) error {
+func (s signInPages) finishSSO(v *visit) error {
 	var kept url.Values
 	if cookie, err := v.r.Cookie(ssoCookie); err == nil {
 		if kept, err = url.ParseQuery(cookie.Value); err != nil {
@@ -107,16 +113,16 @@ func (s *site) finishSSO(v *visit) error {
 		return s.enter(v, access.Session{}, kept.Get("next"),
 			problem.New(problem.Unauthorized, "sso_refused", "The identity provider did not sign you in: %.40q.", refusal))
 	}
-	session, err := s.Access.FinishSSO(v.ctx, s.PublicURL+callbackPath, kept.Get("attempt"), v.query("state"), v.query("code"))
+	session, err := s.access.FinishSSO(v.ctx, s.PublicURL+callbackPath, kept.Get("attempt"), v.query("state"), v.query("code"))
 	return s.enter(v, session, kept.Get("next"), err)
 }
 
 // enter ends an attempt to sign in, by any means.
-func (s *site) enter(v *visit, session access.Session, next string, err error) error {
+func (s signInPages) enter(v *visit, session access.Session, next string, err error) error {
 	err = s.Door.Attempted(v.r, err)
 	if refusal, ok := errors.AsType[*problem.Problem](err); ok {
 		v.status = int(refusal.Kind)
-		return v.render(signInPage(localPath(next), s.Access.HasSSO(), refusal.Message))
+		return v.render(signInPage(localPath(next), s.access.HasSSO(), refusal.Message))
 	}
 	if err != nil {
 		return err
@@ -125,8 +131,8 @@ func (s *site) enter(v *visit, session access.Session, next string, err error) e
 	return v.redirect(localPath(next), "")
 }
 
-func (s *site) signOut(v *visit) error {
-	if err := s.Access.SignOut(v.ctx, door.SessionToken(v.r)); err != nil {
+func (s signInPages) signOut(v *visit) error {
+	if err := s.access.SignOut(v.ctx, door.SessionToken(v.r)); err != nil {
 		return err
 	}
 	s.Door.SetSession(v.w, v.r, access.Session{})

@@ -56,10 +56,10 @@ type timelineMaker struct {
 	lastTurn     *trace.Turn
 }
 
-func (s *site) newTimeline(page *url.URL, t *trace.Trace, run *trace.Span) *timelineMaker {
+func (s runPages) newTimeline(page *url.URL, t *trace.Trace, run *trace.Span) *timelineMaker {
 	m := &timelineMaker{url: page, trace: t, run: run, now: t.At, step: wholeNumber(page, "step"), onlyProblems: page.Query().Get("show") == "problems"}
 	if run.End == 0 {
-		m.now = max(m.now, s.Reader.Now().UnixMilli())
+		m.now = max(m.now, s.reader.Now().UnixMilli())
 	}
 	m.lines = m.linesOf(run)
 	m.offset = min(wholeNumber(page, "after"), max(len(m.lines)-1, 0)/rowsPerPage*rowsPerPage)
@@ -224,7 +224,7 @@ func (m *timelineMaker) inside(of *trace.Span, folded string, skip int) (nested 
 	return nested
 }
 
-func (s *site) showRows(v *visit) error {
+func (s runPages) showRows(v *visit) error {
 	var nested nestedRows
 	page := &url.URL{Path: runURL(v.param("id")), RawQuery: v.r.URL.RawQuery}
 	err := s.readSpan(v, func(t *trace.Trace, run, of *trace.Span) {

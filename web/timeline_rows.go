@@ -176,7 +176,7 @@ func (s *site) fillPreviews(v *visit, run string, rows []timelineRow) error {
 	var refs []kernel.Ref
 	eachRow(rows, func(r *timelineRow) { refs = append(refs, r.input, r.output) })
 	slices.Sort(refs)
-	heads, err := s.Reader.Heads(v.ctx, v.who, run, slices.Compact(refs))
+	heads, err := s.reader.Heads(v.ctx, v.who, run, slices.Compact(refs))
 	eachRow(rows, func(r *timelineRow) {
 		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
 			r.result = brieflySaid(heads[r.output])

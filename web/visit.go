@@ -59,10 +59,10 @@ func (v *visit) background() bool { return v.r.Header.Get(ui.BackgroundHeader) !
 
 // page answers with body inside the shell. The caller gives the frame its Title, Section, Live and Scripts.
 func (v *visit) page(frame ui.Frame, body templ.Component) (err error) {
-	if frame.OpenReviews, err = v.site.Reviews.CountOpen(v.ctx, v.who); err != nil {
+	if frame.OpenReviews, err = v.site.openReviews.CountOpen(v.ctx, v.who); err != nil {
 		return err
 	}
-	for _, s := range v.site.Switches.Active(v.who) {
+	for _, s := range v.site.activeSwitches.Active(v.who) {
 		frame.Switches = append(frame.Switches, ui.Switch{Scope: s.Describe(), Stops: s.Stops(), Reason: s.Reason, Expires: s.ExpiresAt})
 	}
 	if !v.who.Can(auth.ReadAudit) {

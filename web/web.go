@@ -13,8 +13,6 @@ import (
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs"
-	"github.com/dizgin/dizgin/runs/analyze"
-	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/observe/alerts"
 	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/static"
@@ -22,28 +20,31 @@ import (
 
 // Options are the services behind the pages.
 type Options struct {
-	Door      *door.Door
-	Commands  *runs.Commands
-	Reviews   *runs.Reviews
-	Switches  *runs.Switches
-	Workflows *catalog.Workflows
-	Reader    *query.Reader
-	Costs     *query.Costs
-	Analyst   *analyze.Analyst
-	Alerts    *alerts.Board
-	Settings  *query.Settings
-	Access    *access.Service
-	Pools     *pool.Set
+	Server
+	runs.Services
+	Alerts *alerts.Board
+	Access *access.Service
+	Pools  *pool.Set
+}
+
+// Server is what the pages know of the server that they are on.
+type Server struct {
+	Door *door.Door
 	// PublicURL is the address that people use, and Version the binary's.
 	PublicURL, Version string
 	// Simulated marks every page as showing simulated data.
 	Simulated bool
 }
 
+// site is what all pages share, the counts in their frame included. Each group of pages adds the services that it uses.
 type site struct {
-	Options
-	router chi.Router
-	traces *traceCache
+	Server
+	reader         *query.Reader
+	settings       *query.Settings
+	openReviews    *runs.Reviews
+	activeSwitches *runs.Switches
+	router         chi.Router
+	traces         *traceCache
 }
 
 // New serves every page and the static files. Mount it at the root.
@@ -51,21 +52,26 @@ func New(o Options) http.Handler {
 	root := chi.NewRouter()
 	root.Use(middleware.GetHead)
 	root.Handle(static.Prefix+"*", static.Handler())
-	s := &site{Options: o, router: root.With(o.Door.Pages), traces: newTraceCache(o.Reader)}
+	s := &site{
+		Server: o.Server, reader: o.Reader, settings: o.Settings, openReviews: o.Reviews, activeSwitches: o.Switches,
+		router: root.With(o.Door.Pages), traces: newTraceCache(o.Reader),
+	}
 	root.NotFound(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 	root.MethodNotAllowed(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 
-	s.signInRoutes()
-	s.overviewRoutes()
-	s.runListRoutes()
-	s.runRoutes()
-	s.reviewRoutes()
-	s.killSwitchRoutes()
-	s.costRoutes()
-	s.workflowRoutes()
-	s.auditRoutes()
-	s.connectRoutes()
-	s.settingsRoutes()
+	signInPages{s, o.Access}.signInRoutes()
+	overviewPages{s, o.Costs, o.Alerts, o.Pools}.overviewRoutes()
+	run := runPages{s, o.Workflows, o.Commands, o.Analyst, o.Alerts}
+	run.runListRoutes()
+	run.runRoutes()
+	reviewPages{s, o.Reviews, o.Commands}.reviewRoutes()
+	switchPages{s, o.Switches, o.Workflows}.killSwitchRoutes()
+	costPages{s, o.Costs, o.Analyst, o.Workflows}.costRoutes()
+	workflowPages{s, o.Workflows, o.Commands}.workflowRoutes()
+	setUp := setUpPages{s, o.Costs, o.Access}
+	setUp.auditRoutes()
+	setUp.connectRoutes()
+	setUp.settingsRoutes()
 	return root
 }
 

@@ -28,10 +28,10 @@ type workflowView struct {
 	definition, base *workflow.Workflow
 }
 
-func (s *site) showWorkflow(v *visit, version string, start startForm) (err error) {
+func (s workflowPages) showWorkflow(v *visit, version string, start startForm) (err error) {
 	name := v.param("name")
 	view := workflowView{who: v.who, start: start, url: &url.URL{Path: "/workflows/" + name, RawQuery: v.r.URL.RawQuery}}
-	if view.versions, err = s.Workflows.Versions(v.ctx, v.who, name); err != nil {
+	if view.versions, err = s.workflows.Versions(v.ctx, v.who, name); err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(view.versions, func(each catalog.Version) bool { return each.Active }); i >= 0 {
@@ -42,13 +42,13 @@ func (s *site) showWorkflow(v *visit, version string, start startForm) (err erro
 	if at < 0 {
 		return problem.New(problem.NotFound, "workflow_not_found", "Workflow %q has no version %q.", name, version)
 	}
-	view.Version, view.tenants = view.versions[at], s.Settings.TenantNames(v.who)
+	view.Version, view.tenants = view.versions[at], s.settings.TenantNames(v.who)
 	if v.who.Can(auth.ReadWorkflows) {
-		if view.definition, err = s.Workflows.Definition(v.ctx, v.who, name, version); err != nil {
+		if view.definition, err = s.workflows.Definition(v.ctx, v.who, name, version); err != nil {
 			return err
 		}
 		if base := cmp.Or(v.query("from"), view.usualBase(at)); base != "" {
-			if view.base, err = s.Workflows.Definition(v.ctx, v.who, name, base); err != nil {
+			if view.base, err = s.workflows.Definition(v.ctx, v.who, name, base); err != nil {
 				return err
 			}
 		}
@@ -125,12 +125,12 @@ func (w workflowView) diagram() ui.Digraph {
 	return graph
 }
 
-func (s *site) activateVersion(v *visit) error {
+func (s workflowPages) activateVersion(v *visit) error {
 	form, err := v.form()
 	if err != nil {
 		return err
 	}
-	version, err := s.Workflows.Activate(v.ctx, v.who, v.param("name"), form.Get("version"), form.Get("reason"))
+	version, err := s.workflows.Activate(v.ctx, v.who, v.param("name"), form.Get("version"), form.Get("reason"))
 	if err != nil {
 		return err
 	}

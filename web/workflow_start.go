@@ -19,7 +19,7 @@ import (
 // startForm is what was sent to start a run, and why it was refused.
 type startForm struct{ tenant, input, encoding, failure string }
 
-func (s *site) startRun(v *visit) error {
+func (s workflowPages) startRun(v *visit) error {
 	// Only those who may start a run get to send a large body.
 	if err := v.who.Require(auth.StartRuns); err != nil {
 		return err
@@ -34,7 +34,7 @@ func (s *site) startRun(v *visit) error {
 	}
 	var run view.Run
 	if err == nil {
-		run, err = s.Commands.Start(v.ctx, v.who, request)
+		run, err = s.commands.Start(v.ctx, v.who, request)
 	}
 	if message := v.refused(err); message != "" {
 		return s.showWorkflow(v, request.Version, startForm{tenant: request.Tenant, input: form.Get("input"), encoding: form.Get("encoding"), failure: message})
@@ -44,14 +44,14 @@ func (s *site) startRun(v *visit) error {
 	return v.redirect(runURL(run.ID), "")
 }
 
-func (s *site) runInput(v *visit, request runs.StartRequest, file upload, typed string) ([]byte, error) {
+func (s workflowPages) runInput(v *visit, request runs.StartRequest, file upload, typed string) ([]byte, error) {
 	switch {
 	case file.name == "":
 		return []byte(cmp.Or(typed, "{}")), nil
 	case typed != "":
 		return nil, problem.New(problem.Invalid, "two_inputs", "Give either a file or typed JSON, not both.")
 	}
-	definition, err := s.Workflows.Definition(v.ctx, v.who, request.Workflow, request.Version)
+	definition, err := s.workflows.Definition(v.ctx, v.who, request.Workflow, request.Version)
 	if err != nil {
 		return nil, err
 	}

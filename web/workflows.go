@@ -7,11 +7,19 @@ import (
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s *site) workflowRoutes() {
+// workflowPages publish, activate and start workflows.
+type workflowPages struct {
+	*site
+	workflows *catalog.Workflows
+	commands  *runs.Commands
+}
+
+func (s workflowPages) workflowRoutes() {
 	s.get("/workflows", func(v *visit) error { return s.listWorkflows(v, workflowList{activate: true}) })
 	s.post("/workflows", s.publishWorkflow)
 	s.get("/workflows/{name}", func(v *visit) error { return s.showWorkflow(v, v.query("version"), startForm{}) })
@@ -32,8 +40,8 @@ type listedWorkflow struct {
 	description string
 }
 
-func (s *site) listWorkflows(v *visit, list workflowList) error {
-	versions, err := s.Workflows.List(v.ctx, v.who)
+func (s workflowPages) listWorkflows(v *visit, list workflowList) error {
+	versions, err := s.workflows.List(v.ctx, v.who)
 	if err != nil {
 		return err
 	}
@@ -41,7 +49,7 @@ func (s *site) listWorkflows(v *visit, list workflowList) error {
 	for _, version := range versions {
 		item := listedWorkflow{Version: version}
 		// A reader who may not see the text still gets the list.
-		if definition, err := s.Workflows.Definition(v.ctx, v.who, version.Name, version.Version); err == nil {
+		if definition, err := s.workflows.Definition(v.ctx, v.who, version.Name, version.Version); err == nil {
 			item.description = definition.Description
 		}
 		list.items = append(list.items, item)
@@ -49,14 +57,14 @@ func (s *site) listWorkflows(v *visit, list workflowList) error {
 	return v.page(ui.Frame{Title: "Workflows", Section: ui.Workflows}, workflowListPage(list))
 }
 
-func (s *site) publishWorkflow(v *visit) error {
+func (s workflowPages) publishWorkflow(v *visit) error {
 	form, file, err := v.formWithFile(door.MaxBodyBytes)
 	if err == nil && file.name == "" {
 		err = problem.New(problem.Invalid, "no_file", "Choose a workflow's YAML file.")
 	}
 	var version catalog.Version
 	if err == nil {
-		version, err = s.Workflows.Publish(v.ctx, v.who, file.name, file.data, form.Has("activate"))
+		version, err = s.workflows.Publish(v.ctx, v.who, file.name, file.data, form.Has("activate"))
 	}
 	if message := v.refused(err); message != "" {
 		return s.listWorkflows(v, workflowList{failure: message, activate: form.Has("activate")})

@@ -256,7 +256,9 @@ func admissionOf(task *kernel.Task, reply *kernel.Reply, p kernel.Payloads) Admi
 		a.Decision, a.Result = AdmissionRefused, p.Get(op.Result)
 		a.Reason, a.Message = gjson.GetBytes(a.Result, "code").Str, gjson.GetBytes(a.Result, "message").Str
 	default:
-		a.Decision, a.Result = AdmissionResult, kernel.AsJSON(p.Get(op.Result))
+		if a.Decision, a.Result = AdmissionResult, kernel.AsJSON(p.Get(op.Result)); op.AlreadyMade {
+			a.Reason = "already_made"
+		}
 	}
 	return a
 }

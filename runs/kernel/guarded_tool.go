@@ -52,9 +52,10 @@ type Admitted struct {
 
 // Settled is how a write ended, for a program that asks about it again.
 type Settled struct {
-	ID      Ref  `json:"id"`
-	Result  Ref  `json:"result"`
-	IsError bool `json:"is_error,omitempty"`
+	ID          Ref  `json:"id"`
+	Result      Ref  `json:"result"`
+	IsError     bool `json:"is_error,omitempty"`
+	AlreadyMade bool `json:"already_made,omitempty"`
 }
 
 const (
@@ -93,6 +94,7 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 		d.forget()
 	} else if settled, ok := d.findSettled(func(s Settled) bool { return s.ID == guest.ID }); ok {
 		asked.finish(settled.Result, settled.IsError)
+		asked.AlreadyMade = settled.AlreadyMade
 		d.Reply = &Reply{Tool: asked}
 		return nil
 	}
@@ -163,7 +165,7 @@ func (d *decider) retire(r *Run, op *Op) {
 	if r.drop(op); !d.toolOf(op).Writes {
 		return
 	}
-	if s.Settled = append(s.Settled, Settled{op.Guest.ID, op.Result, op.IsError}); len(s.Settled) == settledPage {
+	if s.Settled = append(s.Settled, Settled{op.Guest.ID, op.Result, op.IsError, op.AlreadyMade}); len(s.Settled) == settledPage {
 		s.Older, s.Settled = pushChain(d.payloads, s.Older, s.Settled), nil
 	}
 }

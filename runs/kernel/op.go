@@ -40,9 +40,11 @@ type Op struct {
 	Agent string `json:"agent,omitempty"`
 	Args  Ref    `json:"args,omitempty"`
 
-	Result    Ref  `json:"result,omitempty"`
-	IsError   bool `json:"is_error,omitempty"`
-	Truncated bool `json:"truncated,omitempty"`
+	Result  Ref  `json:"result,omitempty"`
+	IsError bool `json:"is_error,omitempty"`
+	// AlreadyMade is set on a write that was answered with the result of an earlier one.
+	AlreadyMade bool `json:"already_made,omitempty"`
+	Truncated   bool `json:"truncated,omitempty"`
 
 	// Call numbers the attempt in flight; its result is accepted once, by this number.
 	Call    int          `json:"call,omitempty"`

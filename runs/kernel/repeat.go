@@ -58,6 +58,7 @@ func (d *decider) answerRecorded(r *Run, op *Op, tool ToolFacts, result Ref) {
 		result = d.payloads.Put(fmt.Appendf(nil,
 			`{"note":"This call was already made, and was not repeated. This is its recorded result.","result":%s}`, AsJSON(d.payloads.Get(result))))
 	}
+	op.AlreadyMade = true
 	d.answerLocally(r, op, AnsweredByRecord, result, false)
 }
 

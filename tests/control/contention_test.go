@@ -59,26 +59,26 @@ func TestApproveRejectExpiryAndCancelHaveExactlyOneWinner(t *testing.T) {
 			require.Len(t, open, racesEach)
 
 			var contenders sync.WaitGroup
-			enter := func(result *error, contend func(*runs.Services) error) {
+			enter := func(result *error, contend func(*runs.Core) error) {
 				service, delay := on[random.IntN(2)].Runs, time.Duration(random.IntN(8000))*time.Microsecond
 				contenders.Go(func() {
 					time.Sleep(delay)
 					*result = contend(service)
 				})
 			}
-			verdict := func(who auth.Principal, item *review.Item, action kernel.Action) func(*runs.Services) error {
-				return func(s *runs.Services) error {
+			verdict := func(who auth.Principal, item *review.Item, action kernel.Action) func(*runs.Core) error {
+				return func(s *runs.Core) error {
 					_, err := s.Reviews.Decide(t.Context(), who, item.ID, command(item, action, ""))
 					return err
 				}
 			}
 			var sweep error
-			enter(&sweep, func(s *runs.Services) error { return s.Reviews.Expire(t.Context(), time.Now().AddDate(0, 0, 2)) })
+			enter(&sweep, func(s *runs.Core) error { return s.Reviews.Expire(t.Context(), time.Now().AddDate(0, 0, 2)) })
 			results := make([]struct{ approve, reject, cancel error }, racesEach)
 			for i, item := range open {
 				enter(&results[i].approve, verdict(first, item, kernel.Approve))
 				enter(&results[i].reject, verdict(second, item, kernel.Reject))
-				enter(&results[i].cancel, func(s *runs.Services) error {
+				enter(&results[i].cancel, func(s *runs.Core) error {
 					_, err := s.Commands.Cancel(t.Context(), admin, item.Task, "")
 					return err
 				})

@@ -1,12 +1,22 @@
 package layout
 
 import (
+	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/dizgin/dizgin/api"
+	"github.com/dizgin/dizgin/internal/config"
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/runs/guarded"
+	"github.com/dizgin/dizgin/runs/store"
+	"github.com/dizgin/dizgin/runs/view"
+	"github.com/dizgin/dizgin/web"
 )
 
 const module = "github.com/dizgin/dizgin/"
@@ -82,11 +92,53 @@ func TestPurePackagesReachNoInputOutputOrRandomness(t *testing.T) {
 	}
 }
 
-func TestDoorsHoldNoSQL(t *testing.T) {
+func TestDoorsImportNoDatabaseAndNoConfig(t *testing.T) {
 	for pkg, imported := range imports(t) {
 		if layerOf(t, pkg) == layerOf(t, "api") {
-			require.NotContains(t, imported, "internal/db", pkg)
-			require.NotContains(t, imported, "database/sql", pkg)
+			for _, below := range []string{"database/sql", "internal/db", "internal/config", "runs/store", "runs/engine"} {
+				require.NotContains(t, imported, below, pkg)
+			}
+		}
+	}
+}
+
+// A door needs no import to use a value that a service hands out.
+func TestNoServiceHandsADoorTheDatabaseOrTheConfig(t *testing.T) {
+	hidden := []reflect.Type{reflect.TypeFor[db.DB](), reflect.TypeFor[config.Config](), reflect.TypeFor[store.Store]()}
+	seen := map[reflect.Type]bool{}
+	var visit func(from reflect.Type, path string)
+	visit = func(from reflect.Type, path string) {
+		if from.Kind() == reflect.Pointer {
+			from = from.Elem()
+		}
+		if from.Kind() != reflect.Struct || seen[from] || !strings.HasPrefix(from.PkgPath(), module) {
+			return
+		}
+		seen[from] = true
+		require.NotContains(t, hidden, from, path)
+		for _, field := range reflect.VisibleFields(from) {
+			if field.IsExported() {
+				visit(field.Type, path+"."+field.Name)
+			}
+		}
+		for method := range reflect.PointerTo(from).Methods() {
+			for result := range method.Type.Outs() {
+				visit(result, path+"."+method.Name+"()")
+			}
+		}
+	}
+	visit(reflect.TypeFor[api.Options](), "api.Options")
+	visit(reflect.TypeFor[web.Options](), "web.Options")
+	visit(reflect.TypeFor[guarded.Gateway](), "guarded.Gateway")
+	require.Contains(t, seen, reflect.TypeFor[view.Run](), "the walk follows what methods return")
+}
+
+func TestTheArchitectureNamesEveryFolder(t *testing.T) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	require.NoError(t, err)
+	for pkg := range imports(t) {
+		if parts := strings.Split(pkg, "/"); len(parts) == 2 && (parts[0] == "runs" || parts[0] == "internal") {
+			require.Contains(t, string(page), "`"+pkg+"`")
 		}
 	}
 }

@@ -53,7 +53,7 @@ type item struct {
 // node is one life of a process. What it has in hand is lost with it.
 type node struct {
 	store.SingleNode
-	*runs.Services
+	*runs.Core
 	schedule *schedule
 	id       string
 	hand     []*call
@@ -82,7 +82,7 @@ func (s *schedule) boot(place int) {
 	n := &node{schedule: s, id: fmt.Sprint("life-", s.seed, "-", s.lives)}
 	options := s.options
 	options.Node, options.Jitter = n, s.random.Float64
-	n.Services = runs.New(options)
+	n.Core = runs.New(options)
 	n.Store.OnStale(func(what store.Stale) { s.faults["stale "+string(what)]++ })
 	n.Store.OnCommit(func(c *store.Commit) {
 		for _, admitted := range c.Calls {

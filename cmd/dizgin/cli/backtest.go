@@ -11,7 +11,7 @@ import (
 	"github.com/dizgin/dizgin/runs/analyze/backtest"
 )
 
-func (a *app) backtestCommand() *cobra.Command {
+func backtestCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "backtest [FILE...]", Short: "Try limits on stored runs, or on transcripts",
 		Long: "Show where limits would have stopped runs that have already happened, and what that would have saved.\n" +
@@ -20,21 +20,21 @@ func (a *app) backtestCommand() *cobra.Command {
 			"--json prints a line for each run.",
 	}
 	limitsPath := cmd.Flags().String("limits", "", "a YAML `file` with the limits to try, such as no_progress: 6")
-	stored := a.backtestStored(cmd)
+	stored := backtestStored(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		tried, err := a.readLimits(*limitsPath)
+		tried, err := readLimits(a, *limitsPath)
 		if err != nil {
 			return err
 		}
 		if len(paths) == 0 {
 			return stored(cmd.Context(), tried)
 		}
-		return a.backtestFiles(cmd.Context(), paths, tried)
+		return backtestFiles(cmd.Context(), a, paths, tried)
 	}
 	return cmd
 }
 
-func (a *app) readLimits(path string) (limits.Limits, error) {
+func readLimits(a *app, path string) (limits.Limits, error) {
 	if path == "" {
 		return limits.Limits{}, nil
 	}
@@ -49,7 +49,7 @@ func (a *app) readLimits(path string) (limits.Limits, error) {
 	return tried, err
 }
 
-func (a *app) backtestFiles(ctx context.Context, paths []string, tried limits.Limits) error {
+func backtestFiles(ctx context.Context, a *app, paths []string, tried limits.Limits) error {
 	var summary backtest.Summary
 	rates, lines := backtest.DefaultRates(), json.NewEncoder(a.stdout)
 	try := func(path string) error {

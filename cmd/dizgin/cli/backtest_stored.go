@@ -17,7 +17,7 @@ import (
 )
 
 // backtestStored adds the flags that choose stored runs, and gives what the command does without files.
-func (a *app) backtestStored(cmd *cobra.Command) func(context.Context, limits.Limits) error {
+func backtestStored(a *app, cmd *cobra.Command) func(context.Context, limits.Limits) error {
 	scope := costScopeFlags(cmd)
 	most := cmd.Flags().Int("runs", analyze.DefaultBacktestRuns, "how many of the latest stored runs to try")
 	return func(ctx context.Context, tried limits.Limits) error {
@@ -36,7 +36,7 @@ func (a *app) backtestStored(cmd *cobra.Command) func(context.Context, limits.Li
 			a.sayf("%s", caveat)
 		}
 		if !a.asJSON {
-			return a.printHistory(history)
+			return printHistory(a, history)
 		}
 		lines := json.NewEncoder(a.stdout)
 		for _, outcome := range history.Outcomes {
@@ -48,7 +48,7 @@ func (a *app) backtestStored(cmd *cobra.Command) func(context.Context, limits.Li
 	}
 }
 
-func (a *app) printHistory(h backtest.History) error {
+func printHistory(a *app, h backtest.History) error {
 	if h.Runs.Of == 0 {
 		a.sayf("No stored run is over yet. To try limits on transcripts, name their files.")
 		return nil

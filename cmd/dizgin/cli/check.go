@@ -17,7 +17,7 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-func (a *app) checkCommand() *cobra.Command {
+func checkCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check WORKFLOW.yaml...", Short: "Validate a workflow, draw it, or estimate its cost", Args: cobra.MinimumNArgs(1), ValidArgsFunction: yamlFiles,
 		Long: "Validate workflows, and their models and tools too if there is a config. It needs no secret, opens no\n" +
@@ -36,7 +36,7 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		var faults []error
 		for _, path := range paths {
-			faults = append(faults, a.check(path, input, *diagram, offered))
+			faults = append(faults, checkWorkflow(a, path, input, *diagram, offered))
 		}
 		return errors.Join(faults...)
 	}
@@ -50,7 +50,7 @@ type checked struct {
 	Diagram   string     `json:"diagram,omitempty"`
 }
 
-func (a *app) check(path string, data dataFile, draw bool, offered *offer) error {
+func checkWorkflow(a *app, path string, data dataFile, draw bool, offered *offer) error {
 	w, err := a.loadWorkflow(path)
 	if err == nil && offered != nil {
 		err = w.Check(offered)

@@ -33,7 +33,7 @@ type contest struct {
 	workflows [2]*workflow.Workflow
 }
 
-func (a *app) compareCommand() *cobra.Command {
+func compareCommand(a *app) *cobra.Command {
 	c := &contest{app: a}
 	cmd := &cobra.Command{
 		Use: "compare A.yaml B.yaml", Short: "Run the same tasks through two workflows, and say which is worth it",
@@ -125,7 +125,7 @@ func (c *contest) readTasks() ([]compare.Task, error) {
 
 func (c *contest) enter(ctx context.Context, path string, w *workflow.Workflow) error {
 	// A key that may not publish can still compare texts that someone else has.
-	_, refused := c.publish(ctx, c.api, path, w, false)
+	_, refused := publishFile(ctx, c.app, c.api, path, w, false)
 	if refused != nil && !problem.Is(refused, problem.Forbidden) {
 		return refused
 	}

@@ -83,7 +83,7 @@ func (a *app) startLocal(ctx context.Context, c *config.Config, d duty) (*client
 	}
 	a.local = node
 	a.onExit(func() {
-		if err := a.shutDown(node, drainTime); err != nil {
+		if err := shutDown(a, node, drainTime); err != nil {
 			a.sayf("%v", err)
 		}
 	})

@@ -35,7 +35,7 @@ func costScopeFlags(cmd *cobra.Command, more ...string) func() url.Values {
 	}
 }
 
-func (a *app) costsCommand() *cobra.Command {
+func costsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "costs", Short: "Show what tasks cost, and what was wasted", Args: cobra.NoArgs,
 		Example: "  dizgin costs --group-by workflow,version --from 2027-01-01\n  dizgin costs --group-by tenant,day --format csv > costs.csv",
@@ -58,13 +58,13 @@ func (a *app) costsCommand() *cobra.Command {
 		if err := api.Get(ctx, "/costs", query, &breakdown); err != nil {
 			return err
 		}
-		return a.printCosts(breakdown, dimensions)
+		return printCosts(a, breakdown, dimensions)
 	})
-	cmd.AddCommand(a.costFindings(), a.costBudgets())
+	cmd.AddCommand(costFindings(a), costBudgets(a))
 	return cmd
 }
 
-func (a *app) printCosts(b cost.Breakdown, dimensions []cost.Dimension) error {
+func printCosts(a *app, b cost.Breakdown, dimensions []cost.Dimension) error {
 	if a.asJSON {
 		return a.printJSON(b)
 	}
@@ -106,7 +106,7 @@ func share(ratio float64) string {
 	return fmt.Sprintf("%.1f%%", 100*ratio)
 }
 
-func (a *app) costFindings() *cobra.Command {
+func costFindings(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "findings", Short: "Say what could be cheaper, and how", Args: cobra.NoArgs}
 	scope := costScopeFlags(cmd)
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
@@ -126,7 +126,7 @@ func (a *app) costFindings() *cobra.Command {
 	return cmd
 }
 
-func (a *app) costBudgets() *cobra.Command {
+func costBudgets(a *app) *cobra.Command {
 	of := func(spent, budget money.Micros) string {
 		if budget == 0 {
 			return spent.String()

@@ -18,14 +18,14 @@ import (
 const restoring = "To restore on SQLite: stop the server, move the database and its -wal and -shm files aside, and copy the backup\n" +
 	"to the database's name. On PostgreSQL: `dizgin move --from BACKUP postgres://...` into an empty database."
 
-func (a *app) backupCommand() *cobra.Command {
+func backupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "backup [FILE]", Short: "Copy the database to a file, while the server runs", Args: cobra.MaximumNArgs(1),
 		Long: "Write one consistent moment of the database to a new SQLite file, by default dizgin-DATE-TIME.db. It comes from\n" +
 			"the server at DIZGIN_URL, unless that is not set or --config is given.\n\n" + restoring,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, time.Now().UTC().Format("dizgin-20060102-150405.db"))[0]
-			if err := a.backUp(cmd.Context(), path); err != nil {
+			if err := backUp(cmd.Context(), a, path); err != nil {
 				return err
 			}
 			file, err := os.Stat(path)
@@ -38,9 +38,9 @@ func (a *app) backupCommand() *cobra.Command {
 	}
 }
 
-func (a *app) backUp(ctx context.Context, path string) error {
+func backUp(ctx context.Context, a *app, path string) error {
 	if a.getenv(client.URLVariable) != "" && a.configPath == "" {
-		return a.download(ctx, path)
+		return downloadBackup(ctx, a, path)
 	}
 	c, err := a.loadConfig()
 	if err != nil {
@@ -52,8 +52,8 @@ func (a *app) backUp(ctx context.Context, path string) error {
 	return db.BackUp(ctx, c.Database, path)
 }
 
-// download gives the file its name only once it is whole.
-func (a *app) download(ctx context.Context, path string) error {
+// downloadBackup gives the file its name only once it is whole.
+func downloadBackup(ctx context.Context, a *app, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and a backup never replaces a file. Choose another name.", path)
 	}
@@ -72,7 +72,7 @@ func (a *app) download(ctx context.Context, path string) error {
 	return os.Rename(partial.Name(), path)
 }
 
-func (a *app) moveCommand() *cobra.Command {
+func moveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "move POSTGRES_URL", Short: "Move a SQLite installation to PostgreSQL", Args: cobra.ExactArgs(1),
 		Long: "Copy everything, waiting runs included, into an empty PostgreSQL database, in one transaction. Stop the server\n" +
@@ -113,7 +113,7 @@ func move(ctx context.Context, file, target string) (rows int64, err error) {
 	return rows, err
 }
 
-func (a *app) restoredCommand() *cobra.Command {
+func restoredCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "restored", Short: "Say that the database was restored from a snapshot, so that no write is repeated", Args: cobra.NoArgs,
 		Long: "Run this before you serve a database that was restored from a disk snapshot, a copied file or PostgreSQL's\n" +

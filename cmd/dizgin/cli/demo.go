@@ -22,7 +22,7 @@ import (
 
 const freePort = "127.0.0.1:0"
 
-func (a *app) demoCommand() *cobra.Command {
+func demoCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "demo", Short: "See it work, on a simulated provider and tools", Args: cobra.NoArgs,
 		Long: "Start a server with the example workflows and live traffic. The models, tools, customers and costs are simulated:\n" +
@@ -30,12 +30,12 @@ func (a *app) demoCommand() *cobra.Command {
 	}
 	listen := cmd.Flags().String("listen", "", "the `address` to serve on (default 127.0.0.1:7420, or a free port if that is taken)")
 	pace := cmd.Flags().Duration("pace", time.Second, "about half the time that a simulated model call takes")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), *listen, *pace) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return playDemo(cmd.Context(), a, *listen, *pace) }
 	return cmd
 }
 
-func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error {
-	c, err := a.simulatedWorld(ctx, pace)
+func playDemo(ctx context.Context, a *app, listen string, pace time.Duration) error {
+	c, err := simulatedWorld(ctx, a, pace)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error
 	if err != nil {
 		return err
 	}
-	a.onExit(func() { _ = a.shutDown(node, 0) }) // Its database is removed next, so there is nothing to wait for or to lose.
+	a.onExit(func() { _ = shutDown(a, node, 0) }) // Its database is removed next, so there is nothing to wait for or to lose.
 
 	if err := demo.History(ctx, node.Parts); err != nil {
 		return err
@@ -71,7 +71,7 @@ func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error
 	if err != nil {
 		return err
 	}
-	if err := a.welcome(ctx, node, append(openings, guarded...)); err != nil {
+	if err := welcome(ctx, a, node, append(openings, guarded...)); err != nil {
 		return err
 	}
 	traffic.Flow(ctx, node.Log)
@@ -80,7 +80,7 @@ func (a *app) demo(ctx context.Context, listen string, pace time.Duration) error
 }
 
 // simulatedWorld serves the simulated provider and tools, and gives a config that uses them and a temporary database.
-func (a *app) simulatedWorld(ctx context.Context, pace time.Duration) (*config.Config, error) {
+func simulatedWorld(ctx context.Context, a *app, pace time.Duration) (*config.Config, error) {
 	folder, err := os.MkdirTemp("", "dizgin-demo-")
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (a *app) simulatedWorld(ctx context.Context, pace time.Duration) (*config.C
 	return config.Parse(filepath.Join(folder, config.FileName), demo.Config("http://"+socket.Addr().String()), a.getenv)
 }
 
-func (a *app) welcome(ctx context.Context, node *server.Server, openings []demo.Opening) error {
+func welcome(ctx context.Context, a *app, node *server.Server, openings []demo.Opening) error {
 	link, err := signInLink(ctx, node, "")
 	if err != nil {
 		return err

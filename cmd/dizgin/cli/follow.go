@@ -39,8 +39,8 @@ type follower struct {
 }
 
 // follow reports a run's progress until it is over or, unless patient, waits on a person.
-func (a *app) follow(ctx context.Context, api *client.Client, id string, patient bool) (run view.Run, err error) {
-	if err := a.sayTrace(ctx, api, id, patient); err != nil {
+func follow(ctx context.Context, a *app, api *client.Client, id string, patient bool) (run view.Run, err error) {
+	if err := sayTrace(ctx, a, api, id, patient); err != nil {
 		return run, err
 	}
 	f := &follower{app: a, api: api, id: id, open: map[string]bool{}, lastLogged: time.Now()}
@@ -80,7 +80,7 @@ func passing(err error) bool {
 }
 
 // sayTrace adds a sign-in link only where a person will use it, since stderr is often a shared log.
-func (a *app) sayTrace(ctx context.Context, api *client.Client, id string, patient bool) error {
+func sayTrace(ctx context.Context, a *app, api *client.Client, id string, patient bool) error {
 	a.sayf("Trace: %s/runs/%s", api.URL, id)
 	if a.local == nil || !patient && !a.status.live {
 		return nil

@@ -30,7 +30,7 @@ type starter struct {
 	Free bool
 }
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "init [FOLDER]", Short: "Write a commented config, a first workflow and a sample", Args: cobra.MaximumNArgs(1),
 		Long:    "Write dizgin.yaml, workflow.yaml and simulated.csv, for the provider whose key is in the environment.\nA file that exists is kept.",
@@ -39,16 +39,16 @@ func (a *app) initCommand() *cobra.Command {
 	baseURL := cmd.Flags().String("base-url", "", "the `address` of an OpenAI-compatible server to use instead")
 	model := cmd.Flags().String("model", "", "the model's `name` at the provider (default: a small one)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		s, err := a.chooseStarter(*baseURL, *model)
+		s, err := chooseStarter(a, *baseURL, *model)
 		if err != nil {
 			return err
 		}
-		return a.writeStarter(append(args, ".")[0], s)
+		return writeStarter(a, append(args, ".")[0], s)
 	}
 	return cmd
 }
 
-func (a *app) chooseStarter(baseURL, model string) (starter, error) {
+func chooseStarter(a *app, baseURL, model string) (starter, error) {
 	// In order of preference, each with a small model that the built-in table prices.
 	usual := [][2]string{
 		{"openai", "gpt-5-mini"}, {"anthropic", "claude-haiku-4-5"}, {"gemini", "gemini-2.5-flash"}, {"openrouter", "openai/gpt-5-mini"},
@@ -82,7 +82,7 @@ func (a *app) chooseStarter(baseURL, model string) (starter, error) {
 	return s, err
 }
 
-func (a *app) writeStarter(folder string, s starter) error {
+func writeStarter(a *app, folder string, s starter) error {
 	if err := os.MkdirAll(folder, 0o750); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (a *app) writeStarter(folder string, s starter) error {
 	a.configPath = filepath.Join(folder, config.FileName)
 	offered, err := a.loadOffer()
 	if err == nil {
-		err = a.checkAgainst(filepath.Join(folder, "workflow.yaml"), offered)
+		err = checkAgainst(a, filepath.Join(folder, "workflow.yaml"), offered)
 	}
 	if err != nil {
 		lines = append(lines, "", "First put this right:", err.Error())
@@ -120,7 +120,7 @@ func (a *app) writeStarter(folder string, s starter) error {
 	return err
 }
 
-func (a *app) checkAgainst(path string, offered *offer) error {
+func checkAgainst(a *app, path string, offered *offer) error {
 	w, err := a.loadWorkflow(path)
 	if err != nil {
 		return err

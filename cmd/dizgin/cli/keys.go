@@ -13,11 +13,11 @@ import (
 	"github.com/dizgin/dizgin/internal/auth/access"
 )
 
-func (a *app) keysCommand() *cobra.Command {
-	return withList("keys", "List, create and revoke API keys", a.listKeys, a.createKey(), a.revokeKey())
+func keysCommand(a *app) *cobra.Command {
+	return withList(a, "keys", "List, create and revoke API keys", listKeys, createKey(a), revokeKey(a))
 }
 
-func (a *app) listKeys() *cobra.Command {
+func listKeys(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List keys, newest first", Args: cobra.NoArgs,
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
@@ -25,7 +25,7 @@ func (a *app) listKeys() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer a.warnOfStrayKeys(keys)
+			defer warnOfStrayKeys(a, keys)
 			header := []string{"ID", "NAME", "ROLE", "TENANT", "STARTS WITH", "CREATED", "LAST USED", "REVOKED"}
 			return printList(a, keys, "No keys. `dizgin keys create NAME --role ROLE` makes one.", header, func(k access.Key) []string {
 				return []string{k.ID, k.Name, string(k.Role), cmp.Or(k.Tenant, "all"), k.Hint, moment(k.CreatedAt), moment(k.LastUsedAt), moment(k.RevokedAt)}
@@ -34,7 +34,7 @@ func (a *app) listKeys() *cobra.Command {
 	}
 }
 
-func (a *app) warnOfStrayKeys(keys []access.Key) {
+func warnOfStrayKeys(a *app, keys []access.Key) {
 	for _, key := range keys {
 		if key.Stray {
 			a.sayf("Warning: the %s key %s (%s) was never given a tenant, so it reaches every one. %s", key.Role, key.ID, key.Name, access.StrayAdvice)
@@ -42,7 +42,7 @@ func (a *app) warnOfStrayKeys(keys []access.Key) {
 	}
 }
 
-func (a *app) createKey() *cobra.Command {
+func createKey(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Make a key, and print it this once", Args: cobra.ExactArgs(1),
 		Long: "Make a key. Its secret is all that goes to stdout, and cannot be read again.\n\n" +
@@ -78,7 +78,7 @@ func (a *app) createKey() *cobra.Command {
 	return cmd
 }
 
-func (a *app) revokeKey() *cobra.Command {
+func revokeKey(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke ID", Short: "Revoke a key, and end its sessions", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {

@@ -15,18 +15,18 @@ import (
 )
 
 // killCommand takes no scope of its own: `dizgin kill --tenant acme` must fail, not list and seem to have worked.
-func (a *app) killCommand() *cobra.Command {
-	cmd := withList("kill", "List, set and lift kill switches", a.listSwitches,
-		a.previewSwitchCommand(),
-		a.setSwitchCommand(killswitch.Pause, "Park matching runs until the switch is lifted"),
-		a.setSwitchCommand(killswitch.Stop, "End matching runs"),
-		a.liftCommand())
+func killCommand(a *app) *cobra.Command {
+	cmd := withList(a, "kill", "List, set and lift kill switches", listSwitches,
+		previewSwitchCommand(a),
+		setSwitchCommand(a, killswitch.Pause, "Park matching runs until the switch is lifted"),
+		setSwitchCommand(a, killswitch.Stop, "End matching runs"),
+		liftCommand(a))
 	cmd.Example = "  dizgin kill pause --tool refund --reason 'pays twice' --expires-in 1h\n" +
 		"  dizgin kill stop --workflow triage --version 3fa9c01b77de --reason 'bad rollout'"
 	return cmd
 }
 
-func (a *app) listSwitches() *cobra.Command {
+func listSwitches(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the active switches, newest first", Args: cobra.NoArgs}
 	all := cmd.Flags().Bool("all", false, "list the lifted and expired ones too")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
@@ -59,7 +59,7 @@ func scopeFlags(cmd *cobra.Command, s *killswitch.Scope) {
 	flags.BoolVar(&s.Everything, "everything", false, "every run")
 }
 
-func (a *app) previewSwitchCommand() *cobra.Command {
+func previewSwitchCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "preview", Short: "Show the open runs that a switch would hit", Args: cobra.NoArgs}
 	var s killswitch.Scope
 	scopeFlags(cmd, &s)
@@ -85,7 +85,7 @@ func (a *app) previewSwitchCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) setSwitchCommand(action killswitch.Action, short string) *cobra.Command {
+func setSwitchCommand(a *app, action killswitch.Action, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(action) + " --reason TEXT", Short: short, Args: cobra.NoArgs}
 	order := killswitch.Order{Action: action}
 	scopeFlags(cmd, &order.Scope)
@@ -103,7 +103,7 @@ func (a *app) setSwitchCommand(action killswitch.Action, short string) *cobra.Co
 	return cmd
 }
 
-func (a *app) liftCommand() *cobra.Command {
+func liftCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "lift ID", Short: "Lift a switch, so that the runs that it paused go on", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {

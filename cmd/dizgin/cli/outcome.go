@@ -24,18 +24,18 @@ func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "keep waiting while the run waits on a person")
 }
 
-// report prints what a run has to show. Unless it succeeded, the error says why and how to go on.
-func (a *app) report(run view.Run, o outcomeOptions) error {
+// reportRun prints what a run has to show. Unless it succeeded, the error says why and how to go on.
+func reportRun(a *app, run view.Run, o outcomeOptions) error {
 	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
 	var unprinted error
 	if run.ContentHidden && !a.asJSON {
 		a.sayf("This key may not read the run's output. Use the key that started it, or a reviewer's, operator's or admin's.")
 	} else if hasOutput || a.asJSON || run.Status == kernel.Succeeded {
-		unprinted = a.printOutput(run, o.format.value)
+		unprinted = printOutput(a, run, o.format.value)
 	}
 	if run.Status == kernel.Succeeded {
 		a.sayf("Succeeded in %s: %s.", took(run.ElapsedMs), spending(run.Usage))
-		a.sayLaterTrace(run)
+		sayLaterTrace(a, run)
 		return unprinted
 	}
 	status, kind := exitFailed, "partial"
@@ -48,12 +48,12 @@ func (a *app) report(run view.Run, o outcomeOptions) error {
 	if hasOutput && unprinted == nil {
 		lines = append(lines, "The output is "+kind+".")
 	}
-	a.sayLaterTrace(run)
-	lines = slices.DeleteFunc(append(lines, a.nextStep(run)), func(line string) bool { return line == "" })
+	sayLaterTrace(a, run)
+	lines = slices.DeleteFunc(append(lines, nextStep(a, run)), func(line string) bool { return line == "" })
 	return exitError{errors.Join(errors.New(strings.Join(lines, "\n")), unprinted), status}
 }
 
-func (a *app) printOutput(run view.Run, format string) error {
+func printOutput(a *app, run view.Run, format string) error {
 	switch {
 	case a.asJSON:
 		return a.printJSON(run)
@@ -68,7 +68,7 @@ func (a *app) printOutput(run view.Run, format string) error {
 	return err
 }
 
-func (a *app) nextStep(run view.Run) string {
+func nextStep(a *app, run view.Run) string {
 	switch {
 	case !run.Status.Over():
 		return fmt.Sprintf("Decide with `dizgin reviews`, then get the output with `dizgin runs wait %s`.\n"+
@@ -89,7 +89,7 @@ func (a *app) nextStep(run view.Run) string {
 }
 
 // sayLaterTrace is for a run whose trace was served by this process, which is about to end.
-func (a *app) sayLaterTrace(run view.Run) {
+func sayLaterTrace(a *app, run view.Run) {
 	if a.local != nil {
 		a.sayf("The trace is kept: `dizgin serve` shows it at %s/runs/%s", a.servedAt, run.ID)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/dizgin/dizgin/runs/analyze"
 )
 
-func (a *app) replayCommand() *cobra.Command {
+func replayCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "replay RUN", Short: "Decide a run again from its record, calling nothing", Args: cobra.ExactArgs(1),
 		Long: "Decide a run again from its record, calling no model and no tool. Exits 1 at the first difference.",

@@ -21,18 +21,18 @@ import (
 	"github.com/dizgin/dizgin/runs/view"
 )
 
-func (a *app) reviewsCommand() *cobra.Command {
-	return withList("reviews", "List and decide what waits for a person", a.listReviews,
-		a.showReviewCommand(), a.nextReviewCommand(),
-		a.decideCommand(kernel.Approve, "Accept an item as it is"),
-		a.decideCommand(kernel.Edit, "Accept an item with another value"),
-		a.decideCommand(kernel.Reject, "Refuse an item"),
-		a.decideCommand(kernel.Retry, "Have an item's work done again"),
-		a.causesCommand(), a.bulkCommand(), a.finishNowCommand(),
+func reviewsCommand(a *app) *cobra.Command {
+	return withList(a, "reviews", "List and decide what waits for a person", listReviews,
+		showReviewCommand(a), nextReviewCommand(a),
+		decideCommand(a, kernel.Approve, "Accept an item as it is"),
+		decideCommand(a, kernel.Edit, "Accept an item with another value"),
+		decideCommand(a, kernel.Reject, "Refuse an item"),
+		decideCommand(a, kernel.Retry, "Have an item's work done again"),
+		causesCommand(a), bulkCommand(a), finishNowCommand(a),
 	)
 }
 
-func (a *app) listReviews() *cobra.Command {
+func listReviews(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List open items, soonest deadline first", Args: cobra.NoArgs}
 	filter := reviewFilterFlags(cmd)
 	status := cmd.Flags().String("status", "open", "open, closed, all, or how they closed, such as expired")
@@ -70,7 +70,7 @@ func reviewQuery(f *review.Filter) url.Values {
 	}
 }
 
-func (a *app) showReviewCommand() *cobra.Command {
+func showReviewCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "show ID", Short: "Show an item with its evidence and options", Args: cobra.ExactArgs(1),
 		RunE: a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
@@ -78,12 +78,12 @@ func (a *app) showReviewCommand() *cobra.Command {
 			if err := api.Get(ctx, client.Path("/reviews/%s", args[0]), nil, &item); err != nil {
 				return err
 			}
-			return a.printReview(&item)
+			return printReview(a, &item)
 		}),
 	}
 }
 
-func (a *app) nextReviewCommand() *cobra.Command {
+func nextReviewCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "next", Short: "Claim and show the most urgent item that nobody else has", Args: cobra.NoArgs}
 	filter := reviewFilterFlags(cmd)
 	after := cmd.Flags().String("after", "", "skip the item with this `id` and those before it")
@@ -95,12 +95,12 @@ func (a *app) nextReviewCommand() *cobra.Command {
 		if next.Item == nil {
 			return a.printf(nil, "Nothing is waiting for you.")
 		}
-		return a.printReview(next.Item)
+		return printReview(a, next.Item)
 	})
 	return cmd
 }
 
-func (a *app) printReview(i *review.Item) error {
+func printReview(a *app, i *review.Item) error {
 	fields := []string{
 		"Item", fmt.Sprintf("%s, version %d", i.ID, i.Version), "Question", i.Title, "Why", i.Message, "Detail", plaintext.Reveal(i.Detail),
 		"Status", string(i.Status), "Risk", string(i.Risk), "Run", i.Task, "Workflow", i.Workflow, "Step", i.Step, "Tenant", i.Tenant,
@@ -117,10 +117,10 @@ func (a *app) printReview(i *review.Item) error {
 		return err
 	}
 	// What is decided on comes last, so that long evidence does not push it off the screen.
-	a.printPayload("Evidence", i.Evidence)
-	a.printPayload("Projection", i.Projection)
-	a.printPayload("Value", i.Value)
-	a.printPayload("Edited to", edit)
+	printPayload(a, "Evidence", i.Evidence)
+	printPayload(a, "Projection", i.Projection)
+	printPayload(a, "Value", i.Value)
+	printPayload(a, "Edited to", edit)
 	rows := [][]string{}
 	for _, option := range i.Options {
 		command := fmt.Sprintf("dizgin reviews %s %s", option.Action, i.ID)
@@ -136,7 +136,7 @@ func (a *app) printReview(i *review.Item) error {
 }
 
 // printPayload prints all of a value, with nothing in it that the reader could miss or take for something else.
-func (a *app) printPayload(title string, value json.RawMessage) {
+func printPayload(a *app, title string, value json.RawMessage) {
 	var indented bytes.Buffer
 	if json.Indent(&indented, value, "  ", "  ") != nil {
 		return // The item has no such part.
@@ -148,7 +148,7 @@ func (a *app) printPayload(title string, value json.RawMessage) {
 	}
 }
 
-func (a *app) decideCommand(action kernel.Action, short string) *cobra.Command {
+func decideCommand(a *app, action kernel.Action, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(action) + " ID", Short: short, Args: cobra.ExactArgs(1)}
 	var command review.Command
 	var value string
@@ -160,7 +160,7 @@ func (a *app) decideCommand(action kernel.Action, short string) *cobra.Command {
 	}
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) (err error) {
 		if action == kernel.Edit {
-			if command.Value, err = a.editedValue(value); err != nil {
+			if command.Value, err = editedValue(a, value); err != nil {
 				return err
 			}
 		}
@@ -168,20 +168,20 @@ func (a *app) decideCommand(action kernel.Action, short string) *cobra.Command {
 		if err := api.Post(ctx, client.Path("/reviews/%s/%s", args[0], string(action)), command, &item); err != nil {
 			return err
 		}
-		a.sayHowToGoOn(item.Task)
+		sayHowToGoOn(a, item.Task)
 		return a.printf(item, "%s is %s: %s.", item.ID, item.Status, item.Outcome.Label)
 	})
 	return cmd
 }
 
 // sayHowToGoOn speaks only when there is no server, since the node that a command starts for itself makes no calls.
-func (a *app) sayHowToGoOn(run string) {
+func sayHowToGoOn(a *app, run string) {
 	if a.local != nil {
 		a.sayf("No server is running. `dizgin runs wait %s` carries the run on, and so does `dizgin serve`.", run)
 	}
 }
 
-func (a *app) editedValue(flag string) (value []byte, err error) {
+func editedValue(a *app, flag string) (value []byte, err error) {
 	if value = []byte(flag); flag == "-" {
 		// More than any request takes, so that the server is the one to state its limit.
 		if value, err = io.ReadAll(io.LimitReader(a.stdin, runs.MaxInputBytes)); err != nil {
@@ -194,7 +194,7 @@ func (a *app) editedValue(flag string) (value []byte, err error) {
 	return view.CompactJSON("value", value)
 }
 
-func (a *app) causesCommand() *cobra.Command {
+func causesCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "causes", Short: "Count the open items by cause", Args: cobra.NoArgs}
 	filter := reviewFilterFlags(cmd)
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
@@ -209,7 +209,7 @@ func (a *app) causesCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) bulkCommand() *cobra.Command {
+func bulkCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "bulk approve|reject|retry --cause CAUSE", Short: "Give one answer to the low- and medium-risk items of a cause, or to those of a restore",
 		ValidArgs: []string{"approve", "reject", "retry"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
@@ -222,7 +222,7 @@ func (a *app) bulkCommand() *cobra.Command {
 		if err := api.Post(ctx, "/reviews/bulk", review.Bulk{Filter: *filter, Action: kernel.Action(args[0]), Reason: *reason}, &result); err != nil {
 			return err
 		}
-		a.sayHowToGoOn("RUN")
+		sayHowToGoOn(a, "RUN")
 		if result.More {
 			a.sayf("More items match than one request takes. Run the command again.")
 		}
@@ -231,7 +231,7 @@ func (a *app) bulkCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) finishNowCommand() *cobra.Command {
+func finishNowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "finish-now RUN", Short: "Stop waiting for a run's undecided records, and mark them unreviewed", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {

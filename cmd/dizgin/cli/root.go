@@ -61,7 +61,7 @@ func Main(stamp string) int {
 		version: versionOf(stamp), stdin: os.Stdin, stdout: &safeWriter{to: os.Stdout}, stderr: &safeWriter{to: status},
 		status: status, getenv: os.Getenv, interrupted: ctx, hurry: hurry,
 	}
-	root := a.rootCommand()
+	root := rootCommand(a)
 	understood := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
@@ -108,7 +108,7 @@ func interrupts() (first, second context.Context) {
 	return first, second
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "dizgin",
 		Short: "Keep multi-agent LLM runs within bounds",
@@ -123,28 +123,28 @@ func (a *app) rootCommand() *cobra.Command {
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON instead of text")
 	cobra.EnableCommandSorting = false
 	section(root, "Start",
-		a.demoCommand(),
-		a.initCommand(),
-		a.checkCommand(),
-		a.runCommand(),
-		a.serveCommand(),
+		demoCommand(a),
+		initCommand(a),
+		checkCommand(a),
+		runCommand(a),
+		serveCommand(a),
 	)
 	section(root, "Operate",
-		a.runsCommand(),
-		a.reviewsCommand(),
-		a.killCommand(),
-		a.workflowsCommand(),
-		a.keysCommand(),
-		a.backupCommand(),
-		a.moveCommand(), a.restoredCommand(),
+		runsCommand(a),
+		reviewsCommand(a),
+		killCommand(a),
+		workflowsCommand(a),
+		keysCommand(a),
+		backupCommand(a),
+		moveCommand(a), restoredCommand(a),
 	)
 	section(root, "Measure",
-		a.costsCommand(),
-		a.compareCommand(),
-		a.replayCommand(),
-		a.backtestCommand(),
+		costsCommand(a),
+		compareCommand(a),
+		replayCommand(a),
+		backtestCommand(a),
 	)
-	root.AddCommand(a.schemaCommand(), a.versionCommand())
+	root.AddCommand(schemaCommand(a), versionCommand(a))
 	return root
 }
 
@@ -157,10 +157,10 @@ func section(root *cobra.Command, title string, commands ...*cobra.Command) {
 }
 
 // withList gives a parent that lists by itself and through `list`, with those other subcommands.
-func withList(use, short string, list func() *cobra.Command, others ...*cobra.Command) *cobra.Command {
-	parent := list()
+func withList(a *app, use, short string, list func(*app) *cobra.Command, others ...*cobra.Command) *cobra.Command {
+	parent := list(a)
 	parent.Use, parent.Short = use, short
-	parent.AddCommand(list())
+	parent.AddCommand(list(a))
 	parent.AddCommand(others...)
 	return parent
 }

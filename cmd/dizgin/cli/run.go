@@ -20,7 +20,7 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var input dataFile
 	var tenant string
 	var o outcomeOptions
@@ -30,7 +30,9 @@ func (a *app) runCommand() *cobra.Command {
 			"Progress goes to stderr and the output to stdout. Ctrl-C cancels the run.\n\n" +
 			"Exit status: 0 succeeded, 1 stopped or failed, 3 waiting on a person, 130 interrupted.",
 		Example: "  dizgin run workflow.yaml --input tickets.csv --format csv > labelled.csv",
-		RunE:    func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0], input, tenant, o) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runWorkflow(cmd.Context(), a, args[0], input, tenant, o)
+		},
 	}
 	input.addFlags(cmd, "input", "a JSON, CSV, TSV or JSON Lines `file`; - for stdin")
 	cmd.Flags().StringVar(&tenant, "tenant", "", "the tenant that pays (default: the key's own)")
@@ -38,7 +40,7 @@ func (a *app) runCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) run(ctx context.Context, path string, data dataFile, tenant string, o outcomeOptions) error {
+func runWorkflow(ctx context.Context, a *app, path string, data dataFile, tenant string, o outcomeOptions) error {
 	w, err := a.loadWorkflow(path)
 	if err != nil {
 		return err
@@ -51,11 +53,11 @@ func (a *app) run(ctx context.Context, path string, data dataFile, tenant string
 	if err != nil {
 		return err
 	}
-	if err := a.sayUnfinished(ctx, api); err != nil {
+	if err := sayUnfinished(ctx, a, api); err != nil {
 		return err
 	}
 	// A key that may not publish can still run a text that someone else has.
-	_, refused := a.publish(ctx, api, path, w, false)
+	_, refused := publishFile(ctx, a, api, path, w, false)
 	if refused != nil && !problem.Is(refused, problem.Forbidden) {
 		return refused
 	}
@@ -70,17 +72,17 @@ func (a *app) run(ctx context.Context, path string, data dataFile, tenant string
 	} else if err != nil {
 		return err
 	}
-	followed, err := a.follow(ctx, api, run.ID, o.wait)
+	followed, err := follow(ctx, a, api, run.ID, o.wait)
 	if errors.Is(err, context.Canceled) {
-		return a.cancelInterrupted(api, run.ID, o)
+		return cancelInterrupted(a, api, run.ID, o)
 	} else if err != nil {
 		return err
 	}
-	return a.report(followed, o)
+	return reportRun(a, followed, o)
 }
 
 // sayUnfinished names the earlier runs that this process's own node will spend on too.
-func (a *app) sayUnfinished(ctx context.Context, api *client.Client) error {
+func sayUnfinished(ctx context.Context, a *app, api *client.Client) error {
 	if a.local == nil || a.local.DB.Shared() {
 		return nil
 	}
@@ -98,7 +100,7 @@ func (a *app) sayUnfinished(ctx context.Context, api *client.Client) error {
 	return nil
 }
 
-func (a *app) cancelInterrupted(api *client.Client, id string, o outcomeOptions) error {
+func cancelInterrupted(a *app, api *client.Client, id string, o outcomeOptions) error {
 	var run view.Run
 	err := api.Post(a.hurry, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin run was interrupted."}, &run)
 	if problem.Is(err, problem.Conflict) { // It ended first.
@@ -107,14 +109,14 @@ func (a *app) cancelInterrupted(api *client.Client, id string, o outcomeOptions)
 	if err != nil {
 		return exitError{fmt.Errorf("Run %s may still be going: %s\nStop it with `dizgin runs cancel %[1]s`.", id, err.Error()), exitInterrupted}
 	}
-	if err := a.report(run, o); err != nil {
+	if err := reportRun(a, run, o); err != nil {
 		return exitError{err, exitInterrupted}
 	}
 	return nil
 }
 
-// publish stores a workflow's text on the server. path is the name that errors give it.
-func (a *app) publish(ctx context.Context, api *client.Client, path string, w *workflow.Workflow, activate bool) (version catalog.Version, err error) {
+// publishFile stores a workflow's text on the server. path is the name that errors give it.
+func publishFile(ctx context.Context, a *app, api *client.Client, path string, w *workflow.Workflow, activate bool) (version catalog.Version, err error) {
 	const longestName = 255
 	if len(path) > longestName {
 		path = filepath.Base(path)

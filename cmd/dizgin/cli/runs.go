@@ -19,12 +19,12 @@ import (
 	"github.com/dizgin/dizgin/runs/view"
 )
 
-func (a *app) runsCommand() *cobra.Command {
-	return withList("runs", "List, inspect, cancel and resume runs", a.listRuns,
-		a.showRun(), a.runEvents(), a.waitForRun(), a.cancelRun(), a.resumeRun())
+func runsCommand(a *app) *cobra.Command {
+	return withList(a, "runs", "List, inspect, cancel and resume runs", listRuns,
+		showRun(a), runEvents(a), waitForRun(a), cancelRun(a), resumeRun(a))
 }
 
-func (a *app) listRuns() *cobra.Command {
+func listRuns(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs}
 	var status choice
 	status.addFlag(cmd, "status", "", "only these", "queued", "running", "waiting", "succeeded", "stopped", "failed", "cancelled", "ended")
@@ -56,7 +56,7 @@ func (a *app) listRuns() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showRun() *cobra.Command {
+func showRun(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "show RUN", Short: "Show a run's status, reason and spend", Args: cobra.ExactArgs(1),
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
@@ -79,7 +79,7 @@ func (a *app) showRun() *cobra.Command {
 	}
 }
 
-func (a *app) runEvents() *cobra.Command {
+func runEvents(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "events RUN", Short: "Print a run's trace", Args: cobra.ExactArgs(1)}
 	after := cmd.Flags().Uint("after", 0, "only the events after this `seq`")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
@@ -114,25 +114,25 @@ func describeEvent(e view.Event) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
-func (a *app) waitForRun() *cobra.Command {
+func waitForRun(a *app) *cobra.Command {
 	var o outcomeOptions
 	cmd := &cobra.Command{
 		Use: "wait RUN", Short: "Wait for a run and print its output, as `dizgin run` does", Args: cobra.ExactArgs(1),
 		Long: "Wait for a run and print its output, with the exit status of `dizgin run`. With no DIZGIN_URL, this process\n" +
 			"carries the run on. Ctrl-C stops the waiting, not the run.",
 		RunE: a.usingAPI(continuing, func(ctx context.Context, api *client.Client, args []string) error {
-			run, err := a.follow(ctx, api, args[0], o.wait)
+			run, err := follow(ctx, a, api, args[0], o.wait)
 			if err != nil {
 				return err
 			}
-			return a.report(run, o)
+			return reportRun(a, run, o)
 		}),
 	}
 	o.addFlags(cmd)
 	return cmd
 }
 
-func (a *app) cancelRun() *cobra.Command {
+func cancelRun(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel RUN", Short: "Cancel a run and its children", Args: cobra.ExactArgs(1)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
@@ -145,7 +145,7 @@ func (a *app) cancelRun() *cobra.Command {
 	return cmd
 }
 
-func (a *app) resumeRun() *cobra.Command {
+func resumeRun(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "resume RUN", Short: "Resume a stopped or failed run, keeping its finished work", Args: cobra.ExactArgs(1),
 		Example: "  dizgin runs resume RUN --limit cost_usd=5 --limit deadline=30m",

@@ -8,7 +8,7 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-func (a *app) schemaCommand() *cobra.Command {
+func schemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "schema workflow|config", Short: "Print the JSON Schema that lets an editor complete a YAML file",
 		Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs), ValidArgs: []string{"workflow", "config"},

@@ -14,19 +14,19 @@ import (
 // drainTime is below the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
 const drainTime = 25 * time.Second
 
-func (a *app) serveCommand() *cobra.Command {
+func serveCommand(a *app) *cobra.Command {
 	var listen string
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Start the server", Args: cobra.NoArgs,
 		Long: "Start the server: the API, the gateway and the pages. With no config it uses ./dizgin.db and the providers\n" +
 			"whose usual key variables are set. It prints a sign-in link for as long as there is no admin.",
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), listen) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), a, listen) },
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to serve on, instead of the config's")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, listen string) error {
+func serve(ctx context.Context, a *app, listen string) error {
 	c, err := a.loadConfig()
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (a *app) serve(ctx context.Context, listen string) error {
 	logStrayKeys(ctx, node)
 	<-ctx.Done()
 	a.sayf("Stopping: calls in flight have %s to finish. Interrupt again to cut them.", drainTime)
-	return a.shutDown(node, drainTime)
+	return shutDown(a, node, drainTime)
 }
 
 func logStrayKeys(ctx context.Context, node *server.Server) {
@@ -83,7 +83,7 @@ func linkTo(node *server.Server, token string) string {
 	return node.PublicURL + "/signin/link?token=" + token
 }
 
-func (a *app) shutDown(node *server.Server, patience time.Duration) error {
+func shutDown(a *app, node *server.Server, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(a.hurry, patience)
 	defer cancel()
 	return node.Shutdown(ctx)

@@ -16,7 +16,7 @@ func versionOf(stamp string) string {
 	return cmp.Or(stamp, "dev")
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

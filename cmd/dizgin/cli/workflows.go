@@ -12,30 +12,30 @@ import (
 	"github.com/dizgin/dizgin/runs/catalog"
 )
 
-func (a *app) workflowsCommand() *cobra.Command {
-	return withList("workflows", "List, publish, activate and compare workflow versions", a.listWorkflows,
-		a.publishWorkflow(), a.activateVersion(), a.listVersions(), a.diffVersions())
+func workflowsCommand(a *app) *cobra.Command {
+	return withList(a, "workflows", "List, publish, activate and compare workflow versions", listWorkflows,
+		publishWorkflow(a), activateVersion(a), listVersions(a), diffVersions(a))
 }
 
-func (a *app) listWorkflows() *cobra.Command {
+func listWorkflows(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List each workflow's active version, or else its latest", Args: cobra.NoArgs,
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
-			return a.printVersions(ctx, api, "/workflows")
+			return printVersions(ctx, a, api, "/workflows")
 		}),
 	}
 }
 
-func (a *app) listVersions() *cobra.Command {
+func listVersions(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "versions NAME", Short: "List a workflow's versions, newest first", Args: cobra.ExactArgs(1),
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-			return a.printVersions(ctx, api, client.Path("/workflows/%s/versions", args[0]))
+			return printVersions(ctx, a, api, client.Path("/workflows/%s/versions", args[0]))
 		}),
 	}
 }
 
-func (a *app) printVersions(ctx context.Context, api *client.Client, path string) error {
+func printVersions(ctx context.Context, a *app, api *client.Client, path string) error {
 	versions, err := client.List[catalog.Version](ctx, api, path, nil, 0)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (a *app) printVersions(ctx context.Context, api *client.Client, path string
 	})
 }
 
-func (a *app) publishWorkflow() *cobra.Command {
+func publishWorkflow(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "publish WORKFLOW.yaml", Short: "Store a workflow, and make it the active version", Args: cobra.ExactArgs(1), ValidArgsFunction: yamlFiles,
 	}
@@ -60,16 +60,16 @@ func (a *app) publishWorkflow() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		version, err := a.publish(ctx, api, args[0], w, *activate)
+		version, err := publishFile(ctx, a, api, args[0], w, *activate)
 		if err != nil {
 			return err
 		}
-		return a.printVersion(version)
+		return printVersion(a, version)
 	})
 	return cmd
 }
 
-func (a *app) printVersion(v catalog.Version) error {
+func printVersion(a *app, v catalog.Version) error {
 	a.warn(v.Warnings)
 	if v.Active {
 		return a.printf(v, "%s %s is active.", v.Name, v.Version)
@@ -77,7 +77,7 @@ func (a *app) printVersion(v catalog.Version) error {
 	return a.printf(v, "%s %s is stored. `dizgin workflows activate %[1]s %[2]s` sends new runs to it.", v.Name, v.Version)
 }
 
-func (a *app) activateVersion() *cobra.Command {
+func activateVersion(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "activate NAME VERSION", Short: "Send new runs to a version; an older one is the rollback", Args: cobra.ExactArgs(2)}
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
@@ -85,12 +85,12 @@ func (a *app) activateVersion() *cobra.Command {
 		if err := api.Post(ctx, client.Path("/workflows/%s/activate", args[0]), map[string]string{"version": args[1], "reason": *reason}, &version); err != nil {
 			return err
 		}
-		return a.printVersion(version)
+		return printVersion(a, version)
 	})
 	return cmd
 }
 
-func (a *app) diffVersions() *cobra.Command {
+func diffVersions(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "diff NAME [FROM] TO", Short: "Compare two versions; FROM is the active one by default", Args: cobra.RangeArgs(2, 3),
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {

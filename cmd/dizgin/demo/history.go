@@ -132,7 +132,7 @@ func runsOn(story Story, day cost.Day, age int) int {
 }
 
 type pastRun struct {
-	service *runs.Services
+	service *runs.Core
 	kernel.Header
 	at    int64
 	input []byte

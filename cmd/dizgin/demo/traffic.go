@@ -24,7 +24,7 @@ const (
 
 // Traffic starts the stories' runs on a server whose config is Config.
 type Traffic struct {
-	service *runs.Services
+	service *runs.Core
 	stories []*playing
 	started int
 }
@@ -39,7 +39,7 @@ func starter() auth.Principal {
 }
 
 // Publish stores every story's workflow. It starts no run.
-func Publish(ctx context.Context, service *runs.Services) (*Traffic, error) {
+func Publish(ctx context.Context, service *runs.Core) (*Traffic, error) {
 	t := &Traffic{service: service}
 	for _, story := range Stories() {
 		for _, source := range [][]byte{story.Replaces, story.Source} {

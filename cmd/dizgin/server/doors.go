@@ -40,8 +40,7 @@ func (s *Server) openDoors(context.Context) (err error) {
 
 	r := s.Runs
 	services := api.Options{
-		Door: s.Door, Access: s.Access, Commands: r.Commands, Reviews: r.Reviews, Switches: r.Switches, Backups: r.Backups,
-		Workflows: r.Workflows, Reader: r.Reader, Costs: r.Costs, Analyst: r.Analyst, Adapters: r.Adapters, Alerts: s.Alerts,
+		Services: r.Services, Door: s.Door, Access: s.Access, Alerts: s.Alerts,
 		Pools: s.Engine.Pools, Hub: s.Hub, NotReady: r.Store.Ready, Stopping: s.background,
 	}
 	s.Router.Mount(api.Root, api.New(services))
@@ -53,9 +52,8 @@ func (s *Server) openDoors(context.Context) (err error) {
 	}
 
 	s.Router.Mount("/", web.New(web.Options{
-		Door: s.Door, Access: s.Access, Commands: r.Commands, Reviews: r.Reviews, Switches: r.Switches, Workflows: r.Workflows,
-		Reader: r.Reader, Costs: r.Costs, Settings: r.Settings, Analyst: r.Analyst, Alerts: s.Alerts, Pools: s.Engine.Pools,
-		PublicURL: s.PublicURL, Version: s.Version, Simulated: s.Simulated,
+		Server:   web.Server{Door: s.Door, PublicURL: s.PublicURL, Version: s.Version, Simulated: s.Simulated},
+		Services: r.Services, Access: s.Access, Alerts: s.Alerts, Pools: s.Engine.Pools,
 	}))
 
 	s.http.handle(s.Router)

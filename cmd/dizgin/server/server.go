@@ -47,7 +47,7 @@ type Server struct {
 	URL, PublicURL string
 
 	DB     *db.DB
-	Runs   *runs.Services
+	Runs   *runs.Core
 	Alerts *alerts.Board
 	// Parts are what Runs was made of.
 	Parts  store.Options

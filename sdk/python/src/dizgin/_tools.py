@@ -14,9 +14,6 @@ from dizgin._io import IO
 from dizgin._server import Answer, describe, log, one_line, plain
 from dizgin._session import Session, Suspend, agent_name, session
 
-# How the server's note on a write that it did not repeat begins.
-_NOT_REPEATED = "This call was already made"
-
 
 @dataclass
 class Attempt:
@@ -179,7 +176,7 @@ class Call(ABC):
             except Invalid as error:
                 return self.declined(Declined(error.reason, error.message))
             if answer["decision"] == "result":
-                return self._from_record(answer.get("result"))
+                return self._from_record(answer)
             if answer["decision"] == "refused":
                 return self.declined(Declined(answer["reason"], answer["message"]))
             edited = answer["args"] if answer.get("edited") else None
@@ -219,13 +216,13 @@ class Call(ABC):
         # To a tool, 7, 7.0 and "7" are one order.
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
-    def _from_record(self, result: Any) -> Any:
-        match result:
-            case {"note": str(note), "result": earlier} if note.startswith(_NOT_REPEATED):
+    def _from_record(self, answer: Answer) -> Any:
+        match answer:
+            case {"reason": "already_made", "result": {"note": str(note), "result": earlier}}:
                 if self.effect is None:
                     log.warning("%s was not run again. If it only reads, list it under read= in attach.", self.tool)
                 return self.noted(self.recorded(earlier), f"({note})")
-        return self.recorded(result)
+        return self.recorded(answer.get("result"))
 
     async def _execute_admitted(self, attempt: Attempt, edited: Args | None) -> Any:
         tokens = running.set(attempt), entered.set((self._method,))

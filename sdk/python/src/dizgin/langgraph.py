@@ -85,7 +85,7 @@ async def _generate(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> A
 async def _only_waits(io: IO, run: Session, error: Exception) -> bool:
     if "X-Dizgin-Waiting" in getattr(getattr(error, "response", None), "headers", ()):
         return True
-    # A stream that was cut has no header to tell a pause from a stop.
+    # A stream that was cut has no header. Its error begins with the reason's code, which a pause and a stop share.
     if run.failure or "Dizgin: kill_switch" not in str(error):
         return False
     return bool((await run.server.ask(io, run.path("admission")))["decision"] == "wait")
