@@ -62,7 +62,7 @@ func (s costPages) showCosts(v *visit) error {
 		return b
 	}
 	now := read(scope.By(cost.Workflow, cost.Version))
-	scope.SkipFold = true
+	scope.SkipUpdate = true
 	earlier := scope.By(cost.Workflow, cost.Version)
 	earlier.Days, _ = scope.earlier()
 	before := read(earlier)

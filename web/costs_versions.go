@@ -36,7 +36,7 @@ func (s costPages) showCostVersions(v *visit) error {
 	if err != nil {
 		return err
 	}
-	scope.Workflow, scope.SkipFold = cmp.Or(scope.Workflow, dearestWithVersions(all.Items)), true
+	scope.Workflow, scope.SkipUpdate = cmp.Or(scope.Workflow, dearestWithVersions(all.Items)), true
 	days, err := s.costs.Breakdown(v.ctx, v.who, scope.By(cost.Version, cost.Date))
 	if err != nil {
 		return err

@@ -113,7 +113,7 @@ func (r *timelineRow) describeCall(s *trace.Span) {
 		r.tone = ui.Warn
 	}
 	how := map[string]string{
-		kernel.AnsweredByCache: "cached", kernel.AnsweredByRecord: "not repeated", kernel.AnsweredByRefusal: "refused",
+		kernel.AnsweredByCache: "cached", kernel.AnsweredByEarlierCall: "not repeated", kernel.AnsweredByRefusal: "refused",
 		kernel.AnsweredByPerson: "answered by a person", "reconcile": "reconciling",
 	}[e.Kind]
 	r.badge(s.Failed(), ui.Bad, cmp.Or(lowerWords(end.Reason), "error"))

@@ -186,11 +186,11 @@ func (c *copier) flush(ctx context.Context) error {
 				return fmt.Errorf("copy %s: %w", name, err)
 			}
 		}
-		return c.ledger.Record(ctx, tx, nil, c.postings)
+		return c.ledger.Book(ctx, tx, nil, c.postings)
 	}); err != nil {
 		return err
 	}
 	clear(c.pending)
 	c.postings = nil
-	return c.ledger.Fold(ctx)
+	return c.ledger.UpdateTotals(ctx)
 }

@@ -84,7 +84,7 @@ func (a *Analyst) Replay(ctx context.Context, who auth.Principal, id string) (Re
 }
 
 func firstDifference(task string, t store.Transition, replayed []kernel.Event, grant view.Grant) (*Difference, error) {
-	encoded, err := stored.Record(replayed)
+	encoded, err := stored.Encode(replayed)
 	if err != nil || bytes.Equal(encoded, t.Events) {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func firstDifference(task string, t store.Transition, replayed []kernel.Event, g
 		if i >= len(events) {
 			return nil, nil
 		}
-		encoded, _ := stored.Record(events[i]) // Both lists have been through JSON already.
+		encoded, _ := stored.Encode(events[i]) // Both lists have been through JSON already.
 		return new(view.Numbered(task, events[i:i+1], before+int64(i)+1, t.At)[0].For(grant)), encoded
 	}
 	for i := range max(len(recorded), len(replayed)) {

@@ -52,8 +52,8 @@ type Query struct {
 	Part
 	Days
 	GroupBy []Dimension
-	// SkipFold reads the totals as they are. It is for a page's further reads, right after its first.
-	SkipFold bool
+	// SkipUpdate reads the totals as they are. It is for a page's further reads, right after its first.
+	SkipUpdate bool
 }
 
 // By is the same query with other groups.
@@ -103,8 +103,8 @@ type group struct {
 
 // Breakdown reads the totals, with everything in them that was posted before the call.
 func (l *Ledger) Breakdown(ctx context.Context, q Query) (Breakdown, error) {
-	if !q.SkipFold {
-		if err := l.Fold(ctx); err != nil {
+	if !q.SkipUpdate {
+		if err := l.UpdateTotals(ctx); err != nil {
 			return Breakdown{}, err
 		}
 	}

@@ -2,9 +2,9 @@
 //
 // A balance moves in the transaction of the transition that caused it. Totals take a longer way, so
 // that a commit pays little for them. Each task carries a tally in its own row. When it pauses or
-// ends, its commit logs a posting: what it last reported, and what it reports now. Fold takes the
+// ends, its commit logs a posting: what it last reported, and what it reports now. UpdateTotals takes the
 // first from the totals and adds the second. Sums do not depend on order, so a resume, a late result
-// or another node changes nothing about that, and every read folds first.
+// or another node changes nothing about that, and every read updates the totals first.
 package cost
 
 import (
@@ -27,7 +27,7 @@ type Ledger struct {
 	db     *db.DB
 	budget func(tenant string) Budget
 
-	// logged is how many bytes this node has added to the log since it last folded.
+	// logged is how many bytes this node has added to the log since it last updated the totals.
 	logged atomic.Int64
 
 	mu    sync.Mutex
@@ -43,9 +43,9 @@ func NewLedger(d *db.DB, budget func(tenant string) Budget) *Ledger {
 
 var insertLog = db.NewInsert("cost_log", []string{"id TEXT", "postings BLOB"}, "")
 
-// Record books a batch of transitions with their postings, joined end to end.
+// Book moves the balances for a batch of transitions, and logs their postings, which come joined end to end.
 // It refuses, with ErrOverdrawn, those whose reservations no longer fit.
-func (l *Ledger) Record(ctx context.Context, tx *db.Tx, batch []kernel.Transition, postings []byte) error {
+func (l *Ledger) Book(ctx context.Context, tx *db.Tx, batch []kernel.Transition, postings []byte) error {
 	if len(postings) > 0 {
 		l.logged.Add(int64(len(postings)))
 		if err := tx.Insert(ctx, insertLog, [][]any{{xid.New().String(), postings}}); err != nil {

@@ -33,7 +33,7 @@ func newTracked(at int64) *tracked {
 }
 
 func post(t *testing.T, l *Ledger, postings []byte) {
-	require.NoError(t, l.db.Write(t.Context(), func(tx *db.Tx) error { return l.Record(t.Context(), tx, nil, postings) }))
+	require.NoError(t, l.db.Write(t.Context(), func(tx *db.Tx) error { return l.Book(t.Context(), tx, nil, postings) }))
 }
 
 func TestAnyRangeMatchesAPlainCountWhateverTheOrderOfPostings(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAnyRangeMatchesAPlainCountWhateverTheOrderOfPostings(t *testing.T) {
 				joined, postings = append(joined, postings[0]...), postings[1:]
 			}
 			post(t, l, joined)
-			require.NoError(t, l.Fold(t.Context()))
+			require.NoError(t, l.UpdateTotals(t.Context()))
 		}
 		for range 60 {
 			q := Query{Part: Part{Model: []string{"", "1"}[random.IntN(2)]}}
@@ -118,7 +118,7 @@ func TestEndlessNamesAreLumpedAndStillAddUp(t *testing.T) {
 		}
 		for _, posting := range [][]byte{a.decide(t, kernel.Waiting, false, calls...), a.decide(t, kernel.Failed, false)} {
 			post(t, l, posting)
-			require.NoError(t, l.Fold(t.Context()))
+			require.NoError(t, l.UpdateTotals(t.Context()))
 		}
 		require.Less(t, len(a.tally), 8<<10)
 	}
@@ -133,7 +133,7 @@ func TestEndlessNamesAreLumpedAndStillAddUp(t *testing.T) {
 	require.Equal(t, []any{money.Micros(5000), otherNames}, []any{sum, *b.Items[0].Step})
 }
 
-// BenchmarkTenSteps is all that the totals cost for one run, apart from SQL: its commits' tallies, and the fold's arithmetic.
+// BenchmarkTenSteps is all that the totals cost for one run, apart from SQL: its commits' tallies, and adding them to the totals.
 func BenchmarkTenSteps(b *testing.B) {
 	c := change{rows: map[period]*rows{}, shares: map[*cell]int64{}}
 	for b.Loop() {

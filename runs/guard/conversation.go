@@ -14,24 +14,24 @@ import (
 //
 // A user message with a name is the framework's feedback, and one without is the end user's,
 // which ends any stall. Set Name on the assistant message where the speaker is known.
-func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Verdict {
-	var verdict Verdict
+func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Judgement {
+	var judgement Judgement
 	if len(messages) > 0 && messages[0].Role == chat.Assistant {
-		verdict = m.assistantTurn(number, messages[0], messages[1:], l)
+		judgement = m.assistantTurn(number, messages[0], messages[1:], l)
 	}
 	for _, message := range messages {
 		if message.Role == chat.User && message.Name == "" && m.UserSpoke(message.Text).Progress {
-			verdict = Verdict{Progress: true}
+			judgement = Judgement{Progress: true}
 		}
 	}
-	return verdict
+	return judgement
 }
 
-func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.Message, l limits.Limits) Verdict {
+func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.Message, l limits.Limits) Judgement {
 	step := Step{Number: number, Agent: cmp.Or(turn.Name, m.agent), Text: turn.Text, Feedback: feedbackIn(following)}
 	results := resultsOf(turn.Calls, following)
 	var (
-		verdict   Verdict
+		judgement Judgement
 		transfers []chat.ToolCall
 	)
 	for i, call := range turn.Calls {
@@ -41,8 +41,8 @@ func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.M
 			continue
 		}
 		if transfer.Returns && m.newFeedback(results[i]) {
-			m.advance()
-			verdict.Progress = true
+			m.endStall()
+			judgement.Progress = true
 		}
 		// Asking twice within one turn is not a cycle.
 		if len(transfers) < keptHandoffs &&
@@ -51,7 +51,7 @@ func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.M
 		}
 	}
 	if len(step.Calls) > 0 || len(transfers) == 0 {
-		verdict = verdict.and(m.Observe(step, l))
+		judgement = judgement.and(m.Observe(step, l))
 	}
 	for _, call := range transfers {
 		transfer, _ := TransferOf(call)
@@ -59,27 +59,27 @@ func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.M
 		if !transfer.Returns {
 			m.agent, input = clip(transfer.Target), briefing(turn.Text, call.Args)
 		}
-		verdict = verdict.and(m.Handoff(number, step.Agent, transfer.Target, []byte(input), l))
+		judgement = judgement.and(m.Handoff(number, step.Agent, transfer.Target, []byte(input), l))
 	}
-	return verdict
+	return judgement
 }
 
 // briefing is what the target of a transfer receives. It reads the conversation, so what was just
 // said counts too, unless that is a passing remark beside arguments that state the task.
 func briefing(text, args string) string {
 	statesTask := strings.Trim(args, "{} \n") != ""
-	if text == "" || statesTask && readTalk(text, 1).words < draftWords {
+	if text == "" || statesTask && readFreeText(text, 1).words < draftWords {
 		return args
 	}
 	return text + "\n" + args
 }
 
-// and joins the verdicts on two parts of one step: progress in either is progress.
-func (v Verdict) and(other Verdict) Verdict {
+// and joins the judgements on two parts of one step: progress in either is progress.
+func (v Judgement) and(other Judgement) Judgement {
 	if v.Progress || other.Progress {
-		return Verdict{Progress: true}
+		return Judgement{Progress: true}
 	}
-	return Verdict{Trip: cmp.Or(other.Trip, v.Trip)}
+	return Judgement{Trip: cmp.Or(other.Trip, v.Trip)}
 }
 
 func feedbackIn(messages []chat.Message) string {

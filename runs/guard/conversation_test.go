@@ -21,7 +21,7 @@ func turn(text, tool, args, result string, more ...chat.Message) []chat.Message 
 func converse(t *testing.T, n int, messages func(i int) []chat.Message) (int, *guard.Trip) {
 	t.Helper()
 	var m guard.Memory
-	verdicts := make([]guard.Verdict, n)
+	verdicts := make([]guard.Judgement, n)
 	for i := range verdicts {
 		verdicts[i] = m.Turn(i+1, messages(i), limits.Guarded())
 		m = stored(t, m)

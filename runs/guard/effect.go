@@ -2,22 +2,22 @@ package guard
 
 // wrote reports whether a call may have changed something. Gateway traffic declares no effects, and an
 // MCP tool is a write unless configured otherwise, so the tool's name and its result have a say too.
-func wrote(call Call, said outcome) bool {
+func wrote(call Call, kind outcome) bool {
 	reads, writes := verbOf(call.Name)
 	switch {
-	case said == failed:
+	case kind == failed:
 		return false
 	case reads:
-		return call.Write && said != emptyHanded
+		return call.Write && kind != foundNothing
 	}
-	return call.Write || writes || said == acknowledged
+	return call.Write || writes || kind == acknowledged
 }
 
-// asksInVain reports whether other words for the same result would be the same call again. They would not
-// be for a command, which can do something new in silence, or for a short verdict such as "passed".
-func (a *action) asksInVain(tool, result string, said outcome) bool {
-	if said >= emptyHanded || a.code {
-		return said >= emptyHanded
+// countsAsQuery reports whether rewording the call to get the same result counts as repeating it. It does not
+// for a command, which can do something new in silence, or for a short answer such as "passed".
+func (a *action) countsAsQuery(tool, result string, kind outcome) bool {
+	if kind >= foundNothing || a.code {
+		return kind >= foundNothing
 	}
 	reads, _ := verbOf(tool)
 	return reads || a.question || len(result) > briefResult || isBlank(result)

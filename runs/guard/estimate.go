@@ -6,9 +6,9 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 )
 
-// A reservation is a bound, and a charge is our best knowledge. This file has what both are worked out from.
+// This file estimates a call's tokens: before it is made, for its reservation, and afterwards if it reported no usage.
 
-// Basis is a conversation's last call that reported usage: what its request seemed to hold, and what it did.
+// Basis is a conversation's last call that reported usage. Used is that usage, and the rest is what was estimated from its request.
 type Basis struct {
 	Tokens    int64        `json:"tokens"`
 	Most      int64        `json:"most"`
@@ -71,9 +71,9 @@ const (
 	drawing = money.Dollar / 4
 )
 
-// Weigh works out a request's input from its conversation's last reported usage, if there is any, and what is new.
+// EstimateInput works out a request's input from its conversation's last reported usage, if there is any, and what is new.
 // context is the model's largest input, or zero. The Ask lacks all that concerns the answer.
-func Weigh(d money.Demand, last *Basis, rates money.Rates, context int64, usual Usual) (Estimate, Ask) {
+func EstimateInput(d money.Demand, last *Basis, rates money.Rates, context int64, usual Usual) (Estimate, Ask) {
 	e := Estimate{Input: money.Tokens{Input: d.Tokens, AudioInput: d.Audio}, Refers: d.Documents > 0, Fetches: d.Fetches, First: last == nil, Usual: usual}
 	most := d.Most
 	if last != nil {
@@ -136,7 +136,7 @@ func (e Estimate) Guess(grant Grant, seen money.Seen, truncated bool, usual Usua
 	return t
 }
 
-// Sample is what a call that came to its end teaches. reported is false if its usage is a Guess.
+// Sample gives what a finished call adds to the Usual figures. reported is false if its usage is a Guess.
 func (e Estimate) Sample(grant Grant, used money.Tokens, reported, truncated bool) Sample {
 	s := Sample{Output: used.Output / max(1, e.Answers), Truncated: truncated}
 	if !reported {

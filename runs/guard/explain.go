@@ -27,7 +27,7 @@ func noProgressTrip(tool string, s stall) *Trip {
 	}{
 		{sameCall, "earlier calls were made again and gave the same results"},
 		{rewordedCall, "a query was reworded and gave the same result"},
-		{sameTalk, "turns mostly repeated earlier ones"},
+		{sameText, "turns mostly repeated earlier ones"},
 		{sameTask, "a task was handed on with nothing added"},
 	} {
 		if s.kinds&cause.kind != 0 {

@@ -1,5 +1,5 @@
 // Package guard decides when a run must stop: at a ceiling, or because it has stopped making progress.
-// It is pure. The same steps give the same verdicts on every platform, in live traffic, replay and backtests.
+// It is pure. The same steps give the same judgements on every platform, in live traffic, replay and backtests.
 package guard
 
 // Trip says why a run must stop.
@@ -30,8 +30,8 @@ type Step struct {
 	Feedback string
 }
 
-// Verdict is the loop rules' view of one step.
-type Verdict struct {
+// Judgement says whether a step made progress, and whether a loop rule trips on it.
+type Judgement struct {
 	Progress bool
 	Trip     *Trip
 }

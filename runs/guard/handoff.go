@@ -23,12 +23,12 @@ func (h handoff) repeats(earlier handoff) bool {
 }
 
 // Handoff judges a turn that only hands off, in place of Observe.
-func (m *Memory) Handoff(number int, source, target string, input []byte, l limits.Limits) Verdict {
+func (m *Memory) Handoff(number int, source, target string, input []byte, l limits.Limits) Judgement {
 	var task action
 	task.read(string(input))
 	h := handoff{step: number, source: clip(source), target: clip(target), input: uint32(task.loose)}
 	earlier := m.handoffs
-	m.handoffs = pushed(earlier, keptHandoffs, h)
+	m.handoffs = appendBounded(earlier, keptHandoffs, h)
 
 	var steps []int
 	latest := 0
@@ -40,26 +40,26 @@ func (m *Memory) Handoff(number int, source, target string, input []byte, l limi
 	if l.RepeatedHandoff > 0 && len(steps)+1 >= max(2, l.RepeatedHandoff) {
 		m.stall.lengthen(number, sameTask)
 		m.stall.tripped = true
-		return Verdict{Trip: repeatedHandoffTrip(h, earlier[latest:], append(steps, number))}
+		return Judgement{Trip: repeatedHandoffTrip(h, earlier[latest:], append(steps, number))}
 	}
 
 	edge := mix(xxh3.HashString(source), xxh3.HashString(target))
 	// The first use of a route changes who works and not what is known, so it excuses no repeat.
-	newRoute := m.see(uint32(mix(ofEdge, edge)))
+	newRoute := m.firstSight(uint32(mix(ofEdge, edge)))
 	reworded := m.overlap(&task, uint32(edge)) == 100
 	switch {
-	case !m.see(uint32(mix(edge, task.loose))):
+	case !m.firstSight(uint32(mix(edge, task.loose))):
 		if !m.stall.tripped {
-			return Verdict{} // routing as before, with work done in between
+			return Judgement{} // routing as before, with work done in between
 		}
 	case reworded:
 	case newRoute:
 		m.stall = stall{}
-		return Verdict{Progress: true}
+		return Judgement{Progress: true}
 	default:
-		m.advance()
+		m.endStall()
 		m.handoffs = []handoff{h}
-		return Verdict{Progress: true}
+		return Judgement{Progress: true}
 	}
 	m.stall.lengthen(number, sameTask)
 	return m.judgeStreak("", l)

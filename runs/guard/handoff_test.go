@@ -11,10 +11,10 @@ import (
 )
 
 // pass hands the tasks round a ring of agents.
-func pass(t *testing.T, ring []string, n int, task func(i int) string) []guard.Verdict {
+func pass(t *testing.T, ring []string, n int, task func(i int) string) []guard.Judgement {
 	t.Helper()
 	var m guard.Memory
-	verdicts := make([]guard.Verdict, n)
+	verdicts := make([]guard.Judgement, n)
 	for i := range verdicts {
 		verdicts[i] = m.Handoff(i+1, ring[i%len(ring)], ring[(i+1)%len(ring)], fmt.Appendf(nil, `{"task":%q}`, task(i)), limits.Hosted())
 		m = stored(t, m)
@@ -43,7 +43,7 @@ func TestSyntheticHandoffsThatAdvanceNeverTrip(t *testing.T) {
 		"by a word":   func(int) string { return "Write the " + d.words(1) + " section of the report" },
 	} {
 		for i, verdict := range pass(t, []string{"a", "b"}, 15, task) {
-			require.Equal(t, guard.Verdict{Progress: true}, verdict, "%s, handoff %d", name, i+1)
+			require.Equal(t, guard.Judgement{Progress: true}, verdict, "%s, handoff %d", name, i+1)
 		}
 	}
 }
@@ -51,7 +51,7 @@ func TestSyntheticHandoffsThatAdvanceNeverTrip(t *testing.T) {
 func TestProjections(t *testing.T) {
 	var m guard.Memory
 	lap := 0
-	project := func(projection string) guard.Verdict {
+	project := func(projection string) guard.Judgement {
 		lap++
 		m = stored(t, m)
 		require.True(t, m.Observe(say("critic", fmt.Sprint("A fresh thought, number ", lap)), limits.Hosted()).Progress)
@@ -59,16 +59,16 @@ func TestProjections(t *testing.T) {
 	}
 	require.True(t, project(`[["e1"],["q1","q2"]]`).Progress)
 	require.True(t, project(`[["q1","q2"],["e1"]]`).Progress, "the two fields swapped their contents")
-	require.Equal(t, guard.Verdict{}, project(`[["e1"], ["q2","q1","q2"]]`), "lists are sets, and going back is not progress")
+	require.Equal(t, guard.Judgement{}, project(`[["e1"], ["q2","q1","q2"]]`), "lists are sets, and going back is not progress")
 	require.True(t, project(`{"open":[1,2],"patch":"x"}`).Progress)
-	require.Equal(t, guard.Verdict{}, project(`{"patch":"x","open":[2,1]}`))
+	require.Equal(t, guard.Judgement{}, project(`{"patch":"x","open":[2,1]}`))
 	trip := project(`{"open":[1,2],"patch":"x"}`).Trip
 	require.NotNil(t, trip, "two laps without change, however fresh the talk")
 	require.Equal(t, guard.NoProgress, trip.Reason)
 	require.Equal(t, []int{5, 6}, trip.Steps)
 
 	m.Forgive()
-	require.Equal(t, guard.Verdict{}, project(`{"open":[1,2],"patch":"x"}`))
+	require.Equal(t, guard.Judgement{}, project(`{"open":[1,2],"patch":"x"}`))
 	require.True(t, project(`["a","b"]`).Progress)
 	require.False(t, project(`["b","a"]`).Progress)
 }

@@ -126,7 +126,7 @@ func TestSyntheticEndlessRevisionTrips(t *testing.T) {
 
 func TestGoingBackIsNotProgress(t *testing.T) {
 	a, b := writing(call("flag", `{"on":true}`, "on")), writing(call("flag", `{"on":false}`, "off"))
-	require.Equal(t, []guard.Verdict{{Progress: true}, {Progress: true}, {}}, play(t, limits.Guarded(), []guard.Step{a, b, a}))
+	require.Equal(t, []guard.Judgement{{Progress: true}, {Progress: true}, {}}, play(t, limits.Guarded(), []guard.Step{a, b, a}))
 }
 
 func TestWhatDelaysRepeatedAction(t *testing.T) {

@@ -64,34 +64,34 @@ type staleness int
 const (
 	sameCall staleness = 1 << iota
 	rewordedCall
-	sameTalk
+	sameText
 	sameTask
 )
 
 // Streak is how many steps in a row have brought nothing new.
 func (m *Memory) Streak() int { return m.stall.streak }
 
-// Forgive restarts every streak, because a person let the run go on. What was seen stays seen.
+// Forgive sets every count of repeats back to zero, when a person lets a tripped run go on. Earlier results still do not count as new.
 func (m *Memory) Forgive() {
 	m.stall, m.handoffs, m.laps, m.revisions, m.echoes = stall{}, nil, nil, 0, 0
 }
 
-// see remembers key and reports whether it is new.
-func (m *Memory) see(key uint32) bool {
+// firstSight remembers key and reports whether it is new.
+func (m *Memory) firstSight(key uint32) bool {
 	if slices.Contains(m.seen, key) {
 		return false
 	}
-	m.seen = pushed(m.seen, keptSeen, key)
+	m.seen = appendBounded(m.seen, keptSeen, key)
 	return true
 }
 
-// advance ends the stall with something really new.
-func (m *Memory) advance() {
+// endStall clears the counts after a step that brought something really new.
+func (m *Memory) endStall() {
 	m.recovered = m.recovered || m.stall.streak > 0 && !m.stall.tripped
 	m.stall, m.handoffs, m.revisions, m.echoes = stall{}, nil, 0, 0
 }
 
-// occur notes that key occurred at that step of the stall.
+// occur adds a step to the repeats of key, and returns them. Unless counts is set, the step brings no trip nearer.
 func (s *stall) occur(key uint32, step int, counts bool) repeat {
 	r := repeat{key: key}
 	if at := slices.IndexFunc(s.repeats, func(r repeat) bool { return r.key == key }); at >= 0 {
@@ -101,8 +101,8 @@ func (s *stall) occur(key uint32, step int, counts bool) repeat {
 	if counts || r.count == 0 {
 		r.count++
 	}
-	r.steps = pushed(r.steps, keptSteps, step)
-	s.repeats = pushed(s.repeats, keptRepeats, r)
+	r.steps = appendBounded(r.steps, keptSteps, step)
+	s.repeats = appendBounded(s.repeats, keptRepeats, r)
 	return r
 }
 
@@ -110,11 +110,11 @@ func (s *stall) occur(key uint32, step int, counts bool) repeat {
 func (s *stall) lengthen(step int, kinds staleness) {
 	s.streak++
 	s.kinds |= kinds
-	s.steps = pushed(s.steps, keptSteps, step)
+	s.steps = appendBounded(s.steps, keptSteps, step)
 }
 
-// pushed returns the last limit elements of list and more, leaving list as it is.
-func pushed[T any](list []T, limit int, more ...T) []T {
+// appendBounded returns the last limit elements of list and more, leaving list as it is.
+func appendBounded[T any](list []T, limit int, more ...T) []T {
 	if len(more) == 0 {
 		return list
 	}

@@ -77,7 +77,7 @@ func TestDamagedMemoryIsRefused(t *testing.T) {
 
 func TestForgiveRestartsTheStreakAndKeepsWhatWasSeen(t *testing.T) {
 	var m guard.Memory
-	observe := func() guard.Verdict { return m.Observe(call("read", "{}", "text"), limits.Guarded()) }
+	observe := func() guard.Judgement { return m.Observe(call("read", "{}", "text"), limits.Guarded()) }
 	observe()
 	observe()
 	require.NotNil(t, observe().Trip)
@@ -85,8 +85,8 @@ func TestForgiveRestartsTheStreakAndKeepsWhatWasSeen(t *testing.T) {
 
 	m.Forgive()
 	require.Zero(t, m.Streak())
-	require.Equal(t, guard.Verdict{}, observe())
-	require.Equal(t, guard.Verdict{}, observe())
+	require.Equal(t, guard.Judgement{}, observe())
+	require.Equal(t, guard.Judgement{}, observe())
 	require.NotNil(t, observe().Trip)
 }
 
@@ -102,11 +102,11 @@ func FuzzRepeatIsNeverProgress(f *testing.F) {
 	f.Fuzz(func(t *testing.T, args, result string) {
 		var m guard.Memory
 		l := limits.Guarded()
-		for _, judge := range []func() guard.Verdict{
-			func() guard.Verdict { return m.Observe(call("tool", args, result), l) },
-			func() guard.Verdict { return m.Observe(guard.Step{Text: args, Feedback: result}, l) },
-			func() guard.Verdict { return m.Handoff(1, result, args, []byte(args), l) },
-			func() guard.Verdict { return m.Project(1, []byte(args), l) },
+		for _, judge := range []func() guard.Judgement{
+			func() guard.Judgement { return m.Observe(call("tool", args, result), l) },
+			func() guard.Judgement { return m.Observe(guard.Step{Text: args, Feedback: result}, l) },
+			func() guard.Judgement { return m.Handoff(1, result, args, []byte(args), l) },
+			func() guard.Judgement { return m.Project(1, []byte(args), l) },
 		} {
 			judge()
 			m = stored(t, m)

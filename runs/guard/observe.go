@@ -47,7 +47,7 @@ type finding struct {
 }
 
 // Observe judges a finished step. It gives a Trip for every step of a stall from the one that reached a limit.
-func (m *Memory) Observe(step Step, l limits.Limits) Verdict {
+func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
 	if len(step.Calls) == 0 {
 		return m.observeTurn(step, l)
 	}
@@ -55,35 +55,35 @@ func (m *Memory) Observe(step Step, l limits.Limits) Verdict {
 	findings := buffer[:0]
 	progress, polled := m.newFeedback(step.Feedback), false
 	for _, call := range step.Calls {
-		f := m.examine(call, len(step.Calls) > 1)
+		f := m.judgeCall(call, len(step.Calls) > 1)
 		progress, polled = progress || f.stale == 0, polled || call.Poll
 		if len(findings) < keptRepeats && !slices.ContainsFunc(findings, func(g finding) bool { return g.key == f.key }) {
 			findings = append(findings, f)
 		}
 	}
-	reasoned := m.reasons(step.Text)
+	reasoned := m.givesNewReason(step.Text)
 	switch {
 	case progress:
-		m.advance()
+		m.endStall()
 		return m.progressed(step.Number, findings)
 	case polled: // waiting is neither progress nor a stall
 		m.stall, m.handoffs = stall{}, nil
-		return Verdict{}
+		return Judgement{}
 	}
 	return m.stalled(step, findings, reasoned, l)
 }
 
 // observeTurn judges a turn without calls by its words.
-func (m *Memory) observeTurn(step Step, l limits.Limits) Verdict {
-	text := readTalk(step.Text, turnSample)
-	f := finding{key: uint32(mix(ofTurn+text.bag, xxh3.HashString(step.Agent))), stale: sameTalk}
-	unsaid, news := m.see(uint32(mix(ofTurn, text.bag))), m.tellsNews(&text)
+func (m *Memory) observeTurn(step Step, l limits.Limits) Judgement {
+	text := readFreeText(step.Text, turnSample)
+	f := finding{key: uint32(mix(ofTurn+text.bag, xxh3.HashString(step.Agent))), stale: sameText}
+	unsaid, news := m.firstSight(uint32(mix(ofTurn, text.bag))), m.hasNewContent(&text)
 	answered, revised := m.newFeedback(step.Feedback), m.revises(&text)
 	// Five reviewers may each say "approved".
-	newcomer := step.Agent != "" && m.see(uint32(mix(ofAgent, xxh3.HashString(step.Agent))))
+	newcomer := step.Agent != "" && m.firstSight(uint32(mix(ofAgent, xxh3.HashString(step.Agent))))
 	switch {
 	case answered || newcomer || unsaid && news:
-		m.advance()
+		m.endStall()
 	case unsaid && revised && m.revisions < maxRevisions:
 		m.revisions++
 		m.stall, m.handoffs = stall{}, nil
@@ -97,32 +97,32 @@ func (m *Memory) observeTurn(step Step, l limits.Limits) Verdict {
 }
 
 // UserSpoke notes a message from the end user, who may well ask the same thing again.
-func (m *Memory) UserSpoke(text string) Verdict {
-	if m.see(uint32(mix(ofUser, digest(text, informative)))) {
+func (m *Memory) UserSpoke(text string) Judgement {
+	if m.firstSight(uint32(mix(ofUser, digest(text, informative)))) {
 		m.echoes = 0
 	} else if m.echoes++; m.echoes > maxEchoes {
-		return Verdict{}
+		return Judgement{}
 	}
 	m.stall, m.handoffs, m.laps, m.revisions = stall{changed: true}, nil, nil, 0
-	return Verdict{Progress: true}
+	return Judgement{Progress: true}
 }
 
 func (m *Memory) newFeedback(text string) bool {
-	return text != "" && m.see(uint32(mix(ofFeedback, digest(text, outcomeOf(text)))))
+	return text != "" && m.firstSight(uint32(mix(ofFeedback, digest(text, outcomeOf(text)))))
 }
 
-// examine remembers a call with its result, and says whether the pair is new.
+// judgeCall remembers a call with its result, and says whether the pair is new.
 // Trying alone what was tried in a batch is another approach, and so a new pair.
-func (m *Memory) examine(call Call, batched bool) finding {
+func (m *Memory) judgeCall(call Call, batched bool) finding {
 	var a action
 	a.read(string(call.Args))
 	result := string(call.Result)
 	if a.phrase != "" && len(result) <= echoingResult {
 		result = strings.ReplaceAll(result, a.phrase, "") // "No results for X" is one result, whatever X
 	}
-	said := outcomeOf(result)
-	changed := wrote(call, said)
-	answer, signature := mix(xxh3.HashString(call.Name), digest(result, said)), a.loose
+	kind := outcomeOf(result)
+	changed := wrote(call, kind)
+	answer, signature := mix(xxh3.HashString(call.Name), digest(result, kind)), a.loose
 	if changed {
 		signature = a.ordered
 	}
@@ -130,8 +130,8 @@ func (m *Memory) examine(call Call, batched bool) finding {
 		signature++
 	}
 	f := finding{key: uint32(mix(answer, signature)), name: call.Name, wrote: changed}
-	reworded := !changed && a.asksInVain(call.Name, result, said) && m.overlap(&a, uint32(answer)) >= rewordedShare
-	if !m.see(f.key) {
+	reworded := !changed && a.countsAsQuery(call.Name, result, kind) && m.overlap(&a, uint32(answer)) >= rewordedShare
+	if !m.firstSight(f.key) {
 		f.stale = sameCall
 	} else if reworded {
 		f.stale = rewordedCall
@@ -139,17 +139,17 @@ func (m *Memory) examine(call Call, batched bool) finding {
 	return f
 }
 
-// progressed opens the next stretch with this step's actions, as their first occurrence.
-func (m *Memory) progressed(number int, findings []finding) Verdict {
+// progressed notes the actions of a step that made progress, as the first occurrence of any repeat that follows.
+func (m *Memory) progressed(number int, findings []finding) Judgement {
 	for _, f := range findings {
 		m.stall.occur(f.key, number, true)
 		m.stall.changed = m.stall.changed || f.wrote && f.stale == 0
 	}
-	return Verdict{Progress: true}
+	return Judgement{Progress: true}
 }
 
 // stalled counts a step that brought nothing new. Reasoned says that it came with new reasoning.
-func (m *Memory) stalled(step Step, findings []finding, reasoned bool, l limits.Limits) Verdict {
+func (m *Memory) stalled(step Step, findings []finding, reasoned bool, l limits.Limits) Judgement {
 	var (
 		kinds   staleness
 		most    repeat
@@ -174,15 +174,15 @@ func (m *Memory) stalled(step Step, findings []finding, reasoned bool, l limits.
 	}
 	if l.RepeatedAction > 0 && most.count >= allowed {
 		m.stall.tripped = true
-		return Verdict{Trip: repeatedActionTrip(tool, step.Agent, most)}
+		return Judgement{Trip: repeatedActionTrip(tool, step.Agent, most)}
 	}
 	return m.judgeStreak(tool, l)
 }
 
-func (m *Memory) judgeStreak(tool string, l limits.Limits) Verdict {
+func (m *Memory) judgeStreak(tool string, l limits.Limits) Judgement {
 	if !m.stall.tripped && (l.NoProgress == 0 || m.stall.streak-m.stall.excused < l.NoProgress) {
-		return Verdict{}
+		return Judgement{}
 	}
 	m.stall.tripped = true
-	return Verdict{Trip: noProgressTrip(tool, m.stall)}
+	return Judgement{Trip: noProgressTrip(tool, m.stall)}
 }

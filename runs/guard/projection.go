@@ -14,21 +14,21 @@ const staleLaps = 2
 
 // Project judges one lap of a cycle by the state that the workflow or the adapter says matters.
 // New talk and new results do not excuse a projection that stands still.
-func (m *Memory) Project(number int, projection []byte, l limits.Limits) Verdict {
+func (m *Memory) Project(number int, projection []byte, l limits.Limits) Judgement {
 	key := uint32(xxh3.Hash(projection))
 	if len(projection) <= largestProjection && gjson.ValidBytes(projection) {
 		key = uint32(stateHash(gjson.ParseBytes(projection), 0))
 	}
 	if !slices.Contains(m.states, key) {
-		m.states, m.laps = pushed(m.states, keptStates, key), nil
-		m.advance()
-		return Verdict{Progress: true}
+		m.states, m.laps = appendBounded(m.states, keptStates, key), nil
+		m.endStall()
+		return Judgement{Progress: true}
 	}
-	m.laps = pushed(m.laps, keptSteps, number)
+	m.laps = appendBounded(m.laps, keptSteps, number)
 	if l.NoProgress == 0 || len(m.laps) < staleLaps {
-		return Verdict{}
+		return Judgement{}
 	}
-	return Verdict{Trip: projectionTrip(m.laps)}
+	return Judgement{Trip: projectionTrip(m.laps)}
 }
 
 // largestProjection is the size past which a projection is compared byte for byte.

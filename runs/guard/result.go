@@ -10,7 +10,7 @@ type outcome uint8
 const (
 	informative  outcome = iota
 	acknowledged         // "ok", "saved"
-	emptyHanded          // "[]", "no results"
+	foundNothing         // "[]", "no results"
 	failed
 )
 
@@ -25,7 +25,7 @@ func outcomeOf(result string) outcome {
 	brief := len(result) <= briefResult
 	found := informative
 	if brief && showsMiss(result) {
-		found = emptyHanded
+		found = foundNothing
 	}
 	s := scanner{text: result[:min(len(result), briefResult)]}
 	for range openingWords {
@@ -33,12 +33,12 @@ func outcomeOf(result string) outcome {
 		if !ok {
 			break
 		}
-		said := outcomeOfWord(w.text)
-		if said == failed && !isUnset(result[s.at:]) {
+		kind := outcomeOfWord(w.text)
+		if kind == failed && !isUnset(result[s.at:]) {
 			return failed
 		}
-		if brief && said != failed {
-			found = max(found, said)
+		if brief && kind != failed {
+			found = max(found, kind)
 		}
 	}
 	return found
@@ -70,7 +70,7 @@ func outcomeOfWord(text string) outcome {
 		"timeout", "hata":
 		return failed
 	case "no", "not", "nothing", "empty", "zero":
-		return emptyHanded
+		return foundNothing
 	case "ok", "done", "success", "successfully", "saved", "sent", "written", "stored", "created", "updated", "added", "recorded", "noted":
 		return acknowledged
 	}
@@ -102,7 +102,7 @@ const strayIDs = 3
 
 // digest hashes what a result tells. It leaves out spacing, the order of JSON members, times,
 // durations and request ids. In a result that found nothing or failed, any generated id is one.
-func digest(text string, said outcome) uint64 {
+func digest(text string, kind outcome) uint64 {
 	var (
 		sum, member, ids uint64
 		idCount          int
@@ -131,7 +131,7 @@ func digest(text string, said outcome) uint64 {
 			numbered = numbered || text[at]-'0' < 10
 		}
 		current := text[start:at]
-		if numbered && isStrayID(previous, current, said) {
+		if numbered && isStrayID(previous, current, kind) {
 			ids, idCount = mix(ids, hash), idCount+1
 		} else {
 			member = (member<<5 | member>>59 ^ hash) * hashPrime
@@ -150,14 +150,14 @@ func opensKey(text string) bool {
 	return text != "" && text[0] == '"'
 }
 
-func isStrayID(previous, current string, said outcome) bool {
+func isStrayID(previous, current string, kind outcome) bool {
 	if isRequestID(current) {
 		return true
 	}
 	if len(current) > longestID {
 		return false
 	}
-	fruitless := said >= emptyHanded
+	fruitless := kind >= foundNothing
 	l := labelOf(previous)
 	switch string(l.bytes()) {
 	case "id", "ref":

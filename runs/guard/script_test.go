@@ -55,10 +55,10 @@ func stored(t *testing.T, m guard.Memory) (read guard.Memory) {
 }
 
 // play numbers the steps from 1 and judges them, and checks that storing the memory changes no verdict.
-func play(t *testing.T, l limits.Limits, steps []guard.Step) []guard.Verdict {
+func play(t *testing.T, l limits.Limits, steps []guard.Step) []guard.Judgement {
 	t.Helper()
 	var kept, reloaded guard.Memory
-	verdicts := make([]guard.Verdict, len(steps))
+	verdicts := make([]guard.Judgement, len(steps))
 	for i, step := range steps {
 		step.Number = i + 1
 		verdicts[i] = kept.Observe(step, l)
@@ -69,7 +69,7 @@ func play(t *testing.T, l limits.Limits, steps []guard.Step) []guard.Verdict {
 }
 
 // firstTrip returns the number of the first step that tripped, or 0.
-func firstTrip(verdicts []guard.Verdict) (int, *guard.Trip) {
+func firstTrip(verdicts []guard.Judgement) (int, *guard.Trip) {
 	for i, v := range verdicts {
 		if v.Trip != nil {
 			return i + 1, v.Trip

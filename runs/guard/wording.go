@@ -65,6 +65,6 @@ func (m *Memory) overlap(a *action, key uint32) int {
 		before = m.wordings[at]
 		m.wordings = without(m.wordings, at)
 	}
-	m.wordings = pushed(m.wordings, keptWordings, a.after(before))
+	m.wordings = appendBounded(m.wordings, keptWordings, a.after(before))
 	return a.overlap(before)
 }

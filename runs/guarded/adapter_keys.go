@@ -33,10 +33,10 @@ func (k *adapterKey) sign(task *kernel.Task, said kernel.Traffic) kernel.Traffic
 	k.said, k.others = said, nil
 	var own []*kernel.Op
 	for _, op := range task.Root.Ops {
-		if op.Guest == nil {
+		if op.ProgramCall == nil {
 			continue
 		}
-		if _, key := k.splitClaim(op.Guest.Claim); key == k.who.ID {
+		if _, key := k.splitClaim(op.ProgramCall.Claim); key == k.who.ID {
 			own = append(own, op)
 		} else {
 			k.others = append(k.others, op)
@@ -54,8 +54,8 @@ func (k *adapterKey) sign(task *kernel.Task, said kernel.Traffic) kernel.Traffic
 // storedClaim finds a claim whichever key made it, since a program's key may be replaced while its tool runs.
 func (k *adapterKey) storedClaim(reported kernel.Ref, ops []*kernel.Op) kernel.Ref {
 	for _, op := range ops {
-		if claim, _ := k.splitClaim(op.Guest.Claim); claim == reported {
-			return op.Guest.Claim
+		if claim, _ := k.splitClaim(op.ProgramCall.Claim); claim == reported {
+			return op.ProgramCall.Claim
 		}
 	}
 	return reported
@@ -74,7 +74,7 @@ func (k *adapterKey) screen(decision *kernel.Decision, a *Admission) error {
 	}
 	// The key has sent the call's first arguments itself, but not what a person made of them, nor another business key.
 	if slices.ContainsFunc(k.others, func(op *kernel.Op) bool {
-		return op.Guest.Claim == asked.Claim && (op.Edited || op.Guest.Key != asked.Key)
+		return op.ProgramCall.Claim == asked.Claim && (op.Edited || op.ProgramCall.Key != asked.Key)
 	}) {
 		*a = k.refusal("foreign_call", "Another key asked for this call, and it has since been edited or has another business key. Only that key can make it.")
 		return errForeignCall

@@ -121,16 +121,16 @@ func (a *Adapters) AdmitTool(ctx context.Context, who auth.Principal, id string,
 	if len(call.Key) > maxKeyBytes {
 		return Admission{}, problem.New(problem.Invalid, "invalid_key", "The business key has %d bytes; the most is %d.", len(call.Key), maxKeyBytes)
 	}
-	guest := kernel.Guest{
+	programCall := kernel.ProgramCall{
 		ID: kernel.Digest([]byte(call.ID)), Claim: claimOf(call.ID, call.Claim), Key: call.Key, Poll: call.Poll, Repeatable: call.Repeatable,
 		Writes: call.Effect != tools.Read, Irreversible: call.Effect == tools.Irreversible, Assumed: call.Effect == "",
 		TimeoutMs: cmp.Or(int64(call.TimeoutSeconds*1000), defaultToolTimeout.Milliseconds()),
 	}
 	return a.tellRun(ctx, who, id, patience, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
 		if task.KeepsDigests() {
-			guest.Key = kernel.HiddenKey(call.Key)
+			programCall.Key = kernel.HiddenKey(call.Key)
 		}
-		return kernel.Traffic{Tool: &kernel.ToolRequest{Guest: guest, Tool: call.Tool, Agent: call.Agent, Args: p.Put(args)}}
+		return kernel.Traffic{Tool: &kernel.ToolRequest{ProgramCall: programCall, Tool: call.Tool, Agent: call.Agent, Args: p.Put(args)}}
 	})
 }
 

@@ -186,7 +186,7 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome llm.Outcome) error
 				result.Output = p.Put(output)
 			}
 			if outcome.Withheld != "" {
-				in.Traffic = &kernel.Traffic{Named: traffic.Name(outcome.Withheld)}
+				in.Traffic = &kernel.Traffic{SwitchedOffTool: traffic.Name(outcome.Withheld)}
 			}
 			return in
 		},

@@ -9,9 +9,9 @@ import (
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
-// scope gives the run that a limit applies to and what it has used. A limit that the workflow
+// limitScope gives the run that a limit applies to and what it has used. A limit that the workflow
 // declared covers the task. A default covers each shard, and apart from them the rest of the task.
-func (d *decider) scope(r *Run, declared bool) (*Run, Usage, time.Duration) {
+func (d *decider) limitScope(r *Run, declared bool) (*Run, Usage, time.Duration) {
 	root := d.task.Root
 	if declared {
 		return root, root.Usage, millis(root.ElapsedMs)
@@ -70,13 +70,13 @@ func whyBlocked(block Block) *Why {
 // admit runs the checks that come before any call or spawn: kill switches, the loop rules,
 // the step limit and the deadline. usualMs is how long the call tends to take.
 func (d *decider) admit(r *Run, op *Op, isStep bool, usualMs int64) bool {
-	if d.switchedOff(op) || d.raiseStuck(r) {
+	if d.switchedOff(op) || d.raisePendingTrip(r) {
 		return false
 	}
 	if isStep && !op.Counted && d.trip(r, guard.Ceiling(guard.StepLimit, r.Steps, d.task.Limits.Steps)) {
 		return false
 	}
-	scope, _, elapsed := d.scope(r, d.task.Declared.Deadline != 0)
+	scope, _, elapsed := d.limitScope(r, d.task.Declared.Deadline != 0)
 	return !d.trip(scope, guard.OutOfTime(elapsed, millis(usualMs), d.task.Limits.Deadline))
 }
 
@@ -85,7 +85,7 @@ func (d *decider) timeLeft(r *Run) time.Duration {
 	if d.task.Observe || d.task.Limits.Deadline == 0 {
 		return 0
 	}
-	_, _, elapsed := d.scope(r, d.task.Declared.Deadline != 0)
+	_, _, elapsed := d.limitScope(r, d.task.Declared.Deadline != 0)
 	return max(d.task.Limits.Deadline-elapsed, time.Millisecond)
 }
 
@@ -94,7 +94,7 @@ func (d *decider) budgets(r *Run) []guard.Budget {
 	t := d.task
 	budgets := make([]guard.Budget, 0, 4)
 	if t.Limits.Tokens != 0 {
-		_, used, _ := d.scope(r, t.Declared.Tokens != 0)
+		_, used, _ := d.limitScope(r, t.Declared.Tokens != 0)
 		budgets = append(budgets, guard.Budget{Reason: guard.TokenBudget, Limit: t.Limits.Tokens, Spent: used.Tokens(), Reserved: used.ReservedTokens})
 	}
 	if t.Limits.CostUSD != 0 {
@@ -116,7 +116,8 @@ func (d *decider) budgets(r *Run) []guard.Budget {
 	return budgets
 }
 
-// reserve holds the call's worst case against every budget, or leaves the op waiting, or trips with that advice.
+// reserve sets the call's worst case aside in every budget, and reports whether it could. If not, the op waits
+// for other calls to settle, or a budget trips, with advice added to its message.
 func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 	budgets := d.budgets(r)
 	grant, wait, trip := guard.Reserve(ask, budgets)
@@ -139,7 +140,7 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 		return false
 	}
 	op.Reserve = &Reservation{Grant: grant, Day: Day(d.in.At)}
-	d.book(r, Usage{Reserved: grant.Cost, ReservedTokens: grant.Tokens.Total()})
+	d.addUsage(r, Usage{Reserved: grant.Cost, ReservedTokens: grant.Tokens.Total()})
 	d.Moves, d.Reserved = append(d.Moves, Move{Day: op.Reserve.Day, Reserved: grant.Cost}), d.Reserved || grant.Cost > 0
 	return true
 }
@@ -148,12 +149,12 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 const reservationPollMs = 250
 
 func (d *decider) tripBudget(r *Run, trip *guard.Trip) {
-	scope, _, _ := d.scope(r, trip.Reason != guard.TokenBudget || d.task.Declared.Tokens != 0)
+	scope, _, _ := d.limitScope(r, trip.Reason != guard.TokenBudget || d.task.Declared.Tokens != 0)
 	d.trip(scope, trip)
 }
 
-// open numbers an admitted call and gives it to this node.
-func (d *decider) open(op *Op) {
+// openCall numbers an admitted call and gives it to this node.
+func (d *decider) openCall(op *Op) {
 	d.task.Calls++
 	op.Phase, op.Call, op.Node, op.Since = Open, d.task.Calls, d.in.Node, d.in.At
 }
@@ -162,12 +163,12 @@ func (d *decider) open(op *Op) {
 func (d *decider) countStep(r *Run, op *Op) {
 	if !op.Counted {
 		r.Steps++
-		d.book(r, Usage{Steps: 1})
+		d.addUsage(r, Usage{Steps: 1})
 	}
 }
 
-// book adds usage to a run and its ancestors.
-func (d *decider) book(r *Run, used Usage) {
+// addUsage adds usage to a run and its ancestors.
+func (d *decider) addUsage(r *Run, used Usage) {
 	for ; r != nil; r = r.parent {
 		r.Usage.add(used, 1)
 		if r.Status != Running {
@@ -191,7 +192,7 @@ func (d *decider) charge(r *Run, op *Op, c Charge) Charge {
 		used.Reserved, used.ReservedTokens = -held.Cost, -held.Tokens.Total()
 		d.Moves = append(d.Moves, Move{Day: held.Day, Spent: c.Cost, Reserved: -held.Cost})
 	}
-	d.book(r, used)
+	d.addUsage(r, used)
 	d.Charges = append(d.Charges, c)
 	op.Phase, op.Reserve, op.Node, op.Since = Ready, nil, "", 0
 	return c

@@ -16,7 +16,7 @@ const maxMoves = 100_000
 func (d *decider) advance(r *Run) {
 	for {
 		for _, op := range r.Ops {
-			d.tend(r, op)
+			d.advanceOp(r, op)
 		}
 		if r.Ending != nil && !r.has(isOpen) {
 			d.end(r, r.Ending.Status, r.Ending.Why)
@@ -37,13 +37,13 @@ func (d *decider) advance(r *Run) {
 // move takes the run's next step if its ops allow, and reports whether it did.
 func (d *decider) move(r *Run) bool {
 	switch {
-	case r.Fan != nil:
-		return d.moveFan(r)
+	case r.FanOut != nil:
+		return d.moveFanOut(r)
 	case slices.ContainsFunc(r.Ops, isPending):
 		d.giveUpOnChildren(r)
 		return false
-	case r.Talk != nil:
-		d.moveTalk(r)
+	case r.Conversation != nil:
+		d.moveConversation(r)
 	case len(r.Ops) > 0:
 		d.collectStep(r)
 	default:
@@ -52,8 +52,8 @@ func (d *decider) move(r *Run) bool {
 	return true
 }
 
-// tend does what can be done for one op now.
-func (d *decider) tend(r *Run, op *Op) {
+// advanceOp starts an op that is ready and due, or advances its child.
+func (d *decider) advanceOp(r *Run, op *Op) {
 	if op.Phase == Ready || op.Phase == Held {
 		if block := d.blockOf(op); block.Stop && !d.task.Root.Status.Over() {
 			d.kill(block)
@@ -61,7 +61,7 @@ func (d *decider) tend(r *Run, op *Op) {
 	}
 	switch {
 	case op.Phase == Spawned:
-		d.tendChild(r, op)
+		d.advanceChild(r, op)
 	case op.Phase != Ready, r.halted() && !op.unknown():
 	case op.Until > d.in.At:
 		d.wake(op.Until)
@@ -89,9 +89,9 @@ func (d *decider) attempt(r *Run, op *Op) {
 	}
 }
 
-// refresh sets the status of each open run from its ops, children first, and reports the changes.
-// held is the trip of an ancestor that keeps it still.
-func (d *decider) refresh(r *Run, held *Why) {
+// updateStatus sets the status of each open run from its ops, children first, and reports the changes.
+// held is set when an ancestor's trip waits for a person.
+func (d *decider) updateStatus(r *Run, held *Why) {
 	if r.Status.Over() {
 		return
 	}
@@ -99,13 +99,13 @@ func (d *decider) refresh(r *Run, held *Why) {
 		held = r.Hold.Why
 	}
 	why, working := held, false
-	if r.Fan != nil && r.Fan.Open > 0 {
-		why = cmp.Or(why, r.Fan.waiting())
+	if r.FanOut != nil && r.FanOut.Open > 0 {
+		why = cmp.Or(why, r.FanOut.waiting())
 	}
 	for _, op := range r.Ops {
 		opWhy := op.Why
 		if child := op.Child; child != nil {
-			d.refresh(child, held)
+			d.updateStatus(child, held)
 			working, opWhy = working || child.Status == Running, child.waiting()
 		}
 		if held != nil && op.Phase == Ready && !op.unknown() {
@@ -124,7 +124,7 @@ func (d *decider) refresh(r *Run, held *Why) {
 	}
 }
 
-// waiting is what a child keeps its parent waiting on: its own reason, or once it is over, an effect that it left unknown.
+// waiting says why a child keeps its parent waiting: it waits itself, or it is over and has left an effect unknown.
 func (r *Run) waiting() *Why {
 	if !r.Status.Over() {
 		return r.Why

@@ -15,11 +15,11 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// answer takes an agent's final message: it is checked, may earn another round, and otherwise ends the agent's work.
-func (d *decider) answer(r *Run, text string) {
+// takeFinalAnswer checks an agent's final message. That ends the agent's work, unless it needs a repair or done_when is false.
+func (d *decider) takeFinalAnswer(r *Run, text string) {
 	agent := d.agent(r)
-	d.judge(r, r.Watch.Memory.Observe(guard.Step{Number: r.Steps, Agent: agent.Name, Text: text}, d.task.Limits))
-	answer, err := d.check(r, agent, text)
+	d.trackProgress(r, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Agent: agent.Name, Text: text}, d.task.Limits))
+	answer, err := d.checkAnswer(r, agent, text)
 	if err != nil {
 		reason := ReasonContract
 		if _, ok := errors.AsType[*workflow.Mismatch](err); ok {
@@ -28,7 +28,7 @@ func (d *decider) answer(r *Run, text string) {
 		d.repair(r, reason, err.Error())
 		return
 	}
-	r.Output, r.Talk.Repaired = d.payloads.Put(answer), false
+	r.Output, r.Conversation.Repaired = d.payloads.Put(answer), false
 	var done *bool
 	if agent.DoneWhen != nil && r.Kind != Shard {
 		vars := d.vars(r)
@@ -46,11 +46,11 @@ func (d *decider) answer(r *Run, text string) {
 	if !d.writeFields(r, agent, answer) {
 		return
 	}
-	r.Talk = nil
+	r.Conversation = nil
 	if r.Kind == Shard || r.Kind == Delegate {
 		if r.Kind == Delegate {
 			d.emit(r, Event{Type: Handoff, Step: r.Step, Input: r.Output, Edge: &Edge{
-				Source: agent.Name, Target: r.parent.Talk.Agent, Via: ViaReturn, Done: done,
+				Source: agent.Name, Target: r.parent.Conversation.Agent, Via: ViaReturn, Done: done,
 			}})
 		}
 		d.succeed(r, r.Output)
@@ -59,7 +59,7 @@ func (d *decider) answer(r *Run, text string) {
 	d.finishStep(r, r.Output, &Edge{Source: agent.Name, Done: done})
 }
 
-func (d *decider) check(r *Run, agent *workflow.Agent, text string) ([]byte, error) {
+func (d *decider) checkAnswer(r *Run, agent *workflow.Agent, text string) ([]byte, error) {
 	if r.Kind == Shard {
 		return d.workflow.Step(r.Step).FanOut.Check(d.payloads.Get(r.Input), text)
 	}
@@ -67,7 +67,7 @@ func (d *decider) check(r *Run, agent *workflow.Agent, text string) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	unseen := slices.DeleteFunc(agent.Cited(answer), func(id string) bool { return d.wasShown(r.Talk, id) })
+	unseen := slices.DeleteFunc(agent.Cited(answer), func(id string) bool { return d.wasShown(r.Conversation, id) })
 	if len(unseen) > 0 {
 		return nil, fmt.Errorf("it cites ids that you were not shown: %s", strings.Join(unseen, ", "))
 	}
@@ -75,9 +75,9 @@ func (d *decider) check(r *Run, agent *workflow.Agent, text string) ([]byte, err
 }
 
 // wasShown looks for an id in what the agent was given. Its own words do not count, nor errors, which may only echo them.
-func (d *decider) wasShown(talk *Conversation, id string) bool {
+func (d *decider) wasShown(conversation *Conversation, id string) bool {
 	quoted := stored.MustPayload(id)
-	return id != "" && slices.ContainsFunc(talk.History, func(e Entry) bool {
+	return id != "" && slices.ContainsFunc(conversation.History, func(e Entry) bool {
 		if e.Role == chat.Assistant || e.Role == chat.System || e.Note || e.IsError {
 			return false
 		}
@@ -105,27 +105,27 @@ func containsWord(text, word []byte) bool {
 
 // repair gives an agent one more turn to fix its answer, and fails the run the second time.
 func (d *decider) repair(r *Run, reason, flaw string) {
-	talk := r.Talk
-	d.emit(r, Event{Type: AnswerRejected, Step: r.Step, Agent: talk.Agent, Reason: reason, Detail: clip(flaw)})
+	conversation := r.Conversation
+	d.emit(r, Event{Type: AnswerRejected, Step: r.Step, Agent: conversation.Agent, Reason: reason, Detail: clip(flaw)})
 	switch {
-	case !talk.Repaired:
-		talk.Repaired = true
-		d.remark(r, "Your answer was not accepted: %s\nSend the whole answer again, corrected.", flaw)
+	case !conversation.Repaired:
+		conversation.Repaired = true
+		d.addNote(r, "Your answer was not accepted: %s\nSend the whole answer again, corrected.", flaw)
 	case reason == ReasonMergeMismatch:
-		d.fail(r, reason, flaw, "The answer of %s for %s still had the wrong ids after a repair turn, so there is no report.", talk.Agent, r.Label)
+		d.fail(r, reason, flaw, "The answer of %s for %s still had the wrong ids after a repair turn, so there is no report.", conversation.Agent, r.Label)
 	default:
-		d.fail(r, reason, flaw, "The answer of %s broke its contract, and again after a repair turn.", talk.Agent)
+		d.fail(r, reason, flaw, "The answer of %s broke its contract, and again after a repair turn.", conversation.Agent)
 	}
 }
 
 func (d *decider) anotherRound(r *Run, agent *workflow.Agent) {
-	talk := r.Talk
-	if talk.Round >= agent.MaxRounds {
-		r.Watch.Stuck = &guard.Trip{Reason: guard.RoundLimit, Message: fmt.Sprintf(
-			"%s is not done after %d rounds (max_rounds is %d): %s is still false.", agent.Name, talk.Round, agent.MaxRounds, agent.DoneWhen)}
+	conversation := r.Conversation
+	if conversation.Round >= agent.MaxRounds {
+		r.Loop.PendingTrip = &guard.Trip{Reason: guard.RoundLimit, Message: fmt.Sprintf(
+			"%s is not done after %d rounds (max_rounds is %d): %s is still false.", agent.Name, conversation.Round, agent.MaxRounds, agent.DoneWhen)}
 	}
-	talk.Round++
-	d.remark(r, "You are not done: this condition on your answer is still false: %s\nGo on, then send the whole answer again.", agent.DoneWhen)
-	r.Came = &Edge{Source: agent.Name, Via: ViaRound, Reason: agent.DoneWhen.String(), Done: new(false)}
-	d.arrive(r, agent.Name, d.contextTokens(r), r.Output)
+	conversation.Round++
+	d.addNote(r, "You are not done: this condition on your answer is still false: %s\nGo on, then send the whole answer again.", agent.DoneWhen)
+	r.CameBy = &Edge{Source: agent.Name, Via: ViaRound, Reason: agent.DoneWhen.String(), Done: new(false)}
+	d.emitArrival(r, agent.Name, d.contextTokens(r), r.Output)
 }

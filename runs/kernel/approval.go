@@ -17,15 +17,15 @@ func (d *decider) askApproval(r *Run, op *Op, why *Why) {
 		d.stop(d.task.Root, Stopped, &Why{Reason: ReasonQueueFull, Message: why.Message + " The review queue is full, so it was not run."})
 		return
 	}
-	item := Item{Kind: ApprovalItem, Agent: op.Agent, Tool: op.Name, Value: op.Args, Evidence: r.Output, NoRetry: op.isStep() && r.Asked == ""}
-	if r.Talk != nil {
-		item.Evidence = r.Talk.Reply
+	item := Item{Kind: ApprovalItem, Agent: op.Agent, Tool: op.Name, Value: op.Args, Evidence: r.Output, NoRetry: op.isStep() && r.AgentStep == ""}
+	if r.Conversation != nil {
+		item.Evidence = r.Conversation.Reply
 	}
 	if op.Kind == ToolOp {
-		op.Offered = d.toolOf(op).Contract
+		op.ShownContract = d.toolOf(op).Contract
 	}
 	why.On = OnPerson
-	op.Phase, op.Why, op.Approved = Held, why, ""
+	op.Phase, op.Why, op.ApprovedContract = Held, why, ""
 	op.Item = d.openItem(r, item, why)
 }
 
@@ -41,16 +41,16 @@ func (d *decider) decideApproval(r *Run, op *Op, v *Verdict) error {
 			op.finish(op.Args, false)
 			return nil
 		}
-		op.Approved = op.Offered
-		put(&d.task.Contracts, op.Name, op.Offered)
+		op.ApprovedContract = op.ShownContract
+		put(&d.task.Contracts, op.Name, op.ShownContract)
 	case Reject:
-		d.rememberGated(op, "")
+		d.rememberIrreversible(op, "")
 		d.rejected(r, op, v)
 	case Retry:
 		return d.askAgain(r, op, v)
 	case Expire:
 		what := "at step " + r.Step
-		if op.Guest != nil {
+		if op.ProgramCall != nil {
 			what = "of " + op.Name
 		}
 		d.stop(d.task.Root, Stopped, &Why{Reason: ReasonReviewExpired, Message: fmt.Sprintf(
@@ -71,7 +71,7 @@ func (d *decider) editArgs(op *Op, value Ref) error {
 		if vetting.Code != "" {
 			return invalidValue(vetting.Message)
 		}
-		if op.Guest != nil && vetting.Key == "" && movesKey(op.Guest.Key, d.payloads.Get(op.Args), args) {
+		if op.ProgramCall != nil && vetting.Key == "" && movesKey(op.ProgramCall.Key, d.payloads.Get(op.Args), args) {
 			return invalidValue("it changes an argument that the program made the call's business key from. Ask the agent again instead.")
 		}
 		// The person was warned about one business key, not about another.
@@ -104,7 +104,7 @@ func (d *decider) rejected(r *Run, op *Op, v *Verdict) {
 		return
 	}
 	if step := d.workflow.Step(r.Step); r.Kind == Hosted && (step.OnReject != nil || step.OnRejectEnds) {
-		r.Came = &Edge{Source: step.ID, Via: ViaNext, Reason: "on_reject"}
+		r.CameBy = &Edge{Source: step.ID, Via: ViaNext, Reason: "on_reject"}
 		if r.goTo(step.OnReject); step.OnRejectEnds {
 			r.Output = d.payloads.Put([]byte("null")) // or the run would succeed with the very answer that was rejected
 		}
@@ -119,19 +119,19 @@ func (d *decider) askAgain(r *Run, op *Op, v *Verdict) error {
 	switch {
 	case !op.isStep():
 		d.answerLocally(r, op, AnsweredByPerson, d.errorResult("reconsider", request+"The call was not made. "+v.Note, true), true)
-	case r.Asked == "":
+	case r.AgentStep == "":
 		return problem.New(problem.Invalid, "no_agent", "No agent came before this step, so there is nobody to ask again.")
 	default:
-		r.Came = &Edge{Source: r.Step, Via: ViaNext, Reason: "a person asked again"}
-		r.goTo(d.workflow.Step(r.Asked))
-		r.Watch.forgive()
+		r.CameBy = &Edge{Source: r.Step, Via: ViaNext, Reason: "a person asked again"}
+		r.goTo(d.workflow.Step(r.AgentStep))
+		r.Loop.forgive()
 		// The answer is taken back. What was written on the strength of it cannot be, so it is not written again.
-		d.keep(r, r)
-		kept := r.Kept
-		d.task.Record = r.Before
+		d.keepWrites(r, r)
+		kept := r.KeptWrites
+		d.task.Record = r.TaskRecordBefore
 		d.beginStep(r)
-		if r.Kept = kept; r.Talk != nil {
-			d.remark(r, "An earlier answer led to: %s\n%s%s", d.payloads.Get(op.Args), request, v.Note)
+		if r.KeptWrites = kept; r.Conversation != nil {
+			d.addNote(r, "An earlier answer led to: %s\n%s%s", d.payloads.Get(op.Args), request, v.Note)
 		}
 	}
 	return nil

@@ -12,15 +12,15 @@ const maxRemembered = 64
 
 // spawn starts the child of a delegation or a parallel branch, once there is a place for it.
 func (d *decider) spawn(r *Run, op *Op) {
-	delegating := r.Talk != nil
-	if result, failed := lookUp(r.Declined, op.signature()); failed && delegating {
-		d.answerLocally(r, op, AnsweredByRecord, result, true)
+	delegating := r.Conversation != nil
+	if result, failed := lookUp(r.FailedDelegations, op.signature()); failed && delegating {
+		d.answerLocally(r, op, AnsweredByEarlierCall, result, true)
 		return
 	}
 	open := 0
 	for _, sibling := range r.Ops {
 		if sibling.Phase == Spawned {
-			if open++; sibling.Child.lost() {
+			if open++; sibling.Child.endedEarly() {
 				return
 			}
 		}
@@ -29,23 +29,23 @@ func (d *decider) spawn(r *Run, op *Op) {
 		return
 	}
 	if !delegating {
-		child := d.adopt(r, op, &Run{Kind: Branch, Label: op.Name, Step: op.Name, Depth: r.Depth})
-		if r.Came != nil {
-			child.Came = new(*r.Came)
+		child := d.startChild(r, op, &Run{Kind: Branch, Label: op.Name, Step: op.Name, Depth: r.Depth})
+		if r.CameBy != nil {
+			child.CameBy = new(*r.CameBy)
 		}
 	} else {
 		if d.trip(d.task.Root, guard.Ceiling(guard.DelegationDepth, r.Depth, d.task.Limits.Depth)) {
 			return
 		}
-		child := d.adopt(r, op, &Run{Kind: Delegate, Label: op.Name, Step: r.Step, Depth: r.Depth + 1, Input: op.Args})
-		child.Came = &Edge{Source: op.Agent, Via: ViaDelegate}
-		d.converse(child, d.workflow.Agents[op.Name], op.Args)
+		child := d.startChild(r, op, &Run{Kind: Delegate, Label: op.Name, Step: r.Step, Depth: r.Depth + 1, Input: op.Args})
+		child.CameBy = &Edge{Source: op.Agent, Via: ViaDelegate}
+		d.startConversation(child, d.workflow.Agents[op.Name], op.Args)
 	}
-	d.tendChild(r, op)
+	d.advanceChild(r, op)
 }
 
-// adopt makes a run the child of an op.
-func (d *decider) adopt(r *Run, op *Op, child *Run) *Run {
+// startChild makes a run the child of an op.
+func (d *decider) startChild(r *Run, op *Op, child *Run) *Run {
 	d.task.Runs++
 	child.ID, child.Status, child.parent = d.task.ID+"-"+strconv.Itoa(d.task.Runs), Running, r
 	op.Phase, op.Child = Spawned, child
@@ -53,8 +53,8 @@ func (d *decider) adopt(r *Run, op *Op, child *Run) *Run {
 	return child
 }
 
-// tendChild advances an op's child and takes its result once it is over.
-func (d *decider) tendChild(r *Run, op *Op) {
+// advanceChild advances an op's child and takes its result once it is over.
+func (d *decider) advanceChild(r *Run, op *Op) {
 	child := op.Child
 	d.advance(child)
 	if !child.Status.Over() || child.has(isUnsettled) {
@@ -63,11 +63,11 @@ func (d *decider) tendChild(r *Run, op *Op) {
 	switch {
 	case child.Status == Succeeded:
 		op.finish(child.Output, false)
-		op.Written = child.Written
+		op.FieldWrites = child.FieldWrites
 	case child.Kind == Delegate && !r.halted():
 		op.finish(d.errorResult(child.Why.Reason, child.Why.Message, child.Why.Reason == ReasonModelFailed), true)
-		d.keep(child, r) // its parent may well delegate the same work in other words
-		r.Declined = recent(r.Declined, maxRemembered, Outcome{op.signature(), op.Result})
+		d.keepWrites(child, r) // its parent may well delegate the same work in other words
+		r.FailedDelegations = appendBounded(r.FailedDelegations, maxRemembered, Outcome{op.signature(), op.Result})
 		d.emit(child, Event{Type: Handoff, Step: r.Step, Input: op.Result, IsError: true, Edge: &Edge{
 			Source: op.Name, Target: op.Agent, Via: ViaReturn, Reason: child.Why.Reason,
 		}})
@@ -77,12 +77,14 @@ func (d *decider) tendChild(r *Run, op *Op) {
 	op.Child, op.Since = nil, d.in.At
 }
 
-// lost is true of a shard or branch that ended without its result, which its parent cannot do without.
-func (r *Run) lost() bool { return r.Kind != Delegate && r.Status.Over() && r.Status != Succeeded }
+// endedEarly reports whether a shard or branch ended without a result, so that its parent cannot finish.
+func (r *Run) endedEarly() bool {
+	return r.Kind != Delegate && r.Status.Over() && r.Status != Succeeded
+}
 
-// giveUpOnChildren ends a run as its first lost child ended, and reports whether it has one.
+// giveUpOnChildren reports whether a child ended early. If so, it stops the run with that child's status and reason.
 func (d *decider) giveUpOnChildren(r *Run) bool {
-	i := slices.IndexFunc(r.Ops, func(op *Op) bool { return op.Child != nil && op.Child.lost() })
+	i := slices.IndexFunc(r.Ops, func(op *Op) bool { return op.Child != nil && op.Child.endedEarly() })
 	if i >= 0 {
 		d.stop(r, r.Ops[i].Child.Status, r.Ops[i].Child.Why)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// Conversation is one agent's context. It begins from the prompt, the input and the record's fields, never from another agent's history.
+// Conversation is one agent's context. It begins from the prompt, the input and the task record's fields, never from another agent's history.
 type Conversation struct {
 	Agent   string  `json:"agent"`
 	Input   Ref     `json:"input"`
@@ -39,24 +39,24 @@ const (
 	pageBytes = 24 << 10
 )
 
-func (d *decider) agent(r *Run) *workflow.Agent { return d.workflow.Agents[r.Talk.Agent] }
+func (d *decider) agent(r *Run) *workflow.Agent { return d.workflow.Agents[r.Conversation.Agent] }
 
-// converse gives the run to an agent, with a clean context.
-func (d *decider) converse(r *Run, agent *workflow.Agent, input Ref) {
-	r.Talk, r.Ops = &Conversation{Agent: agent.Name, Input: input, Round: 1}, nil
-	d.say(r, Entry{Role: chat.System}, []byte(instructions(agent, d.answerSchema(r), r.Kind == Shard)))
-	d.say(r, Entry{Role: chat.User}, d.payloads.Get(input))
-	d.showRecord(r)
-	d.arrive(r, agent.Name, d.contextTokens(r), input)
+// startConversation gives the run to an agent, with a clean context.
+func (d *decider) startConversation(r *Run, agent *workflow.Agent, input Ref) {
+	r.Conversation, r.Ops = &Conversation{Agent: agent.Name, Input: input, Round: 1}, nil
+	d.addMessage(r, Entry{Role: chat.System}, []byte(instructions(agent, d.answerSchema(r), r.Kind == Shard)))
+	d.addMessage(r, Entry{Role: chat.User}, d.payloads.Get(input))
+	d.showTaskRecord(r)
+	d.emitArrival(r, agent.Name, d.contextTokens(r), input)
 }
 
-func (d *decider) showRecord(r *Run) {
-	if r.Talk.Outdated {
-		r.Talk.Outdated = false
-		d.remark(r, "A person has changed the record. It is now:")
+func (d *decider) showTaskRecord(r *Run) {
+	if r.Conversation.Outdated {
+		r.Conversation.Outdated = false
+		d.addNote(r, "A person has changed the record. It is now:")
 	}
 	if reads := d.agent(r).Reads; len(reads) > 0 {
-		d.say(r, Entry{Role: chat.User}, fmt.Appendf(nil, `{"record":%s}`, d.recordJSON(r, reads)))
+		d.addMessage(r, Entry{Role: chat.User}, fmt.Appendf(nil, `{"record":%s}`, d.taskRecordJSON(r, reads)))
 	}
 }
 
@@ -74,33 +74,33 @@ func instructions(agent *workflow.Agent, schema json.RawMessage, isShard bool) s
 // startOver redoes the current agent's work with a clean context, unless that would lose track of a call.
 // What the step wrote is kept, so the agent cannot make the same writes again.
 func (d *decider) startOver(r *Run) {
-	if r.Talk == nil || r.has(func(op *Op) bool { return isUnsettled(op) || op.Phase == Held || op.Phase == Spawned }) {
+	if r.Conversation == nil || r.has(func(op *Op) bool { return isUnsettled(op) || op.Phase == Held || op.Phase == Spawned }) {
 		return
 	}
-	d.keep(r, r)
-	d.converse(r, d.agent(r), r.Talk.Input)
+	d.keepWrites(r, r)
+	d.startConversation(r, d.agent(r), r.Conversation.Input)
 }
 
-func (d *decider) say(r *Run, entry Entry, body []byte) {
+func (d *decider) addMessage(r *Run, entry Entry, body []byte) {
 	entry.Ref = d.payloads.Put(body)
-	r.Talk.History, r.Talk.Bytes = append(r.Talk.History, entry), r.Talk.Bytes+len(body)
+	r.Conversation.History, r.Conversation.Bytes = append(r.Conversation.History, entry), r.Conversation.Bytes+len(body)
 }
 
-func (d *decider) remark(r *Run, format string, args ...any) {
-	d.say(r, Entry{Role: chat.User, Note: true}, fmt.Appendf(nil, format, args...))
+func (d *decider) addNote(r *Run, format string, args ...any) {
+	d.addMessage(r, Entry{Role: chat.User, Note: true}, fmt.Appendf(nil, format, args...))
 }
 
-// tell gives the agent an op's result: whole, or its head and a way to page through the rest.
-func (d *decider) tell(r *Run, op *Op) {
+// addToolResult gives the agent an op's result: whole, or its head and a way to page through the rest.
+func (d *decider) addToolResult(r *Run, op *Op) {
 	body := d.payloads.Get(op.Result)
 	if len(body) > pageBytes && op.Kind != LocalOp {
-		r.Talk.Clipped = append(r.Talk.Clipped, op.Result)
+		r.Conversation.Clipped = append(r.Conversation.Clipped, op.Result)
 		body = page(op.Result, body, 0)
 	}
 	if op.Edited {
 		body = fmt.Appendf(nil, "A person changed the arguments to %s before the call. Its result:\n%s", d.payloads.Get(op.Args), body)
 	}
-	d.say(r, Entry{Role: chat.Tool, AskID: op.AskID, IsError: op.IsError}, body)
+	d.addMessage(r, Entry{Role: chat.Tool, AskID: op.AskID, IsError: op.IsError}, body)
 }
 
 func page(ref Ref, body []byte, offset int) []byte {
@@ -140,7 +140,7 @@ func (d *decider) builtInTools(r *Run) []chat.ToolSpec {
 	}
 	offer(d.agent(r).Handoffs, transferPrefix, "Hand the task over to %s, which sees only these arguments. You will not get it back. ")
 	offer(d.agent(r).Delegates, delegatePrefix, "Give a subtask to %s, which sees only these arguments, and get its answer. ")
-	if len(r.Talk.Clipped) > 0 {
+	if len(r.Conversation.Clipped) > 0 {
 		specs = append(specs, chat.ToolSpec{
 			Name: pageTool, Description: "Read more of a result that was cut short.",
 			Input: json.RawMessage(`{"type":"object","required":["ref","offset"],"properties":{"ref":{"type":"string"},"offset":{"type":"integer"}}}`),
@@ -150,8 +150,8 @@ func (d *decider) builtInTools(r *Run) []chat.ToolSpec {
 }
 
 func (d *decider) request(r *Run) chat.Request {
-	messages := make([]chat.Message, len(r.Talk.History))
-	for i, entry := range r.Talk.History {
+	messages := make([]chat.Message, len(r.Conversation.History))
+	for i, entry := range r.Conversation.History {
 		messages[i] = d.messageOf(entry)
 	}
 	return chat.Request{Messages: messages, Tools: d.builtInTools(r), Schema: d.answerSchema(r)}
@@ -166,8 +166,8 @@ func (d *decider) messageOf(e Entry) chat.Message {
 }
 
 // lastWords is the latest text that the agent wrote.
-func (d *decider) lastWords(talk *Conversation) string {
-	for _, entry := range slices.Backward(talk.History) {
+func (d *decider) lastWords(conversation *Conversation) string {
+	for _, entry := range slices.Backward(conversation.History) {
 		if entry.Role == chat.Assistant {
 			if text := d.messageOf(entry).Text; text != "" {
 				return text

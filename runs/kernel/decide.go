@@ -38,9 +38,9 @@ type decider struct {
 // usualEvents is what ends one step and begins the next. An Event is large, so the list should seldom grow.
 const usualEvents = 4
 
-// Decide applies one input to the task, in place, and records in the input what it asked of the world.
+// Decide applies one input to the task, in place, and writes the world's answers into the input.
 // A new task is the zero Task and an input with Start. After an error, or a Decision that does not
-// commit, the task is spoilt and must be loaded again.
+// commit, the task is half changed and must be loaded again.
 func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 	d := &decider{task: t, in: in, workflow: env.Workflow, payloads: env.Payloads, world: env.World}
 	d.Events = make([]Event, 0, usualEvents)
@@ -62,7 +62,7 @@ func Decide(t *Task, in *Input, env Env) (*Decision, error) {
 	} else {
 		d.advance(t.Root)
 	}
-	d.refresh(t.Root, nil)
+	d.updateStatus(t.Root, nil)
 	if d.damaged != nil {
 		return nil, d.damaged
 	}
@@ -136,7 +136,7 @@ func (d *decider) passTime() {
 	for r := range t.Root.Tree() {
 		if r.Status == Running || r.Status == Waiting && (r.Why.On == OnRetry || r.Why.On == OnBudget) {
 			r.ElapsedMs += passed
-			sharded = sharded || r.Fan != nil
+			sharded = sharded || r.FanOut != nil
 		}
 	}
 	if sharded {

@@ -17,7 +17,7 @@ const (
 	EffectUnknown   EffectStatus = "unknown"
 )
 
-// Intent is the record of a write, committed before it is sent. Every attempt carries its Key.
+// Intent describes a write, and is committed before the write is sent. Every attempt carries its Key.
 type Intent struct {
 	Number       int    `json:"number"`
 	Key          string `json:"key"`
@@ -43,7 +43,7 @@ type Intent struct {
 	MayDiffer bool `json:"may_differ,omitempty"`
 }
 
-// Effect is a change to a write's record. A pending one with a BusinessKey claims that key for the tenant,
+// Effect is a write's new status, to be stored. A pending one with a BusinessKey claims that key for the tenant,
 // and the decision must not commit if another holds it; a failed one gives it up.
 type Effect struct {
 	Intent
@@ -56,11 +56,11 @@ type Effect struct {
 // is a commit, and an unknown effect can wait days for a person, so the time grows with the wait.
 const firstKeyPollMs, lastKeyPollMs = 1000, 60_000
 
-// cleared reports whether a call may be sent as far as business keys, restores, contracts and approvals go.
-func (d *decider) cleared(r *Run, op *Op, tool ToolFacts, key string) bool {
+// maySend reports whether a call may be sent as far as business keys, restores, contracts and approvals go.
+func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, key string) bool {
 	var prior Prior
 	if key != "" && tool.Writes {
-		prior = d.holder(op.Name, key)
+		prior = d.keyHolder(op.Name, key)
 	}
 	switch {
 	case prior.Status == EffectPending || prior.Status == EffectUnknown:
@@ -69,34 +69,34 @@ func (d *decider) cleared(r *Run, op *Op, tool ToolFacts, key string) bool {
 			"Run %s made a %s call with the same business key, and its outcome is not known yet.", prior.Run, op.Name)}
 		d.wake(op.Until)
 	case prior.Status == EffectSucceeded && prior.Args == op.Args:
-		d.answerRecorded(r, op, tool, prior.Result)
-	case prior.Status == EffectSucceeded && (!op.Conflict || op.Approved != tool.Contract):
+		d.answerFromEarlierCall(r, op, tool, prior.Result)
+	case prior.Status == EffectSucceeded && (!op.Conflict || op.ApprovedContract != tool.Contract):
 		op.Conflict = true
 		d.askApproval(r, op, &Why{Reason: ReasonKeyConflict, Detail: clip(key), Message: fmt.Sprintf(
 			"Run %s already made a %s call with this business key, but with other arguments. Approving makes a second call.", prior.Run, op.Name)})
 	case tool.Writes && d.uncheckedSinceRestore(op):
 		d.countTool(r, op, tool, true)
-		mayDiffer := op.Intent == nil && !d.hasOneWording(r, op)
-		d.intend(op, tool, key)
+		mayDiffer := op.Intent == nil && !d.hasFixedArgs(r, op)
+		d.prepareIntent(op, tool, key)
 		op.Intent.MayDiffer = op.Intent.MayDiffer || mayDiffer
 		d.task.Calls++ // its number must stay its own, though no call may follow
 		d.resolveEffect(r, op)
-	case op.Approved != "" && op.Approved == tool.Contract:
+	case op.ApprovedContract != "" && op.ApprovedContract == tool.Contract:
 		return true
-	case op.Approved != "" || d.task.Contracts[op.Name] != tool.Contract:
+	case op.ApprovedContract != "" || d.task.Contracts[op.Name] != tool.Contract:
 		d.askApproval(r, op, &Why{Reason: ReasonContractChanged, Message: fmt.Sprintf(
-			"The definition of %s changed while the run waited, so a person must accept this call.%s", op.Name, d.history(op))})
+			"The definition of %s changed while the run waited, so a person must accept this call.%s", op.Name, d.historyNote(op))})
 	case tool.Irreversible:
 		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
-			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.history(op))})
+			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.historyNote(op))})
 	default:
 		return true
 	}
 	return false
 }
 
-// holder is the effect that has a business key, counting what this decision did.
-func (d *decider) holder(tool, key string) Prior {
+// keyHolder finds the effect that holds a business key. Those of this decision come before the stored ones.
+func (d *decider) keyHolder(tool, key string) Prior {
 	for _, e := range slices.Backward(d.Effects) {
 		if e.Tool == tool && e.BusinessKey == key {
 			return Prior{Status: e.Status, Run: e.Run, Args: e.Args, Result: e.Result}
@@ -105,9 +105,9 @@ func (d *decider) holder(tool, key string) Prior {
 	return d.prior(tool, key)
 }
 
-// history tells a reviewer that the task has been here before.
-func (d *decider) history(op *Op) string {
-	switch result, known := lookUp(d.task.Gated, op.signature()); {
+// historyNote gives a sentence that warns a reviewer if the task has made, or was refused, this very call.
+func (d *decider) historyNote(op *Op) string {
+	switch result, known := lookUp(d.task.IrreversibleCalls, op.signature()); {
 	case !known && d.restored() != 0:
 		return " The database was restored from a backup, so somebody may have rejected or edited this call before."
 	case !known:
@@ -118,12 +118,12 @@ func (d *decider) history(op *Op) string {
 	return " This task has already made this very call."
 }
 
-func (d *decider) rememberGated(op *Op, result Ref) {
-	d.task.Gated = recent(d.task.Gated, maxRemembered, Outcome{op.signature(), result})
+func (d *decider) rememberIrreversible(op *Op, result Ref) {
+	d.task.IrreversibleCalls = appendBounded(d.task.IrreversibleCalls, maxRemembered, Outcome{op.signature(), result})
 }
 
-// intend gives a write its number and its key, and forgets the reads that it may outdate.
-func (d *decider) intend(op *Op, tool ToolFacts, key string) {
+// prepareIntent gives a write its number and its idempotency key, and clears the cached reads, which it may put out of date.
+func (d *decider) prepareIntent(op *Op, tool ToolFacts, key string) {
 	if op.Intent == nil {
 		op.Intent = &Intent{Number: d.task.Calls + 1, Irreversible: tool.Irreversible}
 	}
@@ -137,7 +137,7 @@ func (d *decider) intend(op *Op, tool ToolFacts, key string) {
 	d.forgetReads()
 }
 
-// occurrence counts on from the same writes that have happened or still may. It depends neither on the
+// occurrence numbers a write among the identical ones that have happened or still may. It depends neither on the
 // order of calls nor on attempts that failed, so a task that is restored from a backup comes to the same keys.
 func (d *decider) occurrence(op *Op) int {
 	last := 0
@@ -161,7 +161,7 @@ func (d *decider) occurrence(op *Op) int {
 
 func (d *decider) forgetReads() {
 	for r := range d.task.Root.Tree() {
-		r.Cached = nil
+		r.CachedReads = nil
 		for _, op := range r.Ops {
 			op.Overtaken = op.Kind == ToolOp && op.Phase == Open && op.Intent == nil
 		}
@@ -179,7 +179,7 @@ func businessHeader(tenant, tool, key string) string {
 	return url.QueryEscape(tenant) + ":" + url.QueryEscape(tool) + ":" + key
 }
 
-func (d *decider) recordEffect(r *Run, op *Op, status EffectStatus, by string) {
+func (d *decider) setEffectStatus(r *Run, op *Op, status EffectStatus, by string) {
 	if op.Intent.Unknown = status == EffectUnknown; !op.Intent.Unknown {
 		op.Intent.Abandoned, op.Intent.Doubted = false, false
 	}
@@ -192,9 +192,9 @@ func (d *decider) recordEffect(r *Run, op *Op, status EffectStatus, by string) {
 func (d *decider) effectHappened(r *Run, op *Op, result Ref, by string) {
 	op.finish(result, false)
 	d.forgetReads()
-	d.recordEffect(r, op, EffectSucceeded, by)
+	d.setEffectStatus(r, op, EffectSucceeded, by)
 	d.rememberWrite(r, op)
 	if op.Intent.Irreversible {
-		d.rememberGated(op, result)
+		d.rememberIrreversible(op, result)
 	}
 }

@@ -33,12 +33,12 @@ func (d *decider) settleEffect(r *Run, op *Op, result *Result, sentAt int64) {
 	case f == nil && intent.Doubted && intent.MayDiffer:
 		intent.Probes = maxProbes // the tool has answered for one key only, so a person decides
 	case f == nil && intent.Doubted:
-		d.recordEffect(r, op, EffectFailed, "") // it goes on as any new write does, to its approval if it needs one
+		d.setEffectStatus(r, op, EffectFailed, "") // it goes on as any new write does, to its approval if it needs one
 	case f == nil:
-		d.recordEffect(r, op, EffectFailed, "")
+		d.setEffectStatus(r, op, EffectFailed, "")
 		d.toolFailed(r, op, &fault.Fault{Code: fault.Dropped, Message: "the call was lost, and the tool says that it did not happen", Retryable: true})
 	case !f.Uncertain && !intent.Unknown:
-		d.recordEffect(r, op, EffectFailed, "")
+		d.setEffectStatus(r, op, EffectFailed, "")
 		d.toolFailed(r, op, f)
 	default: // A refusal of a later attempt says nothing about the first.
 		d.leaveUnknown(r, op, f)
@@ -56,7 +56,7 @@ func (d *decider) leaveUnknown(r *Run, op *Op, f *fault.Fault) {
 	}
 	if !intent.Unknown {
 		intent.Probes = 0
-		d.recordEffect(r, op, EffectUnknown, "")
+		d.setEffectStatus(r, op, EffectUnknown, "")
 	}
 	if intent.Probes < maxProbes && (tool.Reconciles || tool.Idempotent) {
 		wait := max(f.RetryAfter, probeDelay+d.backoff(intent.Probes+1))
@@ -70,31 +70,32 @@ func (d *decider) uncheckedSinceRestore(op *Op) bool {
 	return at != 0 && (op.Intent == nil || op.Intent.Restore != at)
 }
 
-// hasOneWording is true of a step's new write whose key cannot have come out otherwise:
+// hasFixedArgs reports whether a tool step's new write would have had the same key before a restore:
 // its arguments follow from the input alone, and nobody can have edited them.
-func (d *decider) hasOneWording(r *Run, op *Op) bool {
-	if !op.isStep() || op.Approved != "" || d.task.KeyedByNumber {
+func (d *decider) hasFixedArgs(r *Run, op *Op) bool {
+	if !op.isStep() || op.ApprovedContract != "" || d.task.KeyedByNumber {
 		return false
 	}
 	args := d.workflow.Step(r.Step).Args
 	return args == nil || !slices.ContainsFunc(args.References(), func(path []string) bool { return path[0] != "input" })
 }
 
-// doubt makes such a write unknown. What was found out or ordered before the backup no longer counts.
-func (d *decider) doubt(r *Run, op *Op) {
+// doubtAfterRestore marks as unknown a write that the task may have made after its backup was taken.
+// What was found out or ordered before the backup no longer counts.
+func (d *decider) doubtAfterRestore(r *Run, op *Op) {
 	intent := op.Intent
 	intent.Restore, intent.Doubted, intent.Probes, intent.Resend = d.restored(), true, 0, false
 	// An agent may have seen this call fail, and asked again in other words.
 	intent.MayDiffer = intent.BusinessKey == "" && (intent.MayDiffer || !op.isStep())
 	// The server that went on after the backup may have stopped only just before the restore.
 	intent.SettlesAt = max(intent.SettlesAt, intent.Restore+d.toolOf(op).SettlesMs)
-	d.recordEffect(r, op, EffectUnknown, "")
+	d.setEffectStatus(r, op, EffectUnknown, "")
 }
 
 // resolveEffect finds out what became of a write: from the tool, by sending it again where that is harmless, or from a person.
 func (d *decider) resolveEffect(r *Run, op *Op) {
 	if d.uncheckedSinceRestore(op) {
-		d.doubt(r, op)
+		d.doubtAfterRestore(r, op)
 	}
 	intent, tool := op.Intent, d.toolOf(op)
 	// Under another contract the tool's promises may not cover the first attempt.
@@ -149,16 +150,16 @@ func (d *decider) decideEffect(r *Run, op *Op, v *Verdict) error {
 	case Edit:
 		d.effectHappened(r, op, v.Value, v.By)
 	case Reject:
-		d.recordEffect(r, op, EffectFailed, v.By)
+		d.setEffectStatus(r, op, EffectFailed, v.By)
 		// Whatever comes next is a new decision to write, and needs its own approval.
-		op.Approved = ""
+		op.ApprovedContract = ""
 		d.toolFailed(r, op, &fault.Fault{Code: fault.Rejected, Message: strings.TrimSuffix("a person confirmed that this call did not happen: "+intent.Error, ": ")})
 	case Retry:
 		if r.halted() {
 			return problem.New(problem.Invalid, "run_halted", "The run is not going on, so nothing more is sent. Say whether the call happened, or resume the run first.")
 		}
 		if intent.Restore = d.restored(); intent.Doubted {
-			d.recordEffect(r, op, EffectFailed, v.By) // it has yet to pass the checks of a new write, and perhaps its approval
+			d.setEffectStatus(r, op, EffectFailed, v.By) // it has yet to pass the checks of a new write, and perhaps its approval
 		} else {
 			intent.Resend = true
 		}

@@ -20,7 +20,7 @@ func (d *decider) fail(r *Run, reason, detail, format string, args ...any) {
 	d.stop(r, Failed, &Why{Reason: reason, Message: fmt.Sprintf(format, args...), Detail: clip(detail)})
 }
 
-// abort ends the task at once. Open calls are cut, but a write that has left finishes and is recorded.
+// abort ends the task at once. Open calls are cut, but a write that has left finishes, and its outcome is stored.
 func (d *decider) abort(status Status, why *Why) {
 	for _, op := range d.task.OpenCalls() {
 		d.Cut = append(d.Cut, op.Call)
@@ -31,7 +31,7 @@ func (d *decider) abort(status Status, why *Why) {
 // end gives a run and its open descendants their last status. Their ops stay where they are,
 // so late results still settle and a resume finds its work as it was left.
 func (d *decider) end(r *Run, status Status, why *Why) {
-	blamed := slices.ContainsFunc(r.Ops, func(op *Op) bool { return op.Child != nil && op.Child.lost() })
+	blamed := slices.ContainsFunc(r.Ops, func(op *Op) bool { return op.Child != nil && op.Child.endedEarly() })
 	for _, op := range r.Ops {
 		switch child := op.Child; {
 		case child == nil || child.Status.Over():
@@ -51,7 +51,7 @@ func (d *decider) end(r *Run, status Status, why *Why) {
 		d.Closed = append(d.Closed, r.Hold.Item)
 	}
 	if status != Succeeded {
-		d.wasteStall(r)
+		d.markStallAsWaste(r)
 		d.closeRecords(r)
 		r.Output = d.partial(r, why)
 	}
@@ -64,26 +64,26 @@ func (d *decider) end(r *Run, status Status, why *Why) {
 
 // succeed ends a run with its output, and drops what only a resume would need.
 func (d *decider) succeed(r *Run, output Ref) {
-	r.Output, r.Ops, r.Talk, r.Visits, r.Came = output, nil, nil, nil, nil
-	r.Watch, r.Cached, r.Wrote, r.Declined = Watch{}, nil, nil, nil
-	r.Made, r.Kept, r.Before = "", nil, nil
+	r.Output, r.Ops, r.Conversation, r.Visits, r.CameBy = output, nil, nil, nil, nil
+	r.Loop, r.CachedReads, r.RecentWrites, r.FailedDelegations = LoopState{}, nil, nil, nil
+	r.StepWrites, r.KeptWrites, r.TaskRecordBefore = "", nil, nil
 	if t := d.task; r == t.Root {
-		t.Outputs, t.Reads, t.Gated = nil, nil, nil
+		t.Outputs, t.ReadHashes, t.IrreversibleCalls = nil, nil, nil
 	}
 	d.end(r, Succeeded, nil)
 }
 
-// partial is the best that an unfinished run has to show.
+// partial gives the output of a run that did not succeed: the answers so far, or its latest output or text.
 func (d *decider) partial(r *Run, why *Why) Ref {
 	switch {
 	case why.Reason == ReasonMergeMismatch:
 		return ""
-	case r.Fan != nil:
+	case r.FanOut != nil:
 		return d.payloads.Put(d.report(r, markUnreviewed).JSON())
-	case r.Talk == nil && len(r.Ops) > 0 && r.Ops[0].Kind == ChildOp:
+	case r.Conversation == nil && len(r.Ops) > 0 && r.Ops[0].Kind == ChildOp:
 		return cmp.Or(d.branchOutputs(r.Ops), r.Output)
-	case r.Output == "" && r.Talk != nil:
-		if text := d.lastWords(r.Talk); text != "" {
+	case r.Output == "" && r.Conversation != nil:
+		if text := d.lastWords(r.Conversation); text != "" {
 			return d.payloads.Put(stored.MustPayload(text))
 		}
 	}
@@ -121,7 +121,7 @@ func (d *decider) resume(c *Command) error {
 			d.startOver(r)
 		}
 		r.Status, r.Why = Running, nil
-		r.Watch.forgive()
+		r.Loop.forgive()
 		for _, op := range r.Ops {
 			if op.Phase != Ready {
 				continue
@@ -131,8 +131,8 @@ func (d *decider) resume(c *Command) error {
 			}
 			op.Attempts, op.Fallback = 0, 0
 		}
-		if r.Fan != nil {
-			r.Fan.Asked, r.Fan.Hurried = false, false
+		if r.FanOut != nil {
+			r.FanOut.Queued, r.FanOut.FinishNow = false, false
 		}
 		d.emit(r, Event{Type: RunContinued, By: c.By, Detail: clip(c.Note)})
 	}

@@ -43,11 +43,11 @@ const (
 
 // How a tool call was answered without being sent.
 const (
-	AnsweredByCache   = "cache"
-	AnsweredByRecord  = "recorded" // the write was already made
-	AnsweredByRefusal = "refused"
-	AnsweredByPerson  = "person"
-	AnsweredByPage    = "page"
+	AnsweredByCache       = "cache"
+	AnsweredByEarlierCall = "recorded" // the write was already made
+	AnsweredByRefusal     = "refused"
+	AnsweredByPerson      = "person"
+	AnsweredByPage        = "page"
 )
 
 // Event is one line of a trace. It refers to payloads and holds none; only Detail has outside text.

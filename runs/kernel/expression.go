@@ -7,13 +7,13 @@ import (
 	"github.com/dizgin/dizgin/internal/expr"
 )
 
-type recordView struct {
+type taskRecordView struct {
 	d *decider
 	r *Run
 }
 
-func (v recordView) Keys() []string         { return slices.Sorted(maps.Keys(v.d.workflow.Record)) }
-func (v recordView) Get(name string) []byte { return v.d.field(v.r, name) }
+func (v taskRecordView) Keys() []string         { return slices.Sorted(maps.Keys(v.d.workflow.Record)) }
+func (v taskRecordView) Get(name string) []byte { return v.d.field(v.r, name) }
 
 type outputsView struct{ d *decider }
 
@@ -29,7 +29,7 @@ func (v outputsView) Get(step string) []byte {
 func (d *decider) vars(r *Run) expr.Vars {
 	return expr.Vars{
 		Input:  func() []byte { return d.payloads.Get(d.task.Root.Input) },
-		Record: recordView{d, r},
+		Record: taskRecordView{d, r},
 		Steps:  outputsView{d},
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// Fan is a fan-out under way. Its size does not depend on the number of records.
-type Fan struct {
+// FanOut is a fan-out under way. Its size does not depend on the number of records.
+type FanOut struct {
 	Over   Ref `json:"over"`
 	Shards int `json:"shards"`
 	// Next is the first shard that has no child yet, and Answers the chain of those that are back.
@@ -23,19 +23,19 @@ type Fan struct {
 	// DrainingSince is when a shard first came back with no other left to start.
 	DrainingSince int64 `json:"draining_since,omitempty"`
 
-	// Doubtful lists, once the answers are merged, the records that match review_when.
-	Doubtful Ref `json:"doubtful,omitempty"`
-	// Asked is set once they are in the queue, Open counts those still there, and Rulings is the chain of decisions.
-	Asked   bool `json:"asked,omitempty"`
-	Open    int  `json:"open,omitempty"`
-	Rulings Ref  `json:"rulings,omitempty"`
-	// Hurried is set by "finish now", after which no more records are queued.
-	Hurried bool `json:"hurried,omitempty"`
+	// ForReview lists, once the answers are merged, the records that match review_when.
+	ForReview Ref `json:"doubtful,omitempty"`
+	// Queued is set once they are in the review queue. Open counts those still there, and Verdicts is a chain of what was decided.
+	Queued   bool `json:"asked,omitempty"`
+	Open     int  `json:"open,omitempty"`
+	Verdicts Ref  `json:"rulings,omitempty"`
+	// FinishNow is set by "finish now", after which no more records are queued.
+	FinishNow bool `json:"hurried,omitempty"`
 
 	plan *workflow.Plan
 }
 
-func (d *decider) beginFan(r *Run, step *workflow.Step) {
+func (d *decider) beginFanOut(r *Run, step *workflow.Step) {
 	over, ok := d.eval(r, "over", step.FanOut.Over)
 	if !ok {
 		return
@@ -45,21 +45,21 @@ func (d *decider) beginFan(r *Run, step *workflow.Step) {
 		d.fail(r, ReasonInvalidInput, err.Error(), "The records of step %s cannot be split.", step.ID)
 		return
 	}
-	if !d.fanFits(r, step.FanOut, plan) {
+	if !d.fanOutFits(r, step.FanOut, plan) {
 		return
 	}
 	if d.task.Sharded == nil {
 		d.task.Sharded = &Usage{}
 	}
-	r.Fan = &Fan{Over: d.payloads.Put(over), Shards: plan.Shards(), plan: plan}
+	r.FanOut = &FanOut{Over: d.payloads.Put(over), Shards: plan.Shards(), plan: plan}
 	d.emit(r, Event{Type: StepStarted, Step: step.ID})
 	d.visit(r, step.ID)
-	d.arrive(r, step.FanOut.Agent.Name, 0, "")
+	d.emitArrival(r, step.FanOut.Agent.Name, 0, "")
 	size := english.Plural(plan.Records(), "record", "") + " in " + english.Plural(plan.Shards(), "shard", "") + "."
 	d.emit(r, Event{Type: FannedOut, Step: step.ID, Count: plan.Shards(), Message: size})
 }
 
-// Estimate is the least that a fan-out will take: one call a shard, and a short answer for each record.
+// Estimate gives the least that a fan-out will take: one call a shard, and a short answer for each record.
 func Estimate(f *workflow.FanOut, plan *workflow.Plan, rates money.Rates) (total money.Tokens, cost money.Micros) {
 	const bytesPerToken, leastPerAnswer = 4, 8
 	prompt := len(instructions(f.Agent, f.Schema(), true))
@@ -71,8 +71,8 @@ func Estimate(f *workflow.FanOut, plan *workflow.Plan, rates money.Rates) (total
 	return total, cost
 }
 
-// fanFits trips before the first call if the task's own budgets cannot cover the estimate.
-func (d *decider) fanFits(r *Run, f *workflow.FanOut, plan *workflow.Plan) bool {
+// fanOutFits trips before the first call if the task's own budgets cannot cover the estimate.
+func (d *decider) fanOutFits(r *Run, f *workflow.FanOut, plan *workflow.Plan) bool {
 	tokens, cost := Estimate(f, plan, d.model(f.Agent.Models[0]).Rates)
 	what := fmt.Sprintf("the fan-out of %d records needs at least", plan.Records())
 	for _, b := range d.budgets(r) {
@@ -97,19 +97,19 @@ func (d *decider) fanFits(r *Run, f *workflow.FanOut, plan *workflow.Plan) bool 
 }
 
 func (d *decider) planOf(r *Run) *workflow.Plan {
-	if r.Fan.plan == nil {
-		plan, err := d.workflow.Step(r.Step).FanOut.Plan(d.payloads.Get(r.Fan.Over))
+	if r.FanOut.plan == nil {
+		plan, err := d.workflow.Step(r.Step).FanOut.Plan(d.payloads.Get(r.FanOut.Over))
 		if err != nil {
 			panic(fmt.Errorf("plan the fan-out again: %w", err))
 		}
-		r.Fan.plan = plan
+		r.FanOut.plan = plan
 	}
-	return r.Fan.plan
+	return r.FanOut.plan
 }
 
-// moveFan takes in the shards that are back, starts those whose turn has come, and when none is left, merges.
-func (d *decider) moveFan(r *Run) bool {
-	fan, step := r.Fan, d.workflow.Step(r.Step)
+// moveFanOut takes in the shards that are back, starts those whose turn has come, and when none is left, merges.
+func (d *decider) moveFanOut(r *Run) bool {
+	fan, step := r.FanOut, d.workflow.Step(r.Step)
 	d.collectShards(r)
 	switch {
 	case d.giveUpOnChildren(r):
@@ -120,12 +120,12 @@ func (d *decider) moveFan(r *Run) bool {
 		}
 	case len(r.Ops) > 0 || fan.Open > 0:
 		return false
-	case fan.Doubtful == "":
+	case fan.ForReview == "":
 		d.merge(r, step)
-	case !fan.Asked:
+	case !fan.Queued:
 		d.askAboutRecords(r, d.report(r, markUnreviewed))
 	default:
-		d.finishFan(r, step)
+		d.finishFanOut(r, step)
 	}
 	return true
 }
@@ -134,12 +134,12 @@ func (d *decider) startShard(r *Run, op *Op, label string, input []byte) {
 	agent := d.workflow.Step(r.Step).FanOut.Agent
 	op.Kind, op.Name = ChildOp, agent.Name
 	r.Ops = append(r.Ops, op)
-	child := d.adopt(r, op, &Run{Kind: Shard, Label: label, Step: r.Step, Depth: r.Depth, Input: d.payloads.Put(input)})
-	d.converse(child, agent, child.Input)
+	child := d.startChild(r, op, &Run{Kind: Shard, Label: label, Step: r.Step, Depth: r.Depth, Input: d.payloads.Put(input)})
+	d.startConversation(child, agent, child.Input)
 }
 
 func (d *decider) collectShards(r *Run) {
-	fan := r.Fan
+	fan := r.FanOut
 	for _, op := range r.Ops {
 		switch {
 		case op.Phase != Done:
@@ -158,7 +158,7 @@ func (d *decider) collectShards(r *Run) {
 // answers lists the shards' answers so far, those that are back but not yet collected too.
 func (d *decider) answers(r *Run) [][]byte {
 	var answers [][]byte
-	for _, ref := range readChain[Ref](d, r.Fan.Answers) {
+	for _, ref := range readChain[Ref](d, r.FanOut.Answers) {
 		answers = append(answers, d.payloads.Get(ref))
 	}
 	for _, op := range r.Ops {
@@ -175,39 +175,39 @@ func (d *decider) merge(r *Run, step *workflow.Step) {
 		d.fail(r, ReasonMergeMismatch, err.Error(), "The shards of step %s do not add up, so there is no report.", step.ID)
 		return
 	}
-	doubtful := []string{}
+	forReview := []string{}
 	for _, id := range report.IDs() {
-		matches, ok := d.isDoubtful(r, report, id)
+		matches, ok := d.needsReview(r, report, id)
 		if !ok {
 			return
 		}
 		if matches {
-			doubtful = append(doubtful, id)
+			forReview = append(forReview, id)
 		}
 	}
-	joined := Event{Type: Joined, Step: step.ID, Count: r.Fan.Shards}
-	if r.Fan.DrainingSince != 0 {
-		joined.DurationMs = d.in.At - r.Fan.DrainingSince
+	joined := Event{Type: Joined, Step: step.ID, Count: r.FanOut.Shards}
+	if r.FanOut.DrainingSince != 0 {
+		joined.DurationMs = d.in.At - r.FanOut.DrainingSince
 	}
 	d.emit(r, joined)
-	if len(doubtful) == 0 {
-		d.closeFan(r, step, report)
+	if len(forReview) == 0 {
+		d.closeFanOut(r, step, report)
 		return
 	}
-	r.Fan.Doubtful = d.payloads.Put(stored.MustPayload(doubtful))
+	r.FanOut.ForReview = d.payloads.Put(stored.MustPayload(forReview))
 	d.askAboutRecords(r, report)
 }
 
-func (d *decider) finishFan(r *Run, step *workflow.Step) {
-	if left := len(d.undecided(r.Fan)); left > 0 {
+func (d *decider) finishFanOut(r *Run, step *workflow.Step) {
+	if left := len(d.undecided(r.FanOut)); left > 0 {
 		d.stop(r, Stopped, &Why{Reason: ReasonUnreviewed, Message: fmt.Sprintf(
 			"%d of the %d records were meant for a person and got no decision. The report marks them as unreviewed.", left, d.planOf(r).Records())})
 		return
 	}
-	d.closeFan(r, step, d.report(r, markUnreviewed))
+	d.closeFanOut(r, step, d.report(r, markUnreviewed))
 }
 
-func (d *decider) closeFan(r *Run, step *workflow.Step, report *workflow.Report) {
-	r.Fan = nil
+func (d *decider) closeFanOut(r *Run, step *workflow.Step, report *workflow.Report) {
+	r.FanOut = nil
 	d.finishStep(r, d.payloads.Put(report.JSON()), &Edge{Source: step.FanOut.Agent.Name})
 }

@@ -30,10 +30,10 @@ type Session struct {
 	Agent     string     `json:"agent,omitempty"`
 	Prompt    string     `json:"prompt,omitempty"`
 	Exchanges []Exchange `json:"exchanges,omitempty"`
-	// Handed is a handoff that a model asked for. It is reported once the target's context is known.
-	Handed *Event `json:"handed,omitempty"`
-	// Stalled is the action of the latest turn, if a loop rule tripped on it.
-	Stalled Ref `json:"stalled,omitempty"`
+	// PendingHandoff is a handoff that a model asked for. It is reported once the target's context is known.
+	PendingHandoff *Event `json:"handed,omitempty"`
+	// StalledAction is the action of the latest turn, if a loop rule tripped on it.
+	StalledAction Ref `json:"stalled,omitempty"`
 
 	// Admitted lists the tool calls that an adapter has reported and traffic has yet to show.
 	Admitted []Admitted `json:"admitted,omitempty"`
@@ -49,8 +49,8 @@ type Traffic struct {
 	ToolResult *ToolResult   `json:"tool_result,omitempty"`
 	Projection Ref           `json:"projection,omitempty"`
 	Finish     *Finish       `json:"finish,omitempty"`
-	// Named comes with a model call's Result: a switched-off tool that the answer calls, in any of its choices.
-	Named string `json:"named,omitempty"`
+	// SwitchedOffTool comes with a model call's Result, if any of the answer's choices calls a tool that a kill switch covers.
+	SwitchedOffTool string `json:"named,omitempty"`
 }
 
 // Finish is the outcome that a program reports: Succeeded, Failed or Cancelled.
@@ -99,7 +99,7 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 	case traffic.ToolResult != nil:
 		d.reportTool(r, traffic.ToolResult)
 	case traffic.Projection != "":
-		if d.forget(); r.refusal() == nil {
+		if d.forgetPayloads(); r.refusal() == nil {
 			d.reopen(r)
 			d.project(r, d.payloads.Get(traffic.Projection))
 		}
@@ -111,16 +111,16 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 
 func (d *decider) settleGuarded(r *Run, op *Op, result *Result) {
 	if op.Kind == ModelOp {
-		d.settleRelayed(r, op, result)
+		d.settleGuardedModel(r, op, result)
 	} else {
-		d.settleGuest(r, op, result)
+		d.settleProgramCall(r, op, result)
 	}
 }
 
-// forget keeps this decision's payloads out of the database, if the tenant wants that.
-func (d *decider) forget() { d.Forget = d.task.Session.Digests }
+// forgetPayloads keeps this decision's payloads out of the database, if the tenant wants that.
+func (d *decider) forgetPayloads() { d.Forget = d.task.Session.Digests }
 
-// refusal is why a guarded run takes no call until a person acts. It is the same every time, so refusals are sticky.
+// refusal says why a guarded run takes no call until a person acts, or is nil. Every call gets the same answer until then.
 func (r *Run) refusal() *Why {
 	switch {
 	case r.Status == Stopped || r.Status == Cancelled:
@@ -142,7 +142,7 @@ func (d *decider) reopen(r *Run) {
 }
 
 func (d *decider) finishGuarded(r *Run, f *Finish) {
-	d.forget()
+	d.forgetPayloads()
 	if r.Hold != nil {
 		d.stop(r, Stopped, r.Hold.Why) // nobody is left to go on
 	}
@@ -156,7 +156,7 @@ func (d *decider) finishGuarded(r *Run, f *Finish) {
 	}
 	switch f.Status {
 	case Succeeded:
-		d.leave(r, Succeeded, nil)
+		d.endGuarded(r, Succeeded, nil)
 	case Cancelled:
 		why.Reason, why.Message = ReasonCancelled, "The program reported that it was cancelled."
 		d.abort(Cancelled, why)
@@ -165,21 +165,21 @@ func (d *decider) finishGuarded(r *Run, f *Finish) {
 	}
 }
 
-// leave ends a run that nothing stopped, so its last stall is waste only if a loop rule tripped on it.
-func (d *decider) leave(r *Run, status Status, why *Why) {
-	if d.task.Session.Stalled != "" {
-		d.waste(r)
+// endGuarded ends a run whose program succeeded or went quiet. Its last stall counts as waste only if a loop rule tripped on it.
+func (d *decider) endGuarded(r *Run, status Status, why *Why) {
+	if d.task.Session.StalledAction != "" {
+		d.markWaste(r)
 	}
-	r.Watch.StallFrom = len(r.Watch.Suspect)
+	r.Loop.StallFrom = len(r.Loop.Suspect)
 	d.end(r, status, why)
 }
 
 // isParked is true of an op that stands for a refused model call or a withheld answer. It only says what the run waits on.
-func isParked(op *Op) bool { return op.Phase == Ready && op.Guest == nil }
+func isParked(op *Op) bool { return op.Phase == Ready && op.ProgramCall == nil }
 
-// isBare is true of an op that waits on nothing and holds nothing that the program's next request would not bring again.
-func isBare(op *Op) bool {
-	return op.Phase == Ready && op.Why == nil && op.Intent == nil && op.Approved == "" && !op.Edited
+// isDisposable reports whether an op can be dropped: it waits on nothing, and the program's next request would bring all that it holds.
+func isDisposable(op *Op) bool {
+	return op.Phase == Ready && op.Why == nil && op.Intent == nil && op.ApprovedContract == "" && !op.Edited
 }
 
 // parkedMs outlasts the gateway's wait for a budget.
@@ -187,7 +187,7 @@ const parkedMs = 35_000
 
 func (d *decider) park(r *Run, op *Op) {
 	same := func(other *Op) bool { return isParked(other) && other.Name == op.Name && other.Why.On == op.Why.On }
-	if !slices.ContainsFunc(r.Ops, same) && len(r.Ops) < maxGuests {
+	if !slices.ContainsFunc(r.Ops, same) && len(r.Ops) < maxProgramCalls {
 		r.Ops = append(r.Ops, &Op{Kind: op.Kind, Phase: Ready, Name: op.Name, Why: op.Why, Until: d.in.At + parkedMs})
 	}
 }
@@ -197,20 +197,20 @@ func (d *decider) park(r *Run, op *Op) {
 func (d *decider) advanceGuarded(r *Run) {
 	s := d.task.Session
 	for _, op := range slices.Clone(r.Ops) {
-		d.tendGuarded(r, op)
+		d.advanceGuardedOp(r, op)
 	}
 	d.Calls, d.task.WakeAt = nil, 0
 	if r.Ending != nil && !r.has(isOpen) {
 		d.end(r, r.Ending.Status, r.Ending.Why)
 	}
-	d.refresh(r, nil)
+	d.updateStatus(r, nil)
 	// A lost or abandoned call gives the program time to come back, as traffic does.
 	if len(d.Events) > 0 {
 		s.QuietAt = d.in.At + s.QuietMs
 	}
 	for _, op := range r.Ops {
-		if op.Phase == Open && op.Guest != nil {
-			d.wake(op.Since + op.Guest.TimeoutMs)
+		if op.Phase == Open && op.ProgramCall != nil {
+			d.wake(op.Since + op.ProgramCall.TimeoutMs)
 		} else if isParked(op) && op.Why.On == OnBudget {
 			d.wake(op.Until)
 		}
@@ -223,24 +223,24 @@ func (d *decider) advanceGuarded(r *Run) {
 				d.askAboutEffect(r, op) // a person ordered it sent again, and no program came to do that
 			}
 		}
-		r.Ops = slices.DeleteFunc(r.Ops, isBare)
+		r.Ops = slices.DeleteFunc(r.Ops, isDisposable)
 		if r.Status == Running {
 			r.ElapsedMs = max(0, r.ElapsedMs-s.QuietMs) // the silence was not work
 		}
-		d.leave(r, Ended, &Why{Reason: ReasonQuiet, Message: "The program went quiet without reporting an outcome."})
+		d.endGuarded(r, Ended, &Why{Reason: ReasonQuiet, Message: "The program went quiet without reporting an outcome."})
 	default:
 		d.wake(s.QuietAt)
 	}
 	if d.Reply == nil && d.in.Traffic != nil {
-		d.Reply = &Reply{Why: d.standing(r)}
+		d.Reply = &Reply{Why: d.currentRefusal(r)}
 	}
 }
 
 func awaitsOthers(op *Op) bool { return op.Phase == Held || op.Why != nil && op.Why.On == OnSwitch }
 
-func (d *decider) tendGuarded(r *Run, op *Op) {
-	if op.Phase == Open && op.Guest != nil && d.in.At >= op.Since+op.Guest.TimeoutMs {
-		if d.abandon(r, op); !op.unknown() {
+func (d *decider) advanceGuardedOp(r *Run, op *Op) {
+	if op.Phase == Open && op.ProgramCall != nil && d.in.At >= op.Since+op.ProgramCall.TimeoutMs {
+		if d.timeOutProgramCall(r, op); !op.unknown() {
 			return
 		}
 	}
@@ -252,12 +252,12 @@ func (d *decider) tendGuarded(r *Run, op *Op) {
 		}
 	}
 	switch {
-	case isBare(op), isParked(op) && (r.halted() || op.Why.On == OnBudget && d.in.At >= op.Until):
+	case isDisposable(op), isParked(op) && (r.halted() || op.Why.On == OnBudget && d.in.At >= op.Until):
 		r.drop(op)
 	case op.Phase == Ready && op.unknown() && (!op.Intent.Resend || r.halted()):
 		d.askAboutEffect(r, op)
 	case op.Phase == Done:
-		d.retire(r, op)
+		d.removeProgramCall(r, op)
 	}
 }
 
@@ -265,8 +265,8 @@ func (r *Run) drop(op *Op) {
 	r.Ops = slices.DeleteFunc(r.Ops, func(other *Op) bool { return other == op })
 }
 
-// standing is why the program's next model call would be refused, as far as is known without seeing it.
-func (d *decider) standing(r *Run) *Why {
+// currentRefusal says why the program's next model call would be refused whatever it asked for, or is nil.
+func (d *decider) currentRefusal(r *Run) *Why {
 	if why := r.refusal(); why != nil {
 		return why
 	}

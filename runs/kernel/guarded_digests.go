@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// A tenant that keeps only digests has no result of a program's stored. A write's arguments are stored
+// For a tenant that keeps only digests, the results of a program's calls are never stored. A write's arguments are stored
 // while a person may have to see them: until the call is refused, or its outcome is known.
 
-// UnstoredResult is recorded in place of such a tenant's result, for a program that asks about the write again.
+// UnstoredResult is stored in place of such a tenant's result, for a program that asks about the write again.
 const UnstoredResult = `{"status":"succeeded","note":"This call was made. Its result was not stored."}`
 
 const hiddenKeyPrefix = "digest."
@@ -30,16 +30,16 @@ func KeyDigest(key string) Ref {
 	return digest
 }
 
-// KeepsDigests reports whether the task is held to that.
+// KeepsDigests reports whether the task stores digests in place of its payloads.
 func (t *Task) KeepsDigests() bool { return t.Session != nil && t.Session.Digests }
 
-// neededArgs lists the arguments that such a task must have stored. The program brings the others with each request.
+// neededArgs lists the arguments that a task which keeps digests must still store. The program brings the others with each request.
 func (t *Task) neededArgs() (needed []Ref) {
 	if !t.KeepsDigests() {
 		return nil
 	}
 	for _, op := range t.Root.Ops {
-		if op.Guest != nil && (op.Phase == Held || op.Intent != nil || op.Edited) {
+		if op.ProgramCall != nil && (op.Phase == Held || op.Intent != nil || op.Edited) {
 			needed = append(needed, op.Args)
 		}
 	}

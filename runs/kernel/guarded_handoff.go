@@ -28,40 +28,41 @@ func (d *decider) handoff(source string, transfer guard.Transfer, call chat.Tool
 	return event
 }
 
-// followHandoff reports how control reached the agent that makes this request, whose name is given if it is known.
+// followHandoff emits the handoffs that led to this request. named is its agent, or empty if that is not known,
+// and returned is set if a delegate has just answered.
 func (d *decider) followHandoff(r *Run, q *ModelRequest, named string, returned *Event) {
 	s := d.task.Session
 	before := s.Agent
-	if handed := s.Handed; handed != nil {
-		if edge := handed.Edge; named != "" && folded(named) == folded(edge.Target) {
+	if handed := s.PendingHandoff; handed != nil {
+		if edge := handed.Edge; named != "" && normalName(named) == normalName(edge.Target) {
 			edge.Target = named
 		}
-		s.Handed, s.Agent = nil, handed.Edge.Target
-		d.arriveBy(r, *handed, q)
+		s.PendingHandoff, s.Agent = nil, handed.Edge.Target
+		d.emitGuardedArrival(r, *handed, q)
 		if handed.Edge.Via == ViaTransfer {
-			d.book(r, Usage{Handoffs: 1})
+			d.addUsage(r, Usage{Handoffs: 1})
 		}
-	} else if returned == nil && named != "" && before != "" && folded(named) != folded(before) && !r.has(isRelayed) {
-		d.arriveBy(r, Event{Type: Handoff, Edge: &Edge{Source: before, Target: named, Via: ViaNext}}, q)
+	} else if returned == nil && named != "" && before != "" && normalName(named) != normalName(before) && !r.has(isOpenModelCall) {
+		d.emitGuardedArrival(r, Event{Type: Handoff, Edge: &Edge{Source: before, Target: named, Via: ViaNext}}, q)
 	}
 	if returned != nil {
-		if edge := returned.Edge; folded(edge.Source) == folded(s.Agent) {
+		if edge := returned.Edge; normalName(edge.Source) == normalName(s.Agent) {
 			edge.Source = s.Agent
 		}
 		s.Agent = cmp.Or(named, returned.Edge.Target)
 		returned.Edge.Target = cmp.Or(s.Agent, unnamedAgent)
-		d.arriveBy(r, *returned, q)
+		d.emitGuardedArrival(r, *returned, q)
 	}
 	s.Agent = cmp.Or(named, s.Agent)
 }
 
-// isRelayed is true of a model call in flight. An agent that starts beside one did not follow it.
-func isRelayed(op *Op) bool { return op.Kind == ModelOp && op.Phase == Open }
+// isOpenModelCall is true of a model call in flight. An agent that starts during one works beside its agent, so that is no handoff.
+func isOpenModelCall(op *Op) bool { return op.Kind == ModelOp && op.Phase == Open }
 
 // maxAgents bounds the state, since traffic chooses the names.
 const maxAgents = 64
 
-func (d *decider) arriveBy(r *Run, event Event, q *ModelRequest) {
+func (d *decider) emitGuardedArrival(r *Run, event Event, q *ModelRequest) {
 	edge := event.Edge
 	if len(r.Visits) < maxAgents {
 		put(&r.Visits, edge.Source, max(1, r.Visits[edge.Source]))
@@ -73,8 +74,8 @@ func (d *decider) arriveBy(r *Run, event Event, q *ModelRequest) {
 	d.emit(r, event)
 }
 
-// folded is the same for a name and a framework's spelling of it: "Billing Agent" and billing_agent.
-func folded(name string) string {
+// normalName gives the same text for a name and a framework's spelling of it: "Billing Agent" and billing_agent.
+func normalName(name string) string {
 	return strings.Map(func(c rune) rune {
 		if strings.ContainsRune(" _-.'", c) {
 			return -1

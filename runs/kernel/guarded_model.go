@@ -25,11 +25,11 @@ type ModelRequest struct {
 	// Retry is set when the caller's SDK says that it has sent this request before.
 	Retry bool `json:"retry,omitempty"`
 	// Messages are those that the run has not been sent before, as far as can be told.
-	Messages []Said `json:"messages,omitempty"`
+	Messages []RequestMessage `json:"messages,omitempty"`
 }
 
-// Said is a message in a request, with the name that the program gave its speaker.
-type Said struct {
+// RequestMessage is a message in a program's request, with the name that the program gave its speaker.
+type RequestMessage struct {
 	Entry
 	Name string `json:"name,omitempty"`
 }
@@ -56,8 +56,8 @@ type Exchange struct {
 	At     int64  `json:"at,omitempty"`
 	Action Ref    `json:"action,omitempty"`
 	AskID  string `json:"ask_id,omitempty"`
-	// Asked stands in for the Answer where that is not stored: its calls, with digests for arguments.
-	Asked []chat.ToolCall `json:"asked,omitempty"`
+	// CallDigests stands in for the Answer where that is not stored: its calls, with digests for arguments.
+	CallDigests []chat.ToolCall `json:"asked,omitempty"`
 }
 
 const maxExchanges = 12
@@ -81,14 +81,14 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 	if d.in.Node == "" {
 		return problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down or has lost touch with its database. Try again shortly.")
 	}
-	d.forget()
+	d.forgetPayloads()
 	if d.Reply = (&Reply{Why: r.refusal()}); d.Reply.Why != nil {
 		return nil
 	}
 	// Another answer would be paid for only to be withheld like the last.
 	for _, op := range r.Ops {
 		if isParked(op) && op.Kind == ToolOp && d.switchedOff(op) {
-			d.turnAway(r, op)
+			d.replyWithRefusal(r, op)
 			return nil
 		}
 	}
@@ -101,7 +101,7 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 		return nil
 	}
 	d.reopen(r)
-	x := d.receive(r, q)
+	x := d.exchangeFor(r, q)
 	op := &Op{Kind: ModelOp, Phase: Ready, Name: q.Model, Agent: x.Agent}
 	// Only a request whose last attempt is over can be a retry. One sent beside itself is a step of its own.
 	beside := r.has(func(other *Op) bool { return other.Phase == Open && other.Call == x.Call })
@@ -109,19 +109,19 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 		op.Counted, op.Attempts = true, max(1, x.Attempts)
 	}
 	if !d.admit(r, op, true, model.UsualMs) || !d.reserveModel(r, op, q.ModelWant, x.Basis) {
-		d.turnAway(r, op)
+		d.replyWithRefusal(r, op)
 		return nil
 	}
 	var news []Entry
 	switch {
 	case x.Call == 0:
-		for _, said := range q.Messages {
-			news = append(news, said.Entry)
+		for _, sent := range q.Messages {
+			news = append(news, sent.Entry)
 		}
 		d.task.Session.Prompt = cmp.Or(q.Prompt, d.task.Session.Prompt)
 	case op.Counted:
 		x.Excused = x.Excused || x.Attempts == 0
-		d.book(r, Usage{Retries: 1})
+		d.addUsage(r, Usage{Retries: 1})
 	case !beside:
 		x.Excused, x.Repeats = false, x.Repeats+1
 	}
@@ -132,8 +132,8 @@ func (d *decider) requestModel(r *Run, q *ModelRequest) error {
 	return nil
 }
 
-// turnAway words the refusal of a model call or of its answer.
-func (d *decider) turnAway(r *Run, op *Op) {
+// replyWithRefusal tells the program why its model call or that call's answer is refused. If it has only to wait, the run shows that.
+func (d *decider) replyWithRefusal(r *Run, op *Op) {
 	if d.Reply.Why = r.refusal(); d.Reply.Why == nil && op.Why != nil {
 		d.Reply.Why = op.Why
 		if !r.Status.Over() {
@@ -142,8 +142,9 @@ func (d *decider) turnAway(r *Run, op *Op) {
 	}
 }
 
-// receive gives a request's exchange, and takes in what is new in it.
-func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
+// exchangeFor finds the Exchange of a request that was sent before. For a new one it makes an Exchange,
+// and passes the new turns to the loop rules.
+func (d *decider) exchangeFor(r *Run, q *ModelRequest) *Exchange {
 	s := d.task.Session
 	if q.Answers == 0 {
 		return &Exchange{Agent: q.Agent}
@@ -155,16 +156,16 @@ func (d *decider) receive(r *Run, q *ModelRequest) *Exchange {
 	x := Exchange{Model: q.Model, Prompt: q.Prompt, History: q.History, Basis: s.basisOf(q)}
 	switch sibling := s.exchange(func(x *Exchange) bool { return x.History == q.History }); {
 	case len(s.Exchanges) == 0:
-		x.Excused = d.inherit(r, q.Messages)
+		x.Excused = d.judgeEarlierTurns(r, q.Messages)
 		d.followHandoff(r, q, q.Agent, nil)
-	case sibling != nil: // another agent or model is shown what the run has already heard
+	case sibling != nil: // another agent or model is shown a history that the run already knows
 		x.Excused = true
 		d.followHandoff(r, q, q.Agent, nil)
 	default:
-		x.Excused = d.listen(r, q)
+		x.Excused = d.readLatestTurn(r, q)
 	}
 	x.Agent = s.Agent
-	s.Exchanges = recent(s.Exchanges, maxExchanges, x)
+	s.Exchanges = appendBounded(s.Exchanges, maxExchanges, x)
 	return &s.Exchanges[len(s.Exchanges)-1]
 }
 
@@ -195,8 +196,8 @@ func (s *Session) basisOf(q *ModelRequest) *guard.Basis {
 	return &basis
 }
 
-// settleRelayed books a model call that the gateway made, and decides whether the program gets its answer.
-func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
+// settleGuardedModel books a model call that the gateway made, and decides whether the program gets its answer.
+func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
 	grant := op.Reserve.Grant
 	basis := d.chargeModel(r, op, result)
 	r.drop(op)
@@ -210,7 +211,7 @@ func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	if result != d.in.Result {
 		return // it was lost with its node, and nobody waits for a Reply
 	}
-	d.forget()
+	d.forgetPayloads()
 	d.Reply = &Reply{}
 	if result.Truncated && grant.ShrunkBy != "" {
 		d.tripShrunk(r, grant)
@@ -218,7 +219,7 @@ func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	}
 	if result.Fault != nil {
 		if interrupted(result.Fault) && (r.Status.Over() || d.switchedOff(op)) {
-			d.turnAway(r, op)
+			d.replyWithRefusal(r, op)
 		}
 		return
 	}
@@ -228,7 +229,7 @@ func (d *decider) settleRelayed(r *Run, op *Op, result *Result) {
 	}
 	if d.Reply.Why == nil && !d.withholds(r, answer) && result.Output != "" {
 		x.Attempts = 0
-		d.answered(r, x, result.Output, answer)
+		d.takeGuardedAnswer(r, x, result.Output, answer)
 	}
 }
 
@@ -247,8 +248,8 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 			writes++
 		}
 	}
-	if traffic := d.in.Traffic; traffic != nil && traffic.Named != "" {
-		names = append(names, traffic.Named)
+	if traffic := d.in.Traffic; traffic != nil && traffic.SwitchedOffTool != "" {
+		names = append(names, traffic.SwitchedOffTool)
 	}
 	for _, name := range names {
 		op := &Op{Kind: ToolOp, Name: clip(name)}
@@ -258,7 +259,7 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 			op.Why = cmp.Or(op.Why, r.Why)
 		}
 		if op.Why != nil {
-			d.turnAway(r, op)
+			d.replyWithRefusal(r, op)
 			return true
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 )
 
-// Guest is a tool call that the guarded program makes itself, as its adapter describes it.
-type Guest struct {
-	// ID is the same whenever the program asks about this call, and Asked for every call with the arguments that it first had.
-	ID    Ref `json:"id"`
-	Asked Ref `json:"asked,omitempty"`
+// ProgramCall is a tool call that the guarded program makes itself, as its adapter describes it.
+type ProgramCall struct {
+	// ID is the same whenever the program asks about this call. Signature covers its tool and its arguments before any edit.
+	ID        Ref `json:"id"`
+	Signature Ref `json:"asked,omitempty"`
 	// Claim names one attempt at running it. A write is handed to a single claim.
 	Claim        Ref    `json:"claim"`
 	Writes       bool   `json:"writes,omitempty"`
@@ -29,7 +29,7 @@ type Guest struct {
 
 // ToolRequest asks to run a tool. Args are canonical.
 type ToolRequest struct {
-	Guest
+	ProgramCall
 	Tool  string `json:"tool"`
 	Agent string `json:"agent,omitempty"`
 	Args  Ref    `json:"args"`
@@ -59,40 +59,40 @@ type Settled struct {
 }
 
 const (
-	// maxGuests bounds the calls of one guarded run that are under way or wait.
-	maxGuests = 1024
+	// maxProgramCalls bounds the calls of one guarded run that are under way or wait.
+	maxProgramCalls = 1024
 	// settledPage is how many ended writes the state holds before they move to a payload.
 	settledPage = 64
-	// guestSettlesMs is the longest that a program's write is still expected after its own timeout.
-	guestSettlesMs = 30_000
-	// guestContract stands for the definition of a tool that only its program knows.
-	guestContract = "declared"
+	// programSettlesMs is the longest that a program's write is still expected after its own timeout.
+	programSettlesMs = 30_000
+	// programContract stands for the definition of a tool that only its program knows.
+	programContract = "declared"
 )
 
 // toolOf describes an op's tool. Of what an adapter declares and what the config defines, the stricter holds.
-// Dizgin cannot call a guest's tool, so it neither caches it, nor sends it again, nor asks it what happened.
+// Dizgin cannot call a program's own tool, so it neither caches it, nor sends it again, nor asks it what happened.
 func (d *decider) toolOf(op *Op) ToolFacts {
-	tool, guest := d.tool(op.Name), op.Guest
-	if guest == nil {
+	tool, call := d.tool(op.Name), op.ProgramCall
+	if call == nil {
 		return tool
 	}
 	unknown := tool.Refusal != nil
 	return ToolFacts{
-		Contract: cmp.Or(tool.Contract, guestContract), Fee: tool.Fee, SettlesMs: cmp.Or(tool.SettlesMs, min(guest.TimeoutMs, guestSettlesMs)),
-		Writes: guest.Writes || tool.Writes, Irreversible: guest.Irreversible || tool.Irreversible,
-		Poll: tool.Poll || guest.Poll && unknown, Repeatable: guest.Repeatable && (unknown || tool.Repeatable),
+		Contract: cmp.Or(tool.Contract, programContract), Fee: tool.Fee, SettlesMs: cmp.Or(tool.SettlesMs, min(call.TimeoutMs, programSettlesMs)),
+		Writes: call.Writes || tool.Writes, Irreversible: call.Irreversible || tool.Irreversible,
+		Poll: tool.Poll || call.Poll && unknown, Repeatable: call.Repeatable && (unknown || tool.Repeatable),
 	}
 }
 
 func (d *decider) requestTool(r *Run, q *ToolRequest) error {
-	guest := q.Guest
-	asked := &Op{Kind: ToolOp, Phase: Ready, Name: q.Tool, Agent: cmp.Or(q.Agent, d.task.Session.Agent), Args: q.Args, Guest: &guest}
+	call := q.ProgramCall
+	asked := &Op{Kind: ToolOp, Phase: Ready, Name: q.Tool, Agent: cmp.Or(q.Agent, d.task.Session.Agent), Args: q.Args, ProgramCall: &call}
 	tool := d.toolOf(asked)
-	guest.Asked = asked.signature()
-	if guest.ID = Digest([]byte(q.ID + guest.Asked)); !tool.Writes {
-		guest.ID = q.Claim // a read is never remembered
-		d.forget()
-	} else if settled, ok := d.findSettled(func(s Settled) bool { return s.ID == guest.ID }); ok {
+	call.Signature = asked.signature()
+	if call.ID = Digest([]byte(q.ID + call.Signature)); !tool.Writes {
+		call.ID = q.Claim // a read is never remembered
+		d.forgetPayloads()
+	} else if settled, ok := d.findSettled(func(s Settled) bool { return s.ID == call.ID }); ok {
 		asked.finish(settled.Result, settled.IsError)
 		asked.AlreadyMade = settled.AlreadyMade
 		d.Reply = &Reply{Tool: asked}
@@ -100,9 +100,9 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	}
 	// Under another id, the same write is still the same write: a restarted program waits for it, or takes its approval.
 	_, op := d.task.find(func(op *Op) bool {
-		return op.Guest != nil && (op.Guest.ID == guest.ID || tool.Writes && !tool.Repeatable && op.Guest.Asked == guest.Asked)
+		return op.ProgramCall != nil && (op.ProgramCall.ID == call.ID || tool.Writes && !tool.Repeatable && op.ProgramCall.Signature == call.Signature)
 	})
-	if op != nil && op.Phase == Open && op.Guest.Claim == q.Claim {
+	if op != nil && op.Phase == Open && op.ProgramCall.Claim == q.Claim {
 		d.Reply = &Reply{Tool: op}
 		return nil
 	}
@@ -111,20 +111,20 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	}
 	d.reopen(r)
 	if op == nil {
-		if len(r.Ops) >= maxGuests {
-			return problem.New(problem.Overloaded, "too_many_calls", "The run has %d calls under way or waiting, which is the most. Settle some first.", maxGuests)
+		if len(r.Ops) >= maxProgramCalls {
+			return problem.New(problem.Overloaded, "too_many_calls", "The run has %d calls under way or waiting, which is the most. Settle some first.", maxProgramCalls)
 		}
-		op = d.welcome(r, asked, tool)
+		op = d.addProgramCall(r, asked, tool)
 	}
 	if op.Phase == Ready {
-		op.Why, op.Until, op.Guest.ID, op.Guest.Claim = nil, 0, guest.ID, q.Claim
+		op.Why, op.Until, op.ProgramCall.ID, op.ProgramCall.Claim = nil, 0, call.ID, q.Claim
 		d.attempt(r, op)
 		if op.Phase == Open {
 			op.Node = "" // the program runs it, so it outlives this node
 		}
 		if op.IsError && d.task.KeepsDigests() {
 			r.drop(op) // the refusal may quote the arguments, and asking again gives it again
-			d.forget()
+			d.forgetPayloads()
 		}
 		if op.Phase == Done || op.Phase == Open {
 			d.Reply.Tool = op
@@ -136,12 +136,13 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	return nil
 }
 
-func (d *decider) welcome(r *Run, op *Op, tool ToolFacts) *Op {
+// addProgramCall adds a call that an adapter asks about for the first time to the run.
+func (d *decider) addProgramCall(r *Run, op *Op, tool ToolFacts) *Op {
 	s := d.task.Session
 	r.Ops = append(r.Ops, op)
 	// A new write is progress to the loop rules, so they hear only of those that are known.
-	writes := tool.Writes && !op.Guest.Assumed || d.tool(op.Name).Writes
-	s.Admitted = recent(s.Admitted, maxCallsPerTurn, Admitted{Name: folded(op.Name), Poll: tool.Poll, Writes: writes})
+	writes := tool.Writes && !op.ProgramCall.Assumed || d.tool(op.Name).Writes
+	s.Admitted = appendBounded(s.Admitted, maxCallsPerTurn, Admitted{Name: normalName(op.Name), Poll: tool.Poll, Writes: writes})
 	if d.task.Contracts[op.Name] == "" {
 		put(&d.task.Contracts, op.Name, tool.Contract)
 	}
@@ -159,26 +160,28 @@ func (d *decider) findSettled(match func(Settled) bool) (Settled, bool) {
 	return Settled{}, false
 }
 
-// retire takes a finished call out of the run, and remembers it if it is a write.
-func (d *decider) retire(r *Run, op *Op) {
+// removeProgramCall takes a finished call out of the run, and remembers it if it is a write.
+func (d *decider) removeProgramCall(r *Run, op *Op) {
 	s := d.task.Session
 	if r.drop(op); !d.toolOf(op).Writes {
 		return
 	}
-	if s.Settled = append(s.Settled, Settled{op.Guest.ID, op.Result, op.IsError, op.AlreadyMade}); len(s.Settled) == settledPage {
+	if s.Settled = append(s.Settled, Settled{op.ProgramCall.ID, op.Result, op.IsError, op.AlreadyMade}); len(s.Settled) == settledPage {
 		s.Older, s.Settled = pushChain(d.payloads, s.Older, s.Settled), nil
 	}
 }
 
-// reportTool takes an adapter's word on a call. A report that comes twice, or after a person's, changes nothing.
+// reportTool settles a call with the result that its adapter reports. A report that comes twice, or after a person's, changes nothing.
 func (d *decider) reportTool(r *Run, report *ToolResult) {
 	d.Reply = &Reply{}
-	_, op := d.task.find(func(op *Op) bool { return op.Guest != nil && op.Guest.Claim == report.Claim && isUnsettled(op) })
+	_, op := d.task.find(func(op *Op) bool {
+		return op.ProgramCall != nil && op.ProgramCall.Claim == report.Claim && isUnsettled(op)
+	})
 	if op == nil {
 		return
 	}
 	if op.Intent == nil {
-		d.forget()
+		d.forgetPayloads()
 	}
 	result := &Result{Call: op.Call, Output: report.Output}
 	if report.Status != EffectSucceeded {
@@ -189,7 +192,7 @@ func (d *decider) reportTool(r *Run, report *ToolResult) {
 	}
 	switch {
 	case op.Phase == Open:
-		d.settleGuest(r, op, result)
+		d.settleProgramCall(r, op, result)
 	case report.Status == EffectSucceeded:
 		if op.Phase == Held {
 			d.Closed = append(d.Closed, op.Item)
@@ -204,15 +207,16 @@ func (d *decider) reportTool(r *Run, report *ToolResult) {
 	}
 }
 
-// abandon gives up on a result that was never reported.
-func (d *decider) abandon(r *Run, op *Op) {
-	d.settleGuest(r, op, &Result{Call: op.Call, Fault: &fault.Fault{
-		Code: fault.Timeout, Uncertain: true, Message: fmt.Sprintf("the program reported no result within %s", millis(op.Guest.TimeoutMs)),
+// timeOutProgramCall gives up on a result that was never reported.
+func (d *decider) timeOutProgramCall(r *Run, op *Op) {
+	d.settleProgramCall(r, op, &Result{Call: op.Call, Fault: &fault.Fault{
+		Code: fault.Timeout, Uncertain: true, Message: fmt.Sprintf("the program reported no result within %s", millis(op.ProgramCall.TimeoutMs)),
 	}})
 }
 
-// settleGuest is settleTool, but a call that changed nothing is forgotten: trying again is the program's decision.
-func (d *decider) settleGuest(r *Run, op *Op, result *Result) {
+// settleProgramCall books the result of a program's call. One that failed and changed nothing is dropped
+// and not retried, since trying again is the program's decision.
+func (d *decider) settleProgramCall(r *Run, op *Op, result *Result) {
 	if d.settleTool(r, op, result); result.Fault != nil && !op.unknown() {
 		r.drop(op)
 	}

@@ -38,7 +38,7 @@ type Start struct {
 	Policy *Policy `json:"policy,omitempty"`
 }
 
-// Unreplayable says why a record with this input cannot be decided again, or is empty.
+// Unreplayable says why the transitions of a task that began with this input cannot be replayed. It is empty if they can.
 func Unreplayable(in *Input) string {
 	switch start := in.Start; {
 	case start == nil:

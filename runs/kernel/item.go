@@ -74,7 +74,7 @@ func (d *decider) hasRoom(risk Risk) bool { return d.room(risk) > d.opened[risk]
 func (d *decider) openItem(r *Run, item Item, why *Why) int {
 	d.task.Items++
 	item.Number, item.Run, item.Step, item.Why = d.task.Items, r.ID, r.Step, *why
-	item.Projection, item.Usage = r.Watch.Projection, d.task.Root.Usage
+	item.Projection, item.Usage = r.Loop.Projection, d.task.Root.Usage
 	if d.task.KeepsDigests() {
 		item.Projection, item.Digests = "", item.Tool != ""
 	}

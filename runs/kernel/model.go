@@ -19,9 +19,9 @@ const (
 )
 
 func (d *decider) callModel(r *Run, op *Op) {
-	talk, agent := r.Talk, d.agent(r)
-	if talk.Outdated {
-		d.showRecord(r)
+	conversation, agent := r.Conversation, d.agent(r)
+	if conversation.Outdated {
+		d.showTaskRecord(r)
 	}
 	op.Name = agent.Models[op.Fallback]
 	model := d.model(op.Name)
@@ -35,11 +35,11 @@ func (d *decider) callModel(r *Run, op *Op) {
 	longest := cmp.Or(agent.MaxOutputTokens, DefaultMaxOutput)
 	want := ModelWant{Demand: money.TextDemand(d.contextBytes(r)), Answers: 1, MaxOutput: min(longest, cmp.Or(model.MaxOutput, longest)), Streams: true}
 	want.DefaultCap = agent.MaxOutputTokens == 0 && want.MaxOutput == DefaultMaxOutput
-	if !d.reserveModel(r, op, want, talk.Basis) {
+	if !d.reserveModel(r, op, want, conversation.Basis) {
 		return
 	}
-	d.openModel(r, op, talk.History[talk.Reported:])
-	talk.Reported = len(talk.History)
+	d.openModel(r, op, conversation.History[conversation.Reported:])
+	conversation.Reported = len(conversation.History)
 	request := d.request(r)
 	request.MaxOutput, request.MaxLetters = op.Reserve.Tokens.Output, op.Reserve.MaxLetters
 	d.Calls = append(d.Calls, Call{
@@ -51,7 +51,7 @@ func (d *decider) callModel(r *Run, op *Op) {
 func (d *decider) openModel(r *Run, op *Op, news []Entry) {
 	d.countStep(r, op)
 	op.Counted = true
-	d.open(op)
+	d.openCall(op)
 	d.emit(r, op.about(Event{
 		Type: ModelCalled, Number: r.Steps, Step: r.Step, Agent: op.Agent, Attempt: op.Attempts,
 		Reserved: op.Reserve.Cost, ContextTokens: op.Reserve.Estimate.Input.Input, Messages: news,
@@ -61,7 +61,7 @@ func (d *decider) openModel(r *Run, op *Op, news []Entry) {
 func (d *decider) settleModel(r *Run, op *Op, result *Result) {
 	grant := op.Reserve.Grant
 	if basis := d.chargeModel(r, op, result); basis != nil {
-		r.Talk.Basis = basis
+		r.Conversation.Basis = basis
 	}
 	switch {
 	case result.Fault != nil:
@@ -106,7 +106,7 @@ const messageOverhead = 24
 func (d *decider) contextTokens(r *Run) int64 { return money.EstimateTokens(d.contextBytes(r)) }
 
 func (d *decider) contextBytes(r *Run) int {
-	size := r.Talk.Bytes + messageOverhead*len(r.Talk.History) + len(d.answerSchema(r))
+	size := r.Conversation.Bytes + messageOverhead*len(r.Conversation.History) + len(d.answerSchema(r))
 	for _, name := range d.agent(r).Tools {
 		size += d.tool(name).SpecBytes
 	}

@@ -21,10 +21,10 @@ type ModelWant struct {
 	DefaultCap bool `json:"default_cap,omitempty"`
 }
 
-// reserveModel is reserve for a model call whose conversation last reported that usage, if any.
+// reserveModel estimates what a model call can cost, and reserves that. last is the conversation's latest reported usage, or nil.
 func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis) bool {
 	model, demand := d.model(op.Name), want.Demand
-	estimate, ask := guard.Weigh(demand, last, model.Rates, model.Context, model.Usual)
+	estimate, ask := guard.EstimateInput(demand, last, model.Rates, model.Context, model.Usual)
 	each := cmp.Or(want.MaxOutput, model.MaxOutput)
 	ask.Output, ask.Unbounded = want.Answers*cmp.Or(each, guard.LongAnswer), each == 0 && want.Answers > 0
 	ask.Least = want.Answers * max(want.LeastOutput, guard.ShortestAnswer)
@@ -68,14 +68,14 @@ func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basi
 		d.emitFailure(r, op, result.Fault, c)
 		return basis
 	}
-	r.Watch.suspect(c)
+	r.Loop.addSuspect(c)
 	d.emit(r, op.about(Event{
 		Type: ModelAnswered, Tokens: &c.Tokens, Cost: c.Cost, Estimated: c.Estimated, DurationMs: c.DurationMs, Output: result.Output,
 	}))
 	return basis
 }
 
-// tripShrunk treats an answer that ran into a budget's cap as that budget's trip.
+// tripShrunk trips the budget that lowered a call's output cap, when that cap has cut the answer off.
 func (d *decider) tripShrunk(r *Run, grant guard.Grant) {
 	if r.halted() {
 		return

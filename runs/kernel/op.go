@@ -63,29 +63,30 @@ type Op struct {
 	// Overtaken is set on a read that was in flight during a write, so that it is not cached.
 	Overtaken bool    `json:"overtaken,omitempty"`
 	Intent    *Intent `json:"intent,omitempty"`
-	// Item is the open review item. Offered is the tool contract that it shows, Approved the one that a person accepted.
-	Item     int    `json:"item,omitempty"`
-	Offered  string `json:"offered,omitempty"`
-	Approved string `json:"approved,omitempty"`
+	// Item is the open review item. ShownContract is the tool's contract as that item shows it, and ApprovedContract the one that a person accepted.
+	Item             int    `json:"item,omitempty"`
+	ShownContract    string `json:"offered,omitempty"`
+	ApprovedContract string `json:"approved,omitempty"`
 	// Conflict is set when the person was told that the business key was used with other arguments.
 	Conflict bool `json:"conflict,omitempty"`
 	Edited   bool `json:"edited,omitempty"`
 
-	// Guest is set on a tool call that a guarded program makes itself.
-	Guest *Guest `json:"guest,omitempty"`
+	// ProgramCall is set on a tool call that a guarded program makes itself.
+	ProgramCall *ProgramCall `json:"guest,omitempty"`
 
-	Child   *Run    `json:"child,omitempty"`
-	Written []Write `json:"written,omitempty"`
+	Child       *Run         `json:"child,omitempty"`
+	FieldWrites []FieldWrite `json:"written,omitempty"`
 	// Subject is the record that a shard of one labels again.
 	Subject string `json:"subject,omitempty"`
 }
 
-// Reservation is a call's hold on the budgets. It pins the day that the call settles on, and the rates unless its answer names others.
+// Reservation is the money and tokens set aside for a call in flight. The call is charged on this Day,
+// and at these Rates unless its answer names others.
 type Reservation struct {
 	guard.Grant
 	Rates money.Rates `json:"rates"`
 	Day   string      `json:"day"`
-	// Estimate is what a model call is charged by if it reports no usage, and Basis what the next is weighed by if it does.
+	// Estimate sets the charge of a model call that reports no usage. If it does report some, Basis helps to estimate the next call.
 	Estimate *guard.Estimate `json:"estimate,omitempty"`
 	Basis    *guard.Basis    `json:"basis,omitempty"`
 }

@@ -59,11 +59,11 @@ func (d *decider) backoff(attempts int) time.Duration {
 func (d *decider) waitToRetry(r *Run, op *Op, wait time.Duration, message string) {
 	waitMs := (wait + time.Millisecond - 1).Milliseconds()
 	op.Until, op.Why = d.in.At+waitMs, &Why{Reason: ReasonRetry, On: OnRetry, Message: message}
-	d.book(r, Usage{Retries: 1})
+	d.addUsage(r, Usage{Retries: 1})
 	d.emit(r, op.about(Event{Type: RetryPlanned, Attempt: op.Attempts + 1, DurationMs: waitMs, Message: message}))
 }
 
-// about names the op's call in an event.
+// about fills in an event's call number, and its model or tool.
 func (op *Op) about(e Event) Event {
 	e.Call = op.Call
 	if op.Kind == ModelOp {
@@ -82,7 +82,7 @@ func (d *decider) emitFailure(r *Run, op *Op, f *fault.Fault, c Charge) {
 	d.emit(r, op.about(e))
 }
 
-// gaveUp words the end of an op's attempts.
+// gaveUp gives the message for an op that has no attempt left.
 func gaveUp(op *Op, f *fault.Fault) string {
 	sentence := fmt.Sprintf("%s failed (%s)", op.Name, f.Code)
 	if op.Attempts > 1 {

@@ -52,7 +52,7 @@ const (
 	Delegate Kind = "delegate"
 )
 
-// Run is one line of work, with its own loop memory.
+// Run is the root of a task or one of its children. The step limit and the loop rules apply to each run by itself.
 type Run struct {
 	ID     string `json:"id"`
 	Kind   Kind   `json:"kind"`
@@ -72,28 +72,28 @@ type Run struct {
 	Steps     int   `json:"steps,omitempty"`
 	ElapsedMs int64 `json:"elapsed_ms,omitempty"`
 
-	Step string        `json:"step,omitempty"`
-	Ops  []*Op         `json:"ops,omitempty"`
-	Talk *Conversation `json:"talk,omitempty"`
-	Fan  *Fan          `json:"fan,omitempty"`
-	// Came is the edge by which the run reached Step; it is reported once the target's context is known.
-	Came *Edge `json:"came,omitempty"`
-	// Asked is the latest step with an agent, where "ask again" returns to, and Before the task record as that step found it.
-	Asked  string         `json:"asked,omitempty"`
-	Before map[string]Ref `json:"before,omitempty"`
-	Visits map[string]int `json:"visits,omitempty"`
-	// Written holds a child's changes to the task record until its parent joins it.
-	Written []Write `json:"written,omitempty"`
+	Step         string        `json:"step,omitempty"`
+	Ops          []*Op         `json:"ops,omitempty"`
+	Conversation *Conversation `json:"talk,omitempty"`
+	FanOut       *FanOut       `json:"fan,omitempty"`
+	// CameBy is the edge by which the run reached Step; it is reported once the target's context is known.
+	CameBy *Edge `json:"came,omitempty"`
+	// AgentStep is the latest step with an agent, which "ask again" returns to. TaskRecordBefore is the task record as that step found it.
+	AgentStep        string         `json:"asked,omitempty"`
+	TaskRecordBefore map[string]Ref `json:"before,omitempty"`
+	Visits           map[string]int `json:"visits,omitempty"`
+	// FieldWrites holds a child's changes to the task record until its parent joins it.
+	FieldWrites []FieldWrite `json:"written,omitempty"`
 
-	Watch Watch `json:"watch"`
-	// Cached, Wrote and Declined answer a repeated read, write or failed delegation without a call.
-	Cached   []Outcome `json:"cached,omitempty"`
-	Wrote    []Made    `json:"wrote,omitempty"`
-	Declined []Outcome `json:"declined,omitempty"`
-	// Made is a chain of the writes since Asked or the delegation began, its descendants' too.
-	// Kept holds those of work that is being done over.
-	Made Ref    `json:"made,omitempty"`
-	Kept []Made `json:"kept,omitempty"`
+	Loop LoopState `json:"watch"`
+	// These answer a repeated read, write or failed delegation without making the call again.
+	CachedReads       []Outcome   `json:"cached,omitempty"`
+	RecentWrites      []PastWrite `json:"wrote,omitempty"`
+	FailedDelegations []Outcome   `json:"declined,omitempty"`
+	// StepWrites is a chain of the writes that the run and its descendants made since AgentStep or the delegation began.
+	// When that work starts over they move to KeptWrites, so that they are not made again.
+	StepWrites Ref         `json:"made,omitempty"`
+	KeptWrites []PastWrite `json:"kept,omitempty"`
 
 	// Hold is a trip that a person has yet to decide on. Ending is an end that waits for open calls,
 	// whose results are already paid for. Either keeps the run and its descendants from starting anything.
@@ -158,6 +158,7 @@ func (r *Run) has(match func(*Op) bool) bool {
 	return false
 }
 
+// halted reports whether the run or an ancestor is held, ending or over, so that it may start nothing.
 func (r *Run) halted() bool {
 	for ; r != nil; r = r.parent {
 		if r.Hold != nil || r.Ending != nil || r.Status.Over() {

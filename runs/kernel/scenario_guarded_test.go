@@ -81,14 +81,14 @@ func (s *scenario) requestModel(c *command) kernel.Traffic {
 		} else {
 			entry.Ref = s.put(message.Text)
 		}
-		request.Messages = append(request.Messages, kernel.Said{Entry: entry})
+		request.Messages = append(request.Messages, kernel.RequestMessage{Entry: entry})
 	}
 	return kernel.Traffic{Model: request}
 }
 
 func (s *scenario) requestTool(c *command) kernel.Traffic {
 	id := cmp.Or(c.text("id"), "a")
-	return kernel.Traffic{Tool: &kernel.ToolRequest{Tool: c.word(), Args: s.put(cmp.Or(c.Input, "{}")), Guest: kernel.Guest{
+	return kernel.Traffic{Tool: &kernel.ToolRequest{Tool: c.word(), Args: s.put(cmp.Or(c.Input, "{}")), ProgramCall: kernel.ProgramCall{
 		ID: kernel.Ref(id), Claim: kernel.Ref(cmp.Or(c.text("claim"), id)), Key: c.text("key"), TimeoutMs: 60_000,
 		Writes: c.flag("writes") || c.flag("irreversible"), Irreversible: c.flag("irreversible"),
 	}}}

@@ -23,11 +23,11 @@ func (d *decider) beginStep(r *Run) {
 		if input, ok := d.stepInput(r, step); ok {
 			d.emit(r, started)
 			d.visit(r, step.ID+"/"+step.Agent.Name)
-			r.Asked, r.Before, r.Made, r.Kept = step.ID, maps.Clone(d.task.Record), "", nil
-			d.converse(r, step.Agent, input)
+			r.AgentStep, r.TaskRecordBefore, r.StepWrites, r.KeptWrites = step.ID, maps.Clone(d.task.Record), "", nil
+			d.startConversation(r, step.Agent, input)
 		}
 	case step.FanOut != nil:
-		d.beginFan(r, step)
+		d.beginFanOut(r, step)
 	case len(step.Parallel) > 0:
 		d.emit(r, started)
 		d.visit(r, step.ID)
@@ -40,7 +40,7 @@ func (d *decider) beginStep(r *Run) {
 			d.visit(r, step.ID)
 			r.Ops = []*Op{op}
 			if len(d.workflow.Agents) > 0 {
-				d.arrive(r, step.ID, 0, op.Args)
+				d.emitArrival(r, step.ID, 0, op.Args)
 			}
 		}
 	}
@@ -91,14 +91,14 @@ func (d *decider) collectStep(r *Run) {
 	switch ops[0].Kind {
 	case ChildOp:
 		for _, op := range ops {
-			d.join(r, op)
+			d.joinFieldWrites(r, op)
 			put(&d.task.Outputs, op.Name, op.Result)
 		}
 		d.emit(r, Event{Type: Joined, Step: r.Step, Count: len(ops), DurationMs: d.joinWait(ops)})
 		output = d.branchOutputs(ops)
 	case ToolOp:
-		call := d.observed(ops[0])
-		d.judge(r, r.Watch.Memory.Observe(guard.Step{Number: r.Steps, Calls: []guard.Call{call}}, d.task.Limits))
+		call := d.callForLoopRules(ops[0])
+		d.trackProgress(r, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Calls: []guard.Call{call}}, d.task.Limits))
 		if value := AsJSON(call.Result); len(value) != len(call.Result) {
 			output = d.payloads.Put(value)
 		}
@@ -147,7 +147,7 @@ func (d *decider) finishStep(r *Run, output Ref, edge *Edge) {
 		return
 	}
 	if len(d.workflow.Agents) > 0 {
-		edge.Via, edge.Reason, r.Came = ViaNext, when, edge
+		edge.Via, edge.Reason, r.CameBy = ViaNext, when, edge
 	}
 	r.goTo(next)
 }

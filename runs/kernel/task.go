@@ -50,18 +50,20 @@ type Task struct {
 	// Contracts holds each tool's contract as it was when the task began, or as a person last accepted it.
 	Contracts map[string]string `json:"contracts,omitempty"`
 
+	// Record is the task record: the fields that the workflow declares for its agents to share. Outputs holds each step's latest.
 	Record  map[string]Ref `json:"record,omitempty"`
 	Outputs map[string]Ref `json:"outputs,omitempty"`
 	// Sharded is the part of the root's usage and time that went to fan-outs.
 	Sharded   *Usage `json:"sharded,omitempty"`
 	ShardedMs int64  `json:"sharded_ms,omitempty"`
-	// Reads holds short hashes of recent read calls, for the duplicate count.
-	Reads []byte `json:"reads,omitempty"`
-	// Gated holds recent irreversible calls that were made or refused, so an approval can mention them.
-	Gated []Outcome `json:"gated,omitempty"`
+	// ReadHashes holds short hashes of recent read calls, for the duplicate count.
+	ReadHashes []byte `json:"reads,omitempty"`
+	// IrreversibleCalls holds recent irreversible calls that were made or refused, so an approval can mention them.
+	IrreversibleCalls []Outcome `json:"gated,omitempty"`
 	// KeyedByNumber is set on a task from format 1, whose writes had their numbers as keys.
 	KeyedByNumber bool `json:"keyed_by_number,omitempty"`
 
+	// Runs, Calls and Items are the last numbers given to a child run, a call and a review item.
 	Runs  int `json:"runs,omitempty"`
 	Calls int `json:"calls,omitempty"`
 	Items int `json:"items,omitempty"`
@@ -72,7 +74,7 @@ type Task struct {
 }
 
 // Encode gives the stored form.
-func (t *Task) Encode() ([]byte, error) { return stored.Record(t) }
+func (t *Task) Encode() ([]byte, error) { return stored.Encode(t) }
 
 // Decode reads the stored form.
 func Decode(state []byte) (*Task, error) {
@@ -131,8 +133,8 @@ func (t *Task) find(match func(*Op) bool) (*Run, *Op) {
 	return nil, nil
 }
 
-// recent appends to a list that keeps only its last few entries.
-func recent[T any](list []T, keep int, entries ...T) []T {
+// appendBounded appends entries, and drops the oldest so that at most keep remain.
+func appendBounded[T any](list []T, keep int, entries ...T) []T {
 	list = append(list, entries...)
 	return list[max(0, len(list)-keep):]
 }

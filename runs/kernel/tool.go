@@ -26,34 +26,34 @@ func (d *decider) callTool(r *Run, op *Op) {
 		d.refuse(r, op, vetting.Code, vetting.Message)
 		return
 	}
-	if vetting.Key == "" && op.Guest != nil {
-		vetting.Key = op.Guest.Key
+	if vetting.Key == "" && op.ProgramCall != nil {
+		vetting.Key = op.ProgramCall.Key
 	}
 	if !d.withinToolLimits(r, op, tool) || r.waitsForTwin(op, tool) || d.answerFromMemory(r, op, tool) ||
-		!d.cleared(r, op, tool, vetting.Key) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
+		!d.maySend(r, op, tool, vetting.Key) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
 		return
 	}
 	d.countTool(r, op, tool, tool.Writes)
 	if tool.Writes {
-		d.intend(op, tool, vetting.Key)
-		d.recordEffect(r, op, EffectPending, "")
+		d.prepareIntent(op, tool, vetting.Key)
+		d.setEffectStatus(r, op, EffectPending, "")
 	}
 	d.sendTool(r, op, false)
 }
 
 // isStep tells a workflow's tool step from a call that an agent asked for.
-func (op *Op) isStep() bool { return op.Agent == "" && op.Guest == nil }
+func (op *Op) isStep() bool { return op.Agent == "" && op.ProgramCall == nil }
 
 func (d *decider) withinToolLimits(r *Run, op *Op, tool ToolFacts) bool {
 	if op.Counted {
 		return true
 	}
 	t := d.task
-	scope, used, _ := d.scope(r, t.Declared.ToolCalls != 0)
+	scope, used, _ := d.limitScope(r, t.Declared.ToolCalls != 0)
 	if d.trip(scope, guard.Ceiling(guard.ToolCallLimit, used.ToolCalls, t.Limits.ToolCalls)) {
 		return false
 	}
-	scope, used, _ = d.scope(r, t.Declared.Effects != 0)
+	scope, used, _ = d.limitScope(r, t.Declared.Effects != 0)
 	return !tool.Writes || !d.trip(scope, guard.Ceiling(guard.EffectLimit, used.Effects, t.Limits.Effects))
 }
 
@@ -72,7 +72,7 @@ func (d *decider) countTool(r *Run, op *Op, tool ToolFacts, writes bool) {
 	case !tool.Writes && !tool.Poll && d.readBefore(op):
 		op.Duplicate, used.DuplicateCalls = true, 1
 	}
-	d.book(r, used)
+	d.addUsage(r, used)
 }
 
 const (
@@ -83,17 +83,17 @@ const (
 // readBefore notes a read, and reports whether it is among the task's recent ones.
 func (d *decider) readBefore(op *Op) bool {
 	hash := []byte(op.signature()[:readHashBytes])
-	for seen := range slices.Chunk(d.task.Reads, readHashBytes) {
+	for seen := range slices.Chunk(d.task.ReadHashes, readHashBytes) {
 		if bytes.Equal(seen, hash) {
 			return true
 		}
 	}
-	d.task.Reads = recent(d.task.Reads, maxReadHashes*readHashBytes, hash...)
+	d.task.ReadHashes = appendBounded(d.task.ReadHashes, maxReadHashes*readHashBytes, hash...)
 	return false
 }
 
 func (d *decider) sendTool(r *Run, op *Op, reconcile bool) {
-	d.open(op)
+	d.openCall(op)
 	call := Call{Number: op.Call, Run: r.ID, Agent: op.Agent, Tool: op.Name, Args: d.payloads.Get(op.Args), Reconcile: reconcile}
 	event := Event{Type: ToolCalled, Number: r.Steps, Step: r.Step, Agent: op.Agent, Attempt: op.Attempts, Input: op.Args, Duplicate: op.Duplicate}
 	if intent := op.Intent; intent != nil {
@@ -128,7 +128,7 @@ func (d *decider) settleTool(r *Run, op *Op, result *Result) {
 	default:
 		op.finish(result.Output, false)
 		if d.toolOf(op).Cache && !op.Overtaken {
-			r.Cached = recent(r.Cached, maxRemembered, Outcome{op.signature(), result.Output})
+			r.CachedReads = appendBounded(r.CachedReads, maxRemembered, Outcome{op.signature(), result.Output})
 		}
 	}
 }

@@ -47,8 +47,8 @@ func (d *decider) tripWith(r *Run, trip *guard.Trip, extension limits.Limits) bo
 		return true
 	}
 	why.On = OnPerson
-	// An edit replaces the task's record, so that is what is shown: a child's own writes are added when it is joined.
-	item := d.openItem(r, Item{Kind: BreakerItem, Extension: extension, Value: d.payloads.Put(d.recordJSON(t.Root, nil)), Evidence: r.Output}, why)
+	// An edit replaces fields of the task record, so that is what is shown: a child's own writes are added when it is joined.
+	item := d.openItem(r, Item{Kind: BreakerItem, Extension: extension, Value: d.payloads.Put(d.taskRecordJSON(t.Root, nil)), Evidence: r.Output}, why)
 	r.Hold = &Hold{Item: item, Why: why, Extension: extension}
 	return true
 }
@@ -108,6 +108,6 @@ func (d *decider) decideBreaker(r *Run, v *Verdict) error {
 	case Approve:
 		d.extend(hold.Extension)
 	}
-	r.Watch.forgive()
+	r.Loop.forgive()
 	return nil
 }

@@ -16,20 +16,21 @@ import (
 // maxCallsPerTurn bounds the state; the providers' own limit on offered tools is the same.
 const maxCallsPerTurn = 128
 
-// moveTalk is the tool-calling loop: ask the model, make the calls that it wants, tell it their results.
-func (d *decider) moveTalk(r *Run) {
+// moveConversation is the tool-calling loop: ask the model, make the calls that it wants, tell it their results.
+func (d *decider) moveConversation(r *Run) {
 	switch {
 	case len(r.Ops) == 0:
 		agent := d.agent(r)
 		r.Ops = []*Op{{Kind: ModelOp, Phase: Ready, Name: agent.Models[0], Agent: agent.Name}}
 	case r.Ops[0].Kind == ModelOp:
-		d.hear(r, r.Ops[0])
+		d.takeModelAnswer(r, r.Ops[0])
 	default:
 		d.finishTurn(r)
 	}
 }
 
-func (d *decider) hear(r *Run, op *Op) {
+// takeModelAnswer adds a model's answer to the conversation, and makes an op of each call that it asks for.
+func (d *decider) takeModelAnswer(r *Run, op *Op) {
 	body := d.payloads.Get(op.Result)
 	reply := load[chat.Message](d, op.Result)
 	r.Ops = nil
@@ -39,23 +40,23 @@ func (d *decider) hear(r *Run, op *Op) {
 			flaw = "it was cut off at the output limit (max_output_tokens), so it must be shorter"
 		}
 		// Calls that will not be made must leave the history, or the provider would ask for their results.
-		d.say(r, Entry{Role: chat.Assistant}, stored.MustPayload(chat.Message{Role: chat.Assistant, Text: cmp.Or(reply.Text, "…")}))
+		d.addMessage(r, Entry{Role: chat.Assistant}, stored.MustPayload(chat.Message{Role: chat.Assistant, Text: cmp.Or(reply.Text, "…")}))
 		d.repair(r, ReasonContract, flaw)
 		return
 	}
-	d.say(r, Entry{Role: chat.Assistant}, body)
+	d.addMessage(r, Entry{Role: chat.Assistant}, body)
 	if len(reply.Calls) == 0 {
-		d.answer(r, reply.Text)
+		d.takeFinalAnswer(r, reply.Text)
 		return
 	}
-	r.Talk.Reply = op.Result
+	r.Conversation.Reply = op.Result
 	for _, call := range reply.Calls {
-		r.Ops = append(r.Ops, d.plan(r, call))
+		r.Ops = append(r.Ops, d.opForCall(r, call))
 	}
 }
 
-// plan turns a model's request into an op. The agent's own lists decide what it may call, whatever it was offered.
-func (d *decider) plan(r *Run, call chat.ToolCall) *Op {
+// opForCall turns a model's request into an op. The agent's own lists decide what it may call, whatever it was offered.
+func (d *decider) opForCall(r *Run, call chat.ToolCall) *Op {
 	agent := d.agent(r)
 	op := &Op{Kind: ToolOp, Phase: Ready, Name: call.Name, AskID: call.ID, Agent: agent.Name}
 	args, err := guard.Canonical([]byte(cmp.Or(strings.TrimSpace(call.Args), "{}")))
@@ -77,7 +78,7 @@ func (d *decider) plan(r *Run, call chat.ToolCall) *Op {
 		if d.fitsInput(r, op, delegate, args) {
 			op.Kind, op.Name = ChildOp, delegate
 		}
-	case call.Name == pageTool && slices.Contains(r.Talk.Clipped, Ref(gjson.GetBytes(args, "ref").Str)):
+	case call.Name == pageTool && slices.Contains(r.Conversation.Clipped, Ref(gjson.GetBytes(args, "ref").Str)):
 		ref := Ref(gjson.GetBytes(args, "ref").Str)
 		op.Kind = LocalOp
 		d.answerLocally(r, op, AnsweredByPage, d.payloads.Put(page(ref, d.payloads.Get(ref), int(gjson.GetBytes(args, "offset").Int()))), false)
@@ -110,42 +111,42 @@ func (d *decider) finishTurn(r *Run) {
 	var transfer *Op
 	if i := slices.IndexFunc(r.Ops, func(op *Op) bool { return op.Kind == TransferOp }); i >= 0 {
 		transfer = r.Ops[i]
-		scope, used, _ := d.scope(r, d.task.Declared.Handoffs != 0)
+		scope, used, _ := d.limitScope(r, d.task.Declared.Handoffs != 0)
 		if d.trip(scope, guard.Ceiling(guard.HandoffLimit, used.Handoffs, d.task.Limits.Handoffs)) {
 			return
 		}
 	}
-	source := r.Talk.Agent
-	step := guard.Step{Number: r.Steps, Agent: source, Text: load[chat.Message](d, r.Talk.Reply).Text}
+	source := r.Conversation.Agent
+	step := guard.Step{Number: r.Steps, Agent: source, Text: load[chat.Message](d, r.Conversation.Reply).Text}
 	for _, op := range r.Ops {
 		if op.Kind != TransferOp {
-			d.join(r, op)
-			d.tell(r, op)
-			step.Calls = append(step.Calls, d.observed(op))
+			d.joinFieldWrites(r, op)
+			d.addToolResult(r, op)
+			step.Calls = append(step.Calls, d.callForLoopRules(op))
 		}
 	}
-	r.Ops, r.Talk.Reply = nil, ""
+	r.Ops, r.Conversation.Reply = nil, ""
 	if len(step.Calls) > 0 {
-		d.judge(r, r.Watch.Memory.Observe(step, d.task.Limits))
+		d.trackProgress(r, r.Loop.Memory.Observe(step, d.task.Limits))
 	}
 	if transfer != nil {
-		d.book(r, Usage{Handoffs: 1})
-		d.judge(r, r.Watch.Memory.Handoff(r.Steps, source, transfer.Name, d.payloads.Get(transfer.Args), d.task.Limits))
+		d.addUsage(r, Usage{Handoffs: 1})
+		d.trackProgress(r, r.Loop.Memory.Handoff(r.Steps, source, transfer.Name, d.payloads.Get(transfer.Args), d.task.Limits))
 		d.visit(r, r.Step+"/"+transfer.Name)
-		r.Came = &Edge{Source: source, Via: ViaTransfer}
-		d.converse(r, d.workflow.Agents[transfer.Name], transfer.Args)
+		r.CameBy = &Edge{Source: source, Via: ViaTransfer}
+		d.startConversation(r, d.workflow.Agents[transfer.Name], transfer.Args)
 	}
 }
 
-func (d *decider) observed(op *Op) guard.Call {
+func (d *decider) callForLoopRules(op *Op) guard.Call {
 	return guard.Call{Name: op.Name, Args: d.payloads.Get(op.Args), Result: d.payloads.Get(op.Result), Poll: op.Poll, Write: op.Intent != nil}
 }
 
-// arrive reports the edge by which the run reached an agent or a tool step.
-func (d *decider) arrive(r *Run, target string, contextTokens int64, input Ref) {
+// emitArrival reports the edge by which the run reached an agent or a tool step.
+func (d *decider) emitArrival(r *Run, target string, contextTokens int64, input Ref) {
 	put(&r.Visits, target, r.Visits[target]+1)
-	edge := r.Came
-	if r.Came = nil; edge == nil {
+	edge := r.CameBy
+	if r.CameBy = nil; edge == nil {
 		return
 	}
 	edge.Target, edge.Round, edge.ContextTokens = target, r.Visits[target], contextTokens

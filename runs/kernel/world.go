@@ -75,7 +75,7 @@ type Vetting struct {
 	Key     string `json:"key,omitempty"`
 }
 
-// Block is a kill switch's verdict; the zero value lets the call through.
+// Block names the kill switch that pauses or stops a call. The zero value lets the call through.
 type Block struct {
 	ID     string `json:"id,omitempty"`
 	Stop   bool   `json:"stop,omitempty"`
@@ -118,7 +118,7 @@ type Fact[T any] struct {
 	Is T      `json:"is"`
 }
 
-// recall gives the recorded answer, asking the world and recording it if there is none yet.
+// recall gives the answer that the input already holds. If there is none, it asks the world and adds the answer to the input.
 func recall[T any](d *decider, facts *[]Fact[T], of string, ask func() T) (answer T) {
 	for _, f := range *facts {
 		if f.Of == of {
@@ -132,7 +132,7 @@ func recall[T any](d *decider, facts *[]Fact[T], of string, ask func() T) (answe
 	return answer
 }
 
-// recallRare is recall for answers that are nearly always zero, which it leaves out of the record.
+// recallRare is like recall, but leaves a zero answer out of the input, since nearly all are zero.
 // The world must give the same answer throughout one decision.
 func recallRare[T comparable](d *decider, facts *[]Fact[T], of string, ask func() T) T {
 	known := len(*facts)

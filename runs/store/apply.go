@@ -180,8 +180,8 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 	var stateErr, tallyErr, inputErr, eventsErr error
 	c.tally, c.posting, tallyErr = cost.Tally(l.tally).After(task, decision, len(open) > 0)
 	c.state, stateErr = task.Encode()
-	c.input, inputErr = stored.Record(in)
-	c.events, eventsErr = stored.Record(decision.Events)
+	c.input, inputErr = stored.Encode(in)
+	c.events, eventsErr = stored.Encode(decision.Events)
 	if err := errors.Join(stateErr, tallyErr, inputErr, eventsErr, l.payloads.Err); err != nil {
 		return nil, err
 	}

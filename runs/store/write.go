@@ -83,7 +83,7 @@ func (s *Store) write(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 			return err
 		}
 	}
-	return s.ledger.Record(ctx, tx, transitions, postings)
+	return s.ledger.Book(ctx, tx, transitions, postings)
 }
 
 // storeTasks writes each state if its version is still the one that was decided on.

@@ -111,7 +111,7 @@ func History(ctx context.Context, options store.Options) error {
 	if _, err := service.Analyst.Compare(ctx, starter(), compared); err != nil {
 		return fmt.Errorf("compare the history's two writers: %w", err)
 	}
-	return service.Ledger.Fold(ctx)
+	return service.Ledger.UpdateTotals(ctx)
 }
 
 // withSmallWriter is a workflow as it was before its writer moved to the larger model.

@@ -11,8 +11,8 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// Record encodes a task's state, an input or a list of events.
-func Record(value any) ([]byte, error) { return json.Marshal(value) }
+// Encode gives the stored form of a task's state, an input or a list of events.
+func Encode(value any) ([]byte, error) { return json.Marshal(value) }
 
 // Payload encodes a value that a model or a person may read, so it leaves <, > and & as they are.
 func Payload(value any) ([]byte, error) {
@@ -35,5 +35,5 @@ func MustPayload(value any) []byte {
 // asWritten accepts what encoding/json writes: durations as numbers, and raw JSON as a model or a tool sent it.
 var asWritten = jsonv2.JoinOptions(jsonv1.FormatDurationAsNano(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// Decode reads what Record or Payload wrote. JSON v2 does that two to five times as fast as encoding/json.
+// Decode reads what Encode or Payload wrote. JSON v2 does that two to five times as fast as encoding/json.
 func Decode(body []byte, into any) error { return jsonv2.Unmarshal(body, into, asWritten) }

@@ -42,7 +42,7 @@ func TestTheBytesOfAwkwardValuesNeverChange(t *testing.T) {
 		},
 	} {
 		require.Equal(t, c.payload, string(stored.MustPayload(c.value)))
-		record, err := stored.Record(c.value)
+		record, err := stored.Encode(c.value)
 		require.NoError(t, err)
 		require.Equal(t, cmp.Or(c.record, c.payload), string(record))
 	}

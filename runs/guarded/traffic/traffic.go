@@ -92,13 +92,13 @@ func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads
 	first := c.firstNew(session)
 	q.Extends = short(c.digests[first])
 	for _, m := range append(news, c.messages(first, len(c.items))...) {
-		said := kernel.Said{Entry: kernel.Entry{Role: m.Role, AskID: Name(m.CallID), IsError: m.IsError, Note: isNudge(m)}, Name: Name(m.Name)}
+		sent := kernel.RequestMessage{Entry: kernel.Entry{Role: m.Role, AskID: Name(m.CallID), IsError: m.IsError, Note: isNudge(m)}, Name: Name(m.Name)}
 		if m.Role == chat.Assistant {
-			said.Ref = payloads.Put(Encode(m))
+			sent.Ref = payloads.Put(Encode(m))
 		} else {
-			said.Ref = payloads.Put([]byte(m.Text))
+			sent.Ref = payloads.Put([]byte(m.Text))
 		}
-		q.Messages = append(q.Messages, said)
+		q.Messages = append(q.Messages, sent)
 	}
 	c.decoded = nil // The call may stay open for minutes.
 	return q

@@ -21,8 +21,8 @@ const (
 	draftWords = 12
 )
 
-// talk is free text as the loop rules see it.
-type talk struct {
+// freeText is free text as the loop rules see it.
+type freeText struct {
 	// bag ignores case, spacing, times, request ids and the order of words.
 	bag uint64
 	// facts sums the numbers, ids and paths, which are all that changes between two honest status reports.
@@ -32,7 +32,7 @@ type talk struct {
 	size   int
 }
 
-func readTalk(text string, sample int) (t talk) {
+func readFreeText(text string, sample int) (t freeText) {
 	s := scanner{text: text, timeless: true}
 	var previous word
 	for w, ok := s.next(); ok; w, ok = s.next() {
@@ -60,8 +60,8 @@ func readTalk(text string, sample int) (t talk) {
 	return t
 }
 
-// hear remembers a text and returns the percentage of it that earlier texts had.
-func (m *Memory) hear(t *talk) (known int) {
+// rememberPairs remembers a text and returns the percentage of it that earlier texts had.
+func (m *Memory) rememberPairs(t *freeText) (known int) {
 	if t.size == 0 {
 		return 100
 	}
@@ -72,12 +72,12 @@ func (m *Memory) hear(t *talk) (known int) {
 			unheard = append(unheard, uint16(pair))
 		}
 	}
-	m.pairs = pushed(m.pairs, keptPairs, unheard...)
+	m.pairs = appendBounded(m.pairs, keptPairs, unheard...)
 	return 100 * (t.size - len(unheard)) / t.size
 }
 
 // revises remembers a draft and reports whether it is a near-copy of one of the last few.
-func (m *Memory) revises(t *talk) bool {
+func (m *Memory) revises(t *freeText) bool {
 	if t.words < draftWords {
 		return false
 	}
@@ -97,19 +97,19 @@ func (m *Memory) revises(t *talk) bool {
 	if at >= 0 {
 		m.drafts = without(m.drafts, at)
 	}
-	m.drafts = pushed(m.drafts, keptDrafts, draft)
+	m.drafts = appendBounded(m.drafts, keptDrafts, draft)
 	return at >= 0
 }
 
-// tellsNews remembers a turn and reports whether enough of it is new.
-func (m *Memory) tellsNews(t *talk) bool {
-	known := m.hear(t)
-	newFacts := t.words <= queryWords && t.facts != 0 && m.see(uint32(mix(ofFacts, t.facts)))
+// hasNewContent remembers a turn and reports whether enough of it is new.
+func (m *Memory) hasNewContent(t *freeText) bool {
+	known := m.rememberPairs(t)
+	newFacts := t.words <= queryWords && t.facts != 0 && m.firstSight(uint32(mix(ofFacts, t.facts)))
 	return known < repeatedShare || t.words*(100-known) >= 100*newWords || newFacts
 }
 
-// reasons remembers the text beside a call and reports whether it gives a new reason for it.
-func (m *Memory) reasons(text string) bool {
-	t := readTalk(text, reasoningSample)
-	return t.words >= reasoningWords && m.hear(&t) < staleReasoning
+// givesNewReason remembers the text beside a call and reports whether it gives a new reason for it.
+func (m *Memory) givesNewReason(text string) bool {
+	t := readFreeText(text, reasoningSample)
+	return t.words >= reasoningWords && m.rememberPairs(&t) < staleReasoning
 }

@@ -18,18 +18,18 @@ const (
 	markUnreviewed = "unreviewed"
 )
 
-// ruling is what became of one doubtful record. Without a Mark it is still undecided.
-type ruling struct {
+// recordVerdict is what became of one record that needed review. Without a Mark it is still undecided.
+type recordVerdict struct {
 	ID     string `json:"id"`
 	Mark   string `json:"mark,omitempty"`
 	Answer Ref    `json:"answer,omitempty"`
 }
 
-func (f *Fan) waiting() *Why {
+func (f *FanOut) waiting() *Why {
 	return &Why{Reason: ReasonReview, On: OnPerson, Message: fmt.Sprintf("Records waiting for a person: %d. The report is provisional until then.", f.Open)}
 }
 
-func (d *decider) isDoubtful(r *Run, report *workflow.Report, id string) (matches, ok bool) {
+func (d *decider) needsReview(r *Run, report *workflow.Report, id string) (matches, ok bool) {
 	when := d.workflow.Step(r.Step).ReviewWhen
 	if when == nil {
 		return false, true
@@ -43,35 +43,35 @@ func (d *decider) isDoubtful(r *Run, report *workflow.Report, id string) (matche
 	return matches, err == nil
 }
 
-func (d *decider) undecided(f *Fan) []string {
-	if f.Doubtful == "" {
+func (d *decider) undecided(f *FanOut) []string {
+	if f.ForReview == "" {
 		return nil
 	}
 	decided := map[string]bool{}
-	for _, ruling := range readChain[ruling](d, f.Rulings) {
-		decided[ruling.ID] = ruling.Mark != ""
+	for _, verdict := range readChain[recordVerdict](d, f.Verdicts) {
+		decided[verdict.ID] = verdict.Mark != ""
 	}
-	return slices.DeleteFunc(load[[]string](d, f.Doubtful), func(id string) bool { return decided[id] })
+	return slices.DeleteFunc(load[[]string](d, f.ForReview), func(id string) bool { return decided[id] })
 }
 
 // report is the fan-out's output as it stands, with that mark on the records that still lack a decision.
 func (d *decider) report(r *Run, undecided string) *workflow.Report {
 	report := d.planOf(r).Partial(d.answers(r))
-	for _, ruling := range readChain[ruling](d, r.Fan.Rulings) {
-		if ruling.Answer != "" {
-			report.Replace(ruling.ID, d.payloads.Get(ruling.Answer))
+	for _, verdict := range readChain[recordVerdict](d, r.FanOut.Verdicts) {
+		if verdict.Answer != "" {
+			report.Replace(verdict.ID, d.payloads.Get(verdict.Answer))
 		}
-		report.Mark(ruling.ID, ruling.Mark)
+		report.Mark(verdict.ID, verdict.Mark)
 	}
-	for _, id := range d.undecided(r.Fan) {
+	for _, id := range d.undecided(r.FanOut) {
 		report.Mark(id, undecided)
 	}
 	return report
 }
 
 func (d *decider) askAboutRecords(r *Run, report *workflow.Report) {
-	r.Fan.Asked = true
-	for _, id := range d.undecided(r.Fan) {
+	r.FanOut.Queued = true
+	for _, id := range d.undecided(r.FanOut) {
 		d.askAboutRecord(r, report, id)
 	}
 }
@@ -81,7 +81,7 @@ func (d *decider) askAboutRecord(r *Run, report *workflow.Report, id string) {
 		return
 	}
 	step := d.workflow.Step(r.Step)
-	r.Fan.Open++
+	r.FanOut.Open++
 	d.openItem(r, Item{
 		Kind: RecordItem, Agent: step.FanOut.Agent.Name, Subject: id,
 		Value: d.payloads.Put(report.Answer(id)), Evidence: d.payloads.Put(report.Item(id)),
@@ -89,20 +89,20 @@ func (d *decider) askAboutRecord(r *Run, report *workflow.Report, id string) {
 }
 
 func (d *decider) decideRecord(r *Run, v *Verdict) error {
-	if r.Fan == nil || r.Fan.Open == 0 {
+	if r.FanOut == nil || r.FanOut.Open == 0 {
 		return errItemGone
 	}
-	r.Fan.Open--
+	r.FanOut.Open--
 	switch v.Action {
 	case Approve:
-		d.rule(r, ruling{ID: v.Subject, Mark: markApproved})
+		d.addVerdict(r, recordVerdict{ID: v.Subject, Mark: markApproved})
 	case Reject:
-		d.rule(r, ruling{ID: v.Subject, Mark: markRejected})
+		d.addVerdict(r, recordVerdict{ID: v.Subject, Mark: markRejected})
 	case Edit:
 		if err := d.workflow.Step(r.Step).FanOut.Agent.Output.Check(d.payloads.Get(v.Value)); err != nil {
 			return invalidValue(err)
 		}
-		d.rule(r, ruling{ID: v.Subject, Mark: markEdited, Answer: v.Value})
+		d.addVerdict(r, recordVerdict{ID: v.Subject, Mark: markEdited, Answer: v.Value})
 	case Retry:
 		d.startShard(r, &Op{Subject: v.Subject}, "one record again", d.planOf(r).InputOf(v.Subject))
 	case Expire:
@@ -110,27 +110,27 @@ func (d *decider) decideRecord(r *Run, v *Verdict) error {
 	return nil
 }
 
-func (d *decider) rule(r *Run, ruling ruling) {
-	r.Fan.Rulings = pushChain(d.payloads, r.Fan.Rulings, ruling)
+func (d *decider) addVerdict(r *Run, verdict recordVerdict) {
+	r.FanOut.Verdicts = pushChain(d.payloads, r.FanOut.Verdicts, verdict)
 }
 
-// relabelled takes a record's new answer, which goes back to a person if it is still doubtful.
+// relabelled takes a record's new answer, which goes back to a person if it still matches review_when.
 func (d *decider) relabelled(r *Run, op *Op) {
 	id := op.Subject
 	report := d.planOf(r).Partial([][]byte{d.payloads.Get(op.Result)})
-	result := ruling{ID: id, Answer: d.payloads.Put(report.Answer(id))}
-	switch doubtful, ok := d.isDoubtful(r, report, id); {
-	case ok && !doubtful:
+	result := recordVerdict{ID: id, Answer: d.payloads.Put(report.Answer(id))}
+	switch forReview, ok := d.needsReview(r, report, id); {
+	case ok && !forReview:
 		result.Mark = markRelabelled
-	case ok && r.Fan.Asked && !r.Fan.Hurried:
+	case ok && r.FanOut.Queued && !r.FanOut.FinishNow:
 		d.askAboutRecord(r, report, id)
 	}
-	d.rule(r, result)
+	d.addVerdict(r, result)
 }
 
 func (d *decider) closeRecords(r *Run) {
-	if r.Fan != nil && r.Fan.Open > 0 {
-		r.Fan.Open = 0
+	if r.FanOut != nil && r.FanOut.Open > 0 {
+		r.FanOut.Open = 0
 		d.Unreviewed = append(d.Unreviewed, r.ID)
 	}
 }
@@ -138,9 +138,9 @@ func (d *decider) closeRecords(r *Run) {
 // finishNow stops waiting for the records that people have not reached.
 func (d *decider) finishNow(c *Command) error {
 	for r := range d.task.Root.Tree() {
-		if r.Fan != nil && r.Fan.Open > 0 {
-			d.emit(r, Event{Type: ReviewDecided, Kind: string(RecordItem), Label: "finish_now", Count: r.Fan.Open, By: c.By, Detail: clip(c.Note)})
-			r.Fan.Hurried = true
+		if r.FanOut != nil && r.FanOut.Open > 0 {
+			d.emit(r, Event{Type: ReviewDecided, Kind: string(RecordItem), Label: "finish_now", Count: r.FanOut.Open, By: c.By, Detail: clip(c.Note)})
+			r.FanOut.FinishNow = true
 			d.closeRecords(r)
 		}
 	}
@@ -154,7 +154,7 @@ func (d *decider) finishNow(c *Command) error {
 func Provisional(t *Task, env Env) []byte {
 	d := &decider{task: t, in: &Input{}, workflow: env.Workflow, payloads: env.Payloads}
 	for r := range t.Root.Tree() {
-		if r.Fan != nil {
+		if r.FanOut != nil {
 			return d.report(r, markPending).JSON()
 		}
 	}

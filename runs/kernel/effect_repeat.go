@@ -8,9 +8,9 @@ import (
 // A write is not made twice by accident. A run remembers its agent's latest writes, for a model that asks
 // again, and all the writes since its latest agent step began, for when that work is done over.
 
-// Made is a write that happened. Step is the workflow's tool step that made it, if no agent did,
+// PastWrite is a write that happened. Step is the workflow's tool step that made it, if no agent did,
 // and Turn the latest of the run's steps to ask for it.
-type Made struct {
+type PastWrite struct {
 	Outcome
 	Step string `json:"step,omitempty"`
 	Turn int    `json:"turn,omitempty"`
@@ -26,10 +26,10 @@ func (r *Run) waitsForTwin(op *Op, tool ToolFacts) bool {
 // answerFromMemory answers a cached read, or a write that is not to be repeated.
 func (d *decider) answerFromMemory(r *Run, op *Op, tool ToolFacts) bool {
 	if tool.Cache && !tool.Writes {
-		result, ok := lookUp(r.Cached, op.signature())
+		result, ok := lookUp(r.CachedReads, op.signature())
 		if ok {
 			d.countTool(r, op, tool, false)
-			d.open(op)
+			d.openCall(op)
 			d.charge(r, op, Charge{Tool: op.Name, Duplicate: op.Duplicate, Cached: true})
 			d.answerLocally(r, op, AnsweredByCache, result, false)
 		}
@@ -38,34 +38,34 @@ func (d *decider) answerFromMemory(r *Run, op *Op, tool ToolFacts) bool {
 	if !tool.Writes || tool.Repeatable || op.Intent != nil {
 		return false
 	}
-	result, ok := r.takeKept(op)
+	result, ok := r.takeKeptWrite(op)
 	if ok {
-		d.noteMade(r, op, result)
+		d.addStepWrite(r, op, result)
 	} else if !op.isStep() {
-		result, ok = r.justWrote(op)
+		result, ok = r.recentWrite(op)
 	}
 	if ok {
-		r.noteWrote(op, result)
-		d.answerRecorded(r, op, tool, result)
+		r.addRecentWrite(op, result)
+		d.answerFromEarlierCall(r, op, tool, result)
 	}
 	return ok
 }
 
-// answerRecorded gives a write the result that it had before. An agent is told so.
-func (d *decider) answerRecorded(r *Run, op *Op, tool ToolFacts, result Ref) {
+// answerFromEarlierCall gives a write the result that it had before. An agent is told so.
+func (d *decider) answerFromEarlierCall(r *Run, op *Op, tool ToolFacts, result Ref) {
 	d.countTool(r, op, tool, false)
 	if !op.isStep() {
 		result = d.payloads.Put(fmt.Appendf(nil,
 			`{"note":"This call was already made, and was not repeated. This is its recorded result.","result":%s}`, AsJSON(d.payloads.Get(result))))
 	}
 	op.AlreadyMade = true
-	d.answerLocally(r, op, AnsweredByRecord, result, false)
+	d.answerLocally(r, op, AnsweredByEarlierCall, result, false)
 }
 
-func (r *Run) justWrote(op *Op) (Ref, bool) {
+func (r *Run) recentWrite(op *Op) (Ref, bool) {
 	call := op.signature()
-	if i := slices.IndexFunc(r.Wrote, func(m Made) bool { return m.Call == call }); i >= 0 {
-		return r.Wrote[i].Result, true
+	if i := slices.IndexFunc(r.RecentWrites, func(m PastWrite) bool { return m.Call == call }); i >= 0 {
+		return r.RecentWrites[i].Result, true
 	}
 	return "", false
 }
@@ -73,57 +73,57 @@ func (r *Run) justWrote(op *Op) (Ref, bool) {
 // rememberWrite notes a write that has happened. It displaces those that this turn has not
 // asked for, since an older write may be made again on purpose, to undo a later one.
 func (d *decider) rememberWrite(r *Run, op *Op) {
-	d.noteMade(r, op, op.Result)
+	d.addStepWrite(r, op, op.Result)
 	if op.isStep() {
 		return
 	}
-	r.Wrote = slices.DeleteFunc(r.Wrote, func(m Made) bool {
+	r.RecentWrites = slices.DeleteFunc(r.RecentWrites, func(m PastWrite) bool {
 		return m.Turn != r.Steps && !slices.ContainsFunc(r.Ops, func(asked *Op) bool { return asked.signature() == m.Call })
 	})
-	r.noteWrote(op, op.Result)
+	r.addRecentWrite(op, op.Result)
 }
 
-func (r *Run) noteWrote(op *Op, result Ref) {
+func (r *Run) addRecentWrite(op *Op, result Ref) {
 	if op.isStep() {
 		return
 	}
 	call := op.signature()
-	others := slices.DeleteFunc(r.Wrote, func(m Made) bool { return m.Call == call })
-	r.Wrote = recent(others, maxCallsPerTurn, Made{Outcome: Outcome{call, result}, Turn: r.Steps})
+	others := slices.DeleteFunc(r.RecentWrites, func(m PastWrite) bool { return m.Call == call })
+	r.RecentWrites = appendBounded(others, maxCallsPerTurn, PastWrite{Outcome: Outcome{call, result}, Turn: r.Steps})
 }
 
-// noteMade lists a write with every run whose work could be done over.
-func (d *decider) noteMade(r *Run, op *Op, result Ref) {
+// addStepWrite adds a write to the StepWrites of the run and of each ancestor that could start its work over.
+func (d *decider) addStepWrite(r *Run, op *Op, result Ref) {
 	for owner := r; owner != nil; owner = owner.parent {
-		if owner.Talk == nil && owner.Asked == "" {
+		if owner.Conversation == nil && owner.AgentStep == "" {
 			continue
 		}
-		made := Made{Outcome: Outcome{op.signature(), result}}
+		made := PastWrite{Outcome: Outcome{op.signature(), result}}
 		if op.isStep() {
 			made.Step = r.Step
 		}
-		owner.Made = pushChain(d.payloads, owner.Made, made)
+		owner.StepWrites = pushChain(d.payloads, owner.StepWrites, made)
 	}
 }
 
-// keep hands what a run wrote to the run that will do its work over.
-func (d *decider) keep(from, to *Run) {
-	to.Kept, from.Made = append(to.Kept, readChain[Made](d, from.Made)...), ""
+// keepWrites hands one run's writes to the run that will start its work over, so that they are not made again.
+func (d *decider) keepWrites(from, to *Run) {
+	to.KeptWrites, from.StepWrites = append(to.KeptWrites, readChain[PastWrite](d, from.StepWrites)...), ""
 }
 
-// takeKept gives the result that a write had before its work was started over. Each is given once.
+// takeKeptWrite gives the result that a write had before its work was started over. Each is given once.
 // A tool step is compared with its own last write alone, which a write with other arguments replaces.
-func (r *Run) takeKept(op *Op) (Ref, bool) {
+func (r *Run) takeKeptWrite(op *Op) (Ref, bool) {
 	for owner := r; owner != nil; owner = owner.parent {
-		i := slices.IndexFunc(owner.Kept, func(m Made) bool {
+		i := slices.IndexFunc(owner.KeptWrites, func(m PastWrite) bool {
 			if op.isStep() {
 				return m.Step == r.Step
 			}
 			return m.Step == "" && m.Call == op.signature()
 		})
 		if i >= 0 {
-			kept := owner.Kept[i]
-			owner.Kept = slices.Delete(owner.Kept, i, i+1)
+			kept := owner.KeptWrites[i]
+			owner.KeptWrites = slices.Delete(owner.KeptWrites, i, i+1)
 			return kept.Result, kept.Call == op.signature()
 		}
 	}

@@ -12,32 +12,32 @@ import (
 )
 
 const (
-	// TrimEvery is how often Trim should run, so that a read never has much to fold.
+	// TrimEvery is how often Trim should run, so that a read never has many postings to add.
 	TrimEvery = time.Second
 	// longLog is the postings of a few thousand tasks.
 	longLog = 256 << 10
-	// logRowsPerFold bounds how long one transaction keeps commits waiting on SQLite.
-	logRowsPerFold = 2000
+	// logRowsPerUpdate bounds how long one transaction keeps commits waiting on SQLite.
+	logRowsPerUpdate = 2000
 )
 
-// Trim folds a long log. A short one can wait for a read: a fold rewrites whole rows, however little it adds to them.
+// Trim updates the totals if the log is long. A short one can wait for a read: an update rewrites whole rows, however little it adds to them.
 func (l *Ledger) Trim(ctx context.Context) error {
 	if l.logged.Load() < longLog {
 		return nil
 	}
-	return l.Fold(ctx)
+	return l.UpdateTotals(ctx)
 }
 
-// Fold moves into the totals every posting that was committed before the call.
-func (l *Ledger) Fold(ctx context.Context) error {
+// UpdateTotals moves into the totals every posting that was committed before the call.
+func (l *Ledger) UpdateTotals(ctx context.Context) error {
 	l.logged.Store(0)
 	var last sql.NullString
 	if err := l.db.QueryRow(ctx, `SELECT MAX(id) FROM cost_log`).Scan(&last); err != nil || !last.Valid {
 		return err
 	}
-	for folded := logRowsPerFold; folded == logRowsPerFold; {
+	for added := logRowsPerUpdate; added == logRowsPerUpdate; {
 		err := l.db.Write(ctx, func(tx *db.Tx) (err error) {
-			folded, err = foldSome(ctx, tx, last.String)
+			added, err = addPostings(ctx, tx, last.String)
 			return err
 		})
 		if err != nil {
@@ -47,12 +47,12 @@ func (l *Ledger) Fold(ctx context.Context) error {
 	return nil
 }
 
-func foldSome(ctx context.Context, tx *db.Tx, last string) (folded int, err error) {
+func addPostings(ctx context.Context, tx *db.Tx, last string) (added int, err error) {
 	if _, err := tx.Exec(ctx, `INSERT INTO cost_lock (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 1`); err != nil {
 		return 0, err
 	}
 	logged, err := db.All(ctx, tx, db.Value[[]byte],
-		`DELETE FROM cost_log WHERE id IN (SELECT id FROM cost_log WHERE id <= $1 ORDER BY id LIMIT $2) RETURNING postings`, last, logRowsPerFold)
+		`DELETE FROM cost_log WHERE id IN (SELECT id FROM cost_log WHERE id <= $1 ORDER BY id LIMIT $2) RETURNING postings`, last, logRowsPerUpdate)
 	if err != nil {
 		return 0, err
 	}

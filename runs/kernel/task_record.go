@@ -13,13 +13,13 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// Write is one change to a field of the task record.
-type Write struct {
+// FieldWrite is one change to a field of the task record.
+type FieldWrite struct {
 	Field string `json:"field"`
 	Value Ref    `json:"value"`
 }
 
-// field is the record as a run sees it: the task's, then the writes of its ancestors and its own that are not joined yet.
+// field gives a field of the task record as a run sees it: with its ancestors' writes and its own, though they are not joined yet.
 func (d *decider) field(r *Run, name string) []byte {
 	declared := d.workflow.Record[name]
 	switch {
@@ -31,7 +31,7 @@ func (d *decider) field(r *Run, name string) []byte {
 		return d.payloads.Get(d.task.Record[name])
 	}
 	value := d.field(r.parent, name)
-	for _, w := range r.Written {
+	for _, w := range r.FieldWrites {
 		if w.Field != name {
 			continue
 		}
@@ -42,11 +42,11 @@ func (d *decider) field(r *Run, name string) []byte {
 	return value
 }
 
-// recordJSON gives the named fields, or all of them.
-func (d *decider) recordJSON(r *Run, names []string) []byte {
+// taskRecordJSON gives the named fields, or all of them.
+func (d *decider) taskRecordJSON(r *Run, names []string) []byte {
 	fields := map[string]json.RawMessage{}
 	if names == nil && d.workflow != nil {
-		names = recordView{d, r}.Keys()
+		names = taskRecordView{d, r}.Keys()
 	}
 	for _, name := range names {
 		fields[name] = d.field(r, name)
@@ -59,13 +59,13 @@ func (d *decider) writeFields(r *Run, agent *workflow.Agent, answer []byte) bool
 		return true
 	}
 	fields := gjson.ParseBytes(answer)
-	record, written, events := maps.Clone(d.task.Record), r.Written, d.Events
+	record, written, events := maps.Clone(d.task.Record), r.FieldWrites, d.Events
 	for _, name := range agent.Writes {
 		if value := expr.Member(fields, name); value.Exists() {
-			w := Write{Field: name, Value: d.payloads.Put([]byte(value.Raw))}
-			if !d.write(r, w) {
+			w := FieldWrite{Field: name, Value: d.payloads.Put([]byte(value.Raw))}
+			if !d.writeField(r, w) {
 				// A resume asks for the whole answer again, so none of this one may count.
-				d.task.Record, r.Written, d.Events = record, written, events
+				d.task.Record, r.FieldWrites, d.Events = record, written, events
 				return false
 			}
 			d.emit(r, Event{Type: RecordWritten, Agent: agent.Name, Label: name, Input: w.Value})
@@ -74,7 +74,7 @@ func (d *decider) writeFields(r *Run, agent *workflow.Agent, answer []byte) bool
 	return true
 }
 
-func (d *decider) write(r *Run, w Write) bool {
+func (d *decider) writeField(r *Run, w FieldWrite) bool {
 	value, err := d.workflow.Record[w.Field].Reduce(d.field(r, w.Field), d.payloads.Get(w.Value))
 	switch {
 	case err != nil:
@@ -82,20 +82,20 @@ func (d *decider) write(r *Run, w Write) bool {
 	case r.parent == nil:
 		put(&d.task.Record, w.Field, d.payloads.Put(value))
 	default:
-		r.Written = append(r.Written, w)
+		r.FieldWrites = append(r.FieldWrites, w)
 	}
 	return err == nil
 }
 
-// join applies a finished child's writes. Ops are joined in their order, not as they finish, so the result is the same every time.
-func (d *decider) join(r *Run, op *Op) {
-	for _, w := range op.Written {
-		d.write(r, w)
+// joinFieldWrites applies a finished child's writes. Ops are joined in their order, not as they finish, so the result is the same every time.
+func (d *decider) joinFieldWrites(r *Run, op *Op) {
+	for _, w := range op.FieldWrites {
+		d.writeField(r, w)
 	}
-	op.Written = nil
+	op.FieldWrites = nil
 }
 
-// replaceFields applies a person's edit of the record.
+// replaceFields applies a person's edit of the task record.
 func (d *decider) replaceFields(v *Verdict) error {
 	if v.Value == "" {
 		return nil
@@ -106,11 +106,11 @@ func (d *decider) replaceFields(v *Verdict) error {
 			return problem.New(problem.Invalid, "invalid_value", "The task record has no field %q.", name)
 		}
 		put(&d.task.Record, name, d.payloads.Put(fields[name]))
-		put(&d.task.Root.Before, name, d.task.Record[name])
+		put(&d.task.Root.TaskRecordBefore, name, d.task.Record[name])
 	}
 	for r := range d.task.Root.Tree() {
-		if r.Talk != nil && slices.ContainsFunc(d.agent(r).Reads, func(name string) bool { return fields[name] != nil }) {
-			r.Talk.Outdated = true
+		if r.Conversation != nil && slices.ContainsFunc(d.agent(r).Reads, func(name string) bool { return fields[name] != nil }) {
+			r.Conversation.Outdated = true
 		}
 	}
 	return nil
