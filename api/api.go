@@ -61,11 +61,9 @@ func (a *API) addRoutes(o Options) {
 	reviewAPI{o.Reviews, o.Commands}.reviewRoutes(a)
 	switchAPI{o.Switches}.switchRoutes(a)
 	node.auditRoutes(a)
-	node.alertRoutes(a)
 	streamAPI{a, o.Hub}.streamRoutes(a)
 	costs.costRoutes(a)
-	costs.compareRoutes(a)
-	costs.backtestRoutes(a)
+	costs.analysisRoutes(a)
 	keyAPI{o.Access}.accessRoutes(a)
 	node.nodeRoutes(a)
 }

@@ -27,6 +27,7 @@ type nodeAPI struct {
 }
 
 func (a nodeAPI) nodeRoutes(to *API) {
+	handle(to, op("GET /alerts", "list-alerts", "List alerts, newest first"), a.listAlerts)
 	handle(to, op("GET /tenants", "list-tenants", "List tenants with their budgets and spend"), a.listTenants)
 	handle(to, op("GET /pools", "list-pools", "List this node's pools; needs a key without a tenant"), a.listPools)
 	handleRaw(to, op("GET /backup", "back-up", "Download the whole database as a SQLite file; needs an admin without a tenant"),
@@ -84,4 +85,14 @@ func (o Options) Metrics(metrics http.Handler) http.Handler {
 		}
 		metrics.ServeHTTP(w, r)
 	}))
+}
+
+type alertsInput struct {
+	Status string `query:"status" enum:"firing,cleared,all" doc:"firing by default."`
+	Tenant string `query:"tenant"`
+	Paging
+}
+
+func (a nodeAPI) listAlerts(ctx context.Context, who auth.Principal, in *alertsInput) (listing.Page[alerts.Alert], error) {
+	return a.alerts.List(ctx, who, alerts.Filter{Status: in.Status, Tenant: in.Tenant, Paging: in.paging()})
 }

@@ -190,8 +190,8 @@ func asJSON(body []byte) []byte {
 	return stored.MustPayload(string(body))
 }
 
-// CheckUp refuses a tool whose settings are not known yet, because its MCP server has not answered.
-func (s *Set) CheckUp(name string) error {
+// CheckKnown refuses a tool whose settings are not known yet, because its MCP server has not answered.
+func (s *Set) CheckKnown(name string) error {
 	if !strings.Contains(name, ".") {
 		return nil
 	}

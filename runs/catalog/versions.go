@@ -97,7 +97,7 @@ func (v *Versions) CheckTools(w *workflow.Workflow) error {
 		return nil
 	}
 	for _, name := range w.Tools() {
-		if err := v.tools.CheckUp(name); err != nil {
+		if err := v.tools.CheckKnown(name); err != nil {
 			return err
 		}
 	}

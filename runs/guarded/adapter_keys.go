@@ -12,13 +12,13 @@ import (
 	"github.com/dizgin/dizgin/runs/view"
 )
 
-// adapterKey is a key whose adapter says one thing to a run.
+// adapterKey is a key whose adapter sends one request to a run.
 type adapterKey struct {
 	who auth.Principal
 	run view.Run
 
-	said kernel.Traffic
-	// others are the calls that other keys had under way when it spoke.
+	sent kernel.Traffic
+	// others are the calls that other keys had under way at that moment.
 	others []*kernel.Op
 }
 
@@ -29,8 +29,8 @@ func (k *adapterKey) splitClaim(stored kernel.Ref) (claim kernel.Ref, key string
 }
 
 // sign puts the key's name on a claim that it makes.
-func (k *adapterKey) sign(task *kernel.Task, said kernel.Traffic) kernel.Traffic {
-	k.said, k.others = said, nil
+func (k *adapterKey) sign(task *kernel.Task, sent kernel.Traffic) kernel.Traffic {
+	k.sent, k.others = sent, nil
 	var own []*kernel.Op
 	for _, op := range task.Root.Ops {
 		if op.ProgramCall == nil {
@@ -42,13 +42,13 @@ func (k *adapterKey) sign(task *kernel.Task, said kernel.Traffic) kernel.Traffic
 			k.others = append(k.others, op)
 		}
 	}
-	if said.Tool != nil && k.who.ID != k.run.StartedBy {
-		said.Tool.Claim += kernel.Ref(" " + k.who.ID)
+	if sent.Tool != nil && k.who.ID != k.run.StartedBy {
+		sent.Tool.Claim += kernel.Ref(" " + k.who.ID)
 	}
-	if report := said.ToolResult; report != nil {
+	if report := sent.ToolResult; report != nil {
 		report.Claim = k.storedClaim(report.Claim, append(own, k.others...))
 	}
-	return said
+	return sent
 }
 
 // storedClaim finds a claim whichever key made it, since a program's key may be replaced while its tool runs.
@@ -68,7 +68,7 @@ const hiddenResult = `{"status":"succeeded","note":"This call was already made, 
 
 // screen takes out of an admission what is not the key's to read.
 func (k *adapterKey) screen(decision *kernel.Decision, a *Admission) error {
-	asked := k.said.Tool
+	asked := k.sent.Tool
 	if asked == nil || k.who.Can(auth.ReadPayloads) {
 		return nil
 	}

@@ -101,18 +101,18 @@ func (a *Adapters) Open(ctx context.Context, c Caller) (Admission, error) {
 	if err != nil {
 		return Admission{}, err
 	}
-	return a.tell(ctx, c, id, 0, sayNothing, func(*kernel.Task, *kernel.Decision, *Admission) error { return nil })
+	return a.send(ctx, c, id, 0, noTraffic, func(*kernel.Task, *kernel.Decision, *Admission) error { return nil })
 }
 
 // Standing says whether a guarded run may go on, once it may or after that long.
 func (a *Adapters) Standing(ctx context.Context, who auth.Principal, id string, patience time.Duration) (Admission, error) {
-	return a.tellRun(ctx, who, id, patience, sayNothing)
+	return a.sendAs(ctx, who, id, patience, noTraffic)
 }
 
 // AdmitTool decides on a tool call, waiting that long for a person, a switch or another attempt.
 func (a *Adapters) AdmitTool(ctx context.Context, who auth.Principal, id string, call ToolCall, patience time.Duration) (Admission, error) {
-	args, err := view.GivenJSON("args", call.Args, "{}")
-	if err := cmp.Or(err, checkName("tool", call.Tool), checkName("agent", call.Agent), a.tools.CheckUp(call.Tool)); err != nil {
+	args, err := view.OptionalJSON("args", call.Args, "{}")
+	if err := cmp.Or(err, checkName("tool", call.Tool), checkName("agent", call.Agent), a.tools.CheckKnown(call.Tool)); err != nil {
 		return Admission{}, err
 	}
 	if args, err = guard.Canonical(args); err != nil {
@@ -126,7 +126,7 @@ func (a *Adapters) AdmitTool(ctx context.Context, who auth.Principal, id string,
 		Writes: call.Effect != tools.Read, Irreversible: call.Effect == tools.Irreversible, Assumed: call.Effect == "",
 		TimeoutMs: cmp.Or(int64(call.TimeoutSeconds*1000), defaultToolTimeout.Milliseconds()),
 	}
-	return a.tellRun(ctx, who, id, patience, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
+	return a.sendAs(ctx, who, id, patience, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
 		if task.KeepsDigests() {
 			programCall.Key = kernel.HiddenKey(call.Key)
 		}
@@ -138,11 +138,11 @@ func claimOf(id, claim string) kernel.Ref { return kernel.Digest([]byte(id + "\x
 
 // SettleTool records what came of an admitted tool call.
 func (a *Adapters) SettleTool(ctx context.Context, who auth.Principal, id string, outcome ToolOutcome) (Admission, error) {
-	result, err := view.GivenJSON("result", outcome.Result, "null")
+	result, err := view.OptionalJSON("result", outcome.Result, "null")
 	if err != nil {
 		return Admission{}, err
 	}
-	return a.tellRun(ctx, who, id, 0, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
+	return a.sendAs(ctx, who, id, 0, func(task *kernel.Task, p kernel.Payloads) kernel.Traffic {
 		if task.KeepsDigests() {
 			result = []byte(kernel.UnstoredResult)
 		}
@@ -156,22 +156,22 @@ func (a *Adapters) SettleTool(ctx context.Context, who auth.Principal, id string
 
 // Project ends a lap of a guarded run with its progress projection.
 func (a *Adapters) Project(ctx context.Context, who auth.Principal, id string, value json.RawMessage) (Admission, error) {
-	projection, err := view.GivenJSON("value", value, "null")
+	projection, err := view.OptionalJSON("value", value, "null")
 	if err != nil {
 		return Admission{}, err
 	}
-	return a.tellRun(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
+	return a.sendAs(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
 		return kernel.Traffic{Projection: p.Put(projection)}
 	})
 }
 
 // Finish records a guarded run's outcome. One that was stopped stays so.
 func (a *Adapters) Finish(ctx context.Context, who auth.Principal, id string, outcome RunOutcome) (Admission, error) {
-	output, err := view.GivenJSON("output", outcome.Output, "")
+	output, err := view.OptionalJSON("output", outcome.Output, "")
 	if err != nil {
 		return Admission{}, err
 	}
-	return a.tellRun(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
+	return a.sendAs(ctx, who, id, 0, func(_ *kernel.Task, p kernel.Payloads) kernel.Traffic {
 		finish := &kernel.Finish{Status: outcome.Status, Error: truncated(outcome.Error, maxErrorBytes)}
 		if len(output) > 0 {
 			finish.Output = p.Put(output)
@@ -180,12 +180,13 @@ func (a *Adapters) Finish(ctx context.Context, who auth.Principal, id string, ou
 	})
 }
 
-// speech makes what a program says to its run, and stores the payloads of that.
-type speech func(*kernel.Task, kernel.Payloads) kernel.Traffic
+// makeTraffic makes what a program sends to its run, and stores the payloads of that.
+type makeTraffic func(*kernel.Task, kernel.Payloads) kernel.Traffic
 
-func sayNothing(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} }
+func noTraffic(*kernel.Task, kernel.Payloads) kernel.Traffic { return kernel.Traffic{} }
 
-func (a *Adapters) tellRun(ctx context.Context, who auth.Principal, id string, patience time.Duration, say speech) (Admission, error) {
+// sendAs is send for a key that names a run by its id. It checks the key's rights, and hides what is not the key's to read.
+func (a *Adapters) sendAs(ctx context.Context, who auth.Principal, id string, patience time.Duration, build makeTraffic) (Admission, error) {
 	if err := who.Require(auth.StartRuns); err != nil {
 		return Admission{}, err
 	}
@@ -197,10 +198,10 @@ func (a *Adapters) tellRun(ctx context.Context, who auth.Principal, id string, p
 		return Admission{}, problem.New(problem.Invalid, "not_guarded", "Run %s is hosted, so Dizgin makes its calls itself. Open a guarded run first.", id)
 	}
 	k := &adapterKey{who: who, run: run}
-	signed := func(task *kernel.Task, p kernel.Payloads) kernel.Traffic { return k.sign(task, say(task, p)) }
-	admission, err := a.tell(ctx, Caller{}, id, patience, signed, func(task *kernel.Task, decision *kernel.Decision, admission *Admission) error {
+	signed := func(task *kernel.Task, p kernel.Payloads) kernel.Traffic { return k.sign(task, build(task, p)) }
+	admission, err := a.send(ctx, Caller{}, id, patience, signed, func(task *kernel.Task, decision *kernel.Decision, admission *Admission) error {
 		// Only what adds to the run makes it a shared one.
-		if err := k.screen(decision, admission); err != nil || k.said == (kernel.Traffic{}) || len(decision.Events) == 0 {
+		if err := k.screen(decision, admission); err != nil || k.sent == (kernel.Traffic{}) || len(decision.Events) == 0 {
 			return err
 		}
 		return a.share(ctx, who, id, run.Owner, task.At)
@@ -211,9 +212,9 @@ func (a *Adapters) tellRun(ctx context.Context, who auth.Principal, id string, p
 	return admission, err
 }
 
-// tell gives traffic to a run, or with no id to a new one of the caller's, and words the reply.
+// send gives traffic to a run, or with no id to a new one of the caller's, and words the reply.
 // check sees the decision before it is stored, and may change the words.
-func (a *Adapters) tell(ctx context.Context, c Caller, id string, patience time.Duration, say speech,
+func (a *Adapters) send(ctx context.Context, c Caller, id string, patience time.Duration, build makeTraffic,
 	check func(*kernel.Task, *kernel.Decision, *Admission) error,
 ) (Admission, error) {
 	var admission Admission
@@ -221,9 +222,9 @@ func (a *Adapters) tell(ctx context.Context, c Caller, id string, patience time.
 	change := store.Change{
 		Task: id,
 		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
-			said := say(task, p)
+			sent := build(task, p)
 			held = p.(*store.Payloads)
-			return kernel.Input{Traffic: &said}
+			return kernel.Input{Traffic: &sent}
 		},
 		Check: func(task *kernel.Task, decision *kernel.Decision) error {
 			if admission = admissionOf(task, decision.Reply, held); held.Err != nil {

@@ -24,8 +24,8 @@ func CompactJSON(what string, value []byte) ([]byte, error) {
 	return compact.Bytes(), nil
 }
 
-// GivenJSON is CompactJSON for a value that may be left out, and is then absent.
-func GivenJSON(what string, value json.RawMessage, absent string) ([]byte, error) {
+// OptionalJSON is CompactJSON for a value that may be left out, and is then absent.
+func OptionalJSON(what string, value json.RawMessage, absent string) ([]byte, error) {
 	if len(value) == 0 {
 		return []byte(absent), nil
 	}

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
@@ -79,7 +77,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 			s.close()
 		}
 	}()
-	for _, step := range []func(context.Context) error{s.listen, s.openCore, s.retain, s.observe, s.openDoors} {
+	for _, step := range []func(context.Context) error{s.listen, s.openCore, s.keepUp, s.observe, s.openDoors} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -133,30 +131,7 @@ func (s *Server) openCore(ctx context.Context) (err error) {
 			"or waits for a person, since it may have been made already", "open_runs", open)
 	}
 	s.Engine = engine.New(s.Runs.Store, s.Parts, s.Log)
-	s.work(s.Engine.Run)
-	return s.control(ctx)
-}
-
-// work adds a loop that starts once everything is wired, and ends when shutdown begins.
-func (s *Server) work(loop func(context.Context)) { s.workers = append(s.workers, loop) }
-
-// every adds a job that repeats. A failure is logged, once a minute at most, and the next turn tries again.
-func (s *Server) every(period time.Duration, what string, job func(context.Context) error) {
-	s.work(func(ctx context.Context) {
-		ticker := time.NewTicker(period)
-		defer ticker.Stop()
-		logged := rate.Sometimes{Interval: time.Minute}
-		for {
-			if err := job(ctx); err != nil && ctx.Err() == nil {
-				logged.Do(func() { s.Log.Error(what, "error", err) })
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-			}
-		}
-	})
+	return nil
 }
 
 // onClose adds a step to the end of shutdown. The steps run last first.
