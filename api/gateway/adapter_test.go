@@ -184,6 +184,17 @@ func TestWritesAreNotRepeatedButReadsAndFailuresAre(t *testing.T) {
 	})
 }
 
+func TestAnAdapterIsToldWhenAnotherCallMadeItsWrite(t *testing.T) {
+	a := openAdapter(t, apptest.Start(t, apptest.Options{}), "r")
+	first, second := refund("first", 7, "write"), refund("second", 7, "write")
+	a.admit(first, "x", "go")
+	a.settle(first, "x", "succeeded", object{"note": "This call was already made, says the tool.", "result": 1})
+	require.False(t, a.admit(first, "again", "result").JSON("already_made").Bool())
+	for _, claim := range []string{"y", "again"} {
+		require.True(t, a.admit(second, claim, "result").JSON("already_made").Bool())
+	}
+}
+
 func TestBusinessKeyHoldsAcrossRuns(t *testing.T) {
 	apptest.Each(t, apptest.Options{}, func(t *testing.T, app *apptest.App) {
 		first, second := openAdapter(t, app, "first"), openAdapter(t, app, "second")

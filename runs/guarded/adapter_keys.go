@@ -83,7 +83,7 @@ func (k *adapterKey) screen(decision *kernel.Decision, a *Admission) error {
 	switch {
 	case k.who.ID == k.run.StartedBy:
 	case a.Decision == AdmissionResult:
-		a.Result = json.RawMessage(hiddenResult)
+		a.Result, a.AlreadyMade = json.RawMessage(hiddenResult), false
 	case a.Decision == AdmissionRefused && !misfit:
 		*a = k.refusal(a.Reason, "This call was not made. Why is not shown, since another key started the run.")
 	}

@@ -42,6 +42,7 @@ type Admission struct {
 	Edited         bool            `json:"edited,omitempty" doc:"Set when a person changed the arguments."`
 	IdempotencyKey string          `json:"idempotency_key,omitempty" doc:"The same for every attempt at one write."`
 	Result         json.RawMessage `json:"result,omitempty"`
+	AlreadyMade    bool            `json:"already_made,omitempty" doc:"Set when another call made this write. The result is then {note, result}."`
 }
 
 // ToolCall is a call that a program is about to make.
@@ -257,9 +258,7 @@ func admissionOf(task *kernel.Task, reply *kernel.Reply, p kernel.Payloads) Admi
 		a.Decision, a.Result = AdmissionRefused, p.Get(op.Result)
 		a.Reason, a.Message = gjson.GetBytes(a.Result, "code").Str, gjson.GetBytes(a.Result, "message").Str
 	default:
-		if a.Decision, a.Result = AdmissionResult, kernel.AsJSON(p.Get(op.Result)); op.AlreadyMade {
-			a.Reason = "already_made"
-		}
+		a.Decision, a.Result, a.AlreadyMade = AdmissionResult, kernel.AsJSON(p.Get(op.Result)), op.AlreadyMade
 	}
 	return a
 }

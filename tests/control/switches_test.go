@@ -90,6 +90,30 @@ prices: {main/m: {input: 3, output: 15}}`
 	})
 }
 
+func TestRunsAreListedByTheSwitchThatHoldsThem(t *testing.T) {
+	apptest.Each(t, shop(func(sim.Request) sim.Reply { return sim.Say("Done.") }), func(t *testing.T, app *apptest.App) {
+		app.Publish(ask)
+		heldBy := func(s *killswitch.Switch) string {
+			return app.Do("GET", "/api/v1/runs?switch="+s.ID, nil).OK().JSON("items.#.id").Raw
+		}
+		pause := set(t, app, killswitch.Pause, killswitch.Scope{Workflow: "ask"})
+		acme, globex := app.BeginFor("acme", "ask", `"acme"`), app.BeginFor("globex", "ask", `"globex"`)
+		paused(t, app, acme, globex)
+		// Its reason puts the other switch's id into the run's message.
+		stop, err := app.Runs.Switches.Set(t.Context(), admin, killswitch.Order{
+			Scope: killswitch.Scope{Tenant: "globex"}, Action: killswitch.Stop, Reason: "stricter than " + pause.ID,
+		})
+		require.NoError(t, err)
+		reaches(t, app, globex, kernel.Stopped, kernel.ReasonKillSwitch)
+		require.Equal(t, `["`+acme+`"]`, heldBy(pause))
+		require.Equal(t, `["`+globex+`"]`, heldBy(stop))
+
+		lift(t, app, pause)
+		succeed(t, app, acme)
+		require.Equal(t, `[]`, heldBy(pause))
+	})
+}
+
 func TestNoOtherNameOrFallbackSlipsPastAModelSwitch(t *testing.T) {
 	var reached sync.Map
 	o := shop(func(r sim.Request) sim.Reply {

@@ -4,7 +4,9 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -163,6 +165,17 @@ func TestAStoredRunKnowsTheSwitchThatHoldsIt(t *testing.T) {
 		id := app.Do("GET", "/api/v1/killswitches", nil).JSON("items.0.id").Str
 		require.JSONEq(t, `["paused"]`, app.Do("GET", "/api/v1/runs?switch="+id, nil).OK().JSON("items.#.workflow").Raw)
 	})
+}
+
+func TestARunThatASwitchStoppedInFormat1KnowsIt(t *testing.T) {
+	const id = "ks_d5bqk2u9kkb0a7c1m3pg"
+	o := world(false)
+	o.Database, o.Idle = asFile(t, "testdata/format-1"), true
+	older, err := sql.Open("sqlite", o.Database)
+	require.NoError(t, err)
+	_, err = older.Exec(`UPDATE runs SET status = 'stopped', waits_on = '', message = 'Kill switch ` + id + ` stopped the run: simulated' WHERE workflow = 'paused'`)
+	require.NoError(t, errors.Join(err, older.Close()))
+	require.JSONEq(t, `["paused"]`, apptest.Start(t, o).Do("GET", "/api/v1/runs?switch="+id, nil).OK().JSON("items.#.workflow").Raw)
 }
 
 func TestAStoredEffectKeepsItsIDAndItsKey(t *testing.T) {

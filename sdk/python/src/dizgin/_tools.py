@@ -218,7 +218,7 @@ class Call(ABC):
 
     def _from_record(self, answer: Answer) -> Any:
         match answer:
-            case {"reason": "already_made", "result": {"note": str(note), "result": earlier}}:
+            case {"already_made": True, "result": {"note": str(note), "result": earlier}}:
                 if self.effect is None:
                     log.warning("%s was not run again. If it only reads, list it under read= in attach.", self.tool)
                 return self.noted(self.recorded(earlier), f"({note})")
