@@ -80,8 +80,14 @@ func (w walker) value(path []string, key int) error {
 
 func unquote(raw []byte) string { return gjson.ParseBytes(raw).Str }
 
+// isObject reports whether a text is one JSON object, nested no deeper than MaxDepth.
 func isObject(text []byte) bool {
-	return jsontext.Value(text).Kind() == '{' && walk(text, func([]string, span) {}) == nil
+	value := jsontext.Value(text)
+	// Nearly every event of a stream has too few brackets to be too deep, and needs no walk.
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= MaxDepth {
+		return value.Kind() == '{' && value.IsValid(lenient)
+	}
+	return value.Kind() == '{' && walk(text, func([]string, span) {}) == nil
 }
 
 // elements yields an array's values, and nothing for null or any other value.
