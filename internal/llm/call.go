@@ -99,7 +99,7 @@ func (c *modelCall) run(ctx context.Context, call Call, write func(protocol.Opti
 			if c.toldNewerCap {
 				c.model.wantsNewerCap.Store(true)
 			}
-			c.Fault = c.judge(ctx, c.read(response, call.Stream))
+			c.Fault = c.judge(ctx, c.read(response.Body, call.Stream))
 			response.Body.Close()
 			break
 		}

@@ -2,15 +2,16 @@ package llm
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 )
 
-// capName chooses between the two names that Chat Completions has for the output cap, and is "" for a protocol with one.
+// capName chooses between the two names that Chat Completions has for the output cap, and is "" for any other protocol.
 // OpenAI's reasoning models refuse the older; Ollama and others silently ignore the newer.
 func (m *model) capName(p protocol.Protocol) string {
 	switch {
-	case len(p.Traits().CapNames) < 2:
+	case !slices.Contains(p.Traits().CapNames, protocol.MaxCompletionTokens):
 		return ""
 	case m.wantsNewerCap.Load():
 		return cmp.Or(m.provider.CapField, protocol.MaxCompletionTokens)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net/http"
 
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
@@ -14,15 +13,15 @@ import (
 const maxAnswer = 256 << 20
 
 // read gathers the answer from a response that the provider did not refuse.
-func (c *modelCall) read(response *http.Response, streamed bool) (err error) {
+func (c *modelCall) read(source io.Reader, streamed bool) (err error) {
 	var body []byte
 	if streamed {
-		stream := protocol.NewStream(response.Body)
+		stream := protocol.NewStream(source)
 		if body, err = stream.Whole(); body == nil && err == nil {
 			return c.readEvents(stream)
 		}
 	} else {
-		body, err = readWhole(response)
+		body, err = readWhole(source)
 	}
 	if err != nil {
 		return err
@@ -92,22 +91,21 @@ func (c *modelCall) screen(tools []string) {
 	}
 }
 
-// readWhole reads a long answer in pieces, since a buffer that doubles would take three times the limit to refuse one.
-func readWhole(response *http.Response) ([]byte, error) {
+// readWhole reads the body of a response from send. It takes a long one in pieces, since
+// a buffer that doubles would take three times the limit to refuse one.
+func readWhole(body io.Reader) ([]byte, error) {
 	const pieceBytes = 4 << 20
-	var pieces [][]byte
-	for expected := min(max(response.ContentLength, 0), pieceBytes); ; expected = pieceBytes {
-		piece := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-		n, err := piece.ReadFrom(io.LimitReader(response.Body, pieceBytes))
-		if len(pieces)*pieceBytes+int(n) > maxAnswer {
+	first, err := io.ReadAll(io.LimitReader(body, pieceBytes))
+	pieces := [][]byte{first}
+	for size := len(first); err == nil && size == len(pieces)*pieceBytes; {
+		piece, n := make([]byte, pieceBytes), 0
+		n, err = io.ReadFull(body, piece)
+		if pieces, size = append(pieces, piece[:n]), size+n; size > maxAnswer {
 			return nil, &fault.Fault{Code: fault.TooLarge, Message: "the answer is larger than 256 MiB", Uncertain: true}
 		}
-		switch last := n < pieceBytes || err != nil; {
-		case last && pieces == nil:
-			return piece.Bytes(), err
-		case last:
-			return bytes.Join(append(pieces, piece.Bytes()), nil), err
-		}
-		pieces = append(pieces, piece.Bytes())
 	}
+	if _, failed := errors.AsType[*fault.Fault](err); failed {
+		return nil, err
+	}
+	return bytes.Join(pieces, nil), nil // any other error is the end of the body
 }

@@ -73,7 +73,7 @@ func (s *Providers) Send(ctx context.Context, providerName string, call Call) (H
 		return head, p.readRefusal(response), nil
 	}
 	defer response.Body.Close()
-	body, err := readWhole(response)
+	body, err := readWhole(response.Body)
 	return head, p.withoutSecret(body), err
 }
 

@@ -52,7 +52,7 @@ func (*chatProtocol) messages(entry gjson.Result) []chat.Message {
 		case "tool_call_id":
 			m.CallID = value.Str
 		case "tool_calls":
-			for call := range elements(value) {
+			for _, call := range elements(value) {
 				m.Calls = append(m.Calls, readChatCall(call).ToolCall)
 			}
 		case "function_call":

@@ -30,7 +30,7 @@ func (a *chatReader) readEvent(root gjson.Result) Effect {
 		case "id":
 			a.ID = cmp.Or(a.ID, value.Str)
 		case "choices":
-			for choice := range elements(value) {
+			for _, choice := range elements(value) {
 				hasChoice = true
 				a.readChoice(choice)
 			}
@@ -48,26 +48,15 @@ func (a *chatReader) readEvent(root gjson.Result) Effect {
 }
 
 func (a *chatReader) readChoice(choice gjson.Result) {
-	var index int64
-	var finish string
-	var message gjson.Result
-	var whole bool
-	for key, value := range choice.All() {
-		switch key.Str {
-		case "index":
-			index = value.Int()
-		case "delta", "message":
-			if value.IsObject() && !message.Exists() {
-				message, whole = value, key.Str == "message"
-			}
-		case "finish_reason":
-			finish = value.Str
+	for key, message := range choice.All() {
+		// Of a server that sends both, the first counts.
+		if (key.Str == "delta" || key.Str == "message") && message.IsObject() {
+			a.answered = true
+			a.readMessage(choice.Get("index").Int(), message, key.Str == "message")
+			break
 		}
 	}
-	if message.Exists() {
-		a.answered = true
-		a.readMessage(index, message, whole)
-	}
+	finish := choice.Get("finish_reason").Str
 	a.Finished = a.Finished || finish != ""
 	if finish != "" && !a.Void() {
 		a.Ending = finish
@@ -98,7 +87,7 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 		case "audio", "images":
 			a.begun = a.begun || value.Type == gjson.JSON
 		case "tool_calls":
-			for call := range elements(value) {
+			for _, call := range elements(value) {
 				a.readCallDelta(choice, readChatCall(call), whole)
 			}
 		case "function_call":
@@ -111,7 +100,7 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 
 func (a *chatReader) readContent(choice int64, content gjson.Result) {
 	text := content.Str
-	for part := range elements(content) {
+	for _, part := range elements(content) {
 		text += part.Get("text").Str
 	}
 	if a.show(text); choice == 0 {
@@ -125,23 +114,15 @@ type chatCall struct {
 	extra string
 }
 
-func readChatCall(entry gjson.Result) (call chatCall) {
-	for key, value := range entry.All() {
-		switch key.Str {
-		case "index":
-			call.index = value.Int()
-		case "id":
-			call.ID = value.Str
-		case "function", "custom":
-			if value.IsObject() {
-				function := readFunction(value)
-				call.Name, call.Args = function.Name, function.Args
-			}
-		case "extra_content":
-			if value.IsObject() {
-				call.extra = value.Raw
-			}
-		}
+func readChatCall(entry gjson.Result) chatCall {
+	function := entry.Get("function")
+	if !function.IsObject() {
+		function = entry.Get("custom")
+	}
+	call := chatCall{ToolCall: readFunction(function), index: entry.Get("index").Int()}
+	call.ID = entry.Get("id").Str
+	if extra := entry.Get("extra_content"); extra.IsObject() {
+		call.extra = extra.Raw
 	}
 	return call
 }

@@ -38,6 +38,11 @@ func failureOf(value gjson.Result) *Failure {
 	return nil
 }
 
+// noteFailure takes the `error` member of an event or a body, if it has one.
+func (a *Answer) noteFailure(root gjson.Result) {
+	a.Failure = cmp.Or(failureOf(root.Get("error")), a.Failure)
+}
+
 // ErrorEvent ends this answer's stream so that every SDK raises. Send it between events, and nothing after it.
 func (a *Answer) ErrorEvent(status int, code, message string) []byte {
 	return a.reader.errorEvent(status, code, message)

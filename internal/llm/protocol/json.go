@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"iter"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -90,13 +91,12 @@ func isObject(text []byte) bool {
 	return value.Kind() == '{' && walk(text, func([]string, span) {}) == nil
 }
 
-// elements yields an array's values, and nothing for null or any other value.
-func elements(list gjson.Result) func(yield func(gjson.Result) bool) {
-	return func(yield func(gjson.Result) bool) {
-		if list.IsArray() {
-			list.ForEach(func(_, value gjson.Result) bool { return yield(value) })
-		}
+// elements yields an array's places and values, and nothing for null or any other value.
+func elements(list gjson.Result) iter.Seq2[gjson.Result, gjson.Result] {
+	if !list.IsArray() {
+		list = gjson.Result{}
 	}
+	return list.All()
 }
 
 // An object is a JSON object to be written.

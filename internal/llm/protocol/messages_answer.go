@@ -20,38 +20,23 @@ func (a *messagesReader) errorEvent(status int, code, message string) []byte {
 }
 
 func (a *messagesReader) readEvent(event gjson.Result) (effect Effect) {
-	var kind string
-	var index int64
-	var payload, usage gjson.Result
-	for key, value := range event.All() {
-		switch key.Str {
-		case "type":
-			kind = value.Str
-		case "index":
-			index = value.Int()
-		case "message", "content_block", "delta":
-			payload = value
-		case "usage":
-			usage = value
-		case "error":
-			a.Failure = failureOf(value)
-		}
-	}
-	switch kind {
+	a.noteFailure(event)
+	switch index := event.Get("index").Int(); event.Get("type").Str {
 	case "message_start":
 		a.opening = true // it counts only the first output token
-		a.readBody(payload)
+		a.readBody(event.Get("message"))
 	case "content_block_start":
-		a.readBlock(index, payload)
+		a.readBlock(index, event.Get("content_block"))
 	case "content_block_delta":
-		a.readBlockDelta(index, payload)
+		a.readBlockDelta(index, event.Get("delta"))
 	case "content_block_stop":
 		p := a.find(0, index)
 		effect.EndsCall = p != nil && p.isCall
 	case "ping":
 		effect.Ping = true
 	case "message_delta":
-		a.readStopReason(payload.Get("stop_reason").Str)
+		usage := event.Get("usage")
+		a.readStopReason(event.Get("delta.stop_reason").Str)
 		a.opening = a.opening && !usage.IsObject()
 		a.readUsage(usage)
 	case "message_stop":
@@ -61,25 +46,14 @@ func (a *messagesReader) readEvent(event gjson.Result) (effect Effect) {
 }
 
 func (a *messagesReader) readBody(message gjson.Result) {
-	for key, value := range message.All() {
-		switch key.Str {
-		case "id":
-			a.ID = value.Str
-		case "content":
-			a.answered = value.IsArray()
-			var index int64
-			for block := range elements(value) {
-				a.readBlock(index, block)
-				index++
-			}
-		case "stop_reason":
-			a.readStopReason(value.Str)
-		case "usage":
-			a.readUsage(value)
-		case "error":
-			a.Failure = failureOf(value)
-		}
+	content := message.Get("content")
+	a.ID, a.answered = cmp.Or(message.Get("id").Str, a.ID), content.IsArray()
+	for index, block := range elements(content) {
+		a.readBlock(index.Int(), block)
 	}
+	a.readStopReason(message.Get("stop_reason").Str)
+	a.readUsage(message.Get("usage"))
+	a.noteFailure(message)
 }
 
 func (a *messagesReader) readStopReason(reason string) {
@@ -107,21 +81,12 @@ func readToolUse(block gjson.Result) chat.ToolCall {
 }
 
 func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
-	for key, value := range delta.All() {
-		switch key.Str {
-		case "text":
-			a.show(value.Str)
-			a.grow(&a.text, value.Str)
-		case "partial_json", "thinking":
-			a.show(value.Str)
-			if p := a.find(0, index); p != nil {
-				a.grow(&p.deltas, value.Str)
-			}
-		case "signature":
-			if p := a.find(0, index); p != nil {
-				a.grow(&p.signature, value.Str)
-			}
-		}
+	text, inPart := delta.Get("text").Str, delta.Get("partial_json").Str+delta.Get("thinking").Str
+	a.show(text + inPart)
+	a.grow(&a.text, text)
+	if p := a.find(0, index); p != nil {
+		a.grow(&p.deltas, inPart)
+		a.grow(&p.signature, delta.Get("signature").Str)
 	}
 }
 

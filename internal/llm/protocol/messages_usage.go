@@ -17,22 +17,14 @@ type anthropicCounts struct {
 
 func (a *messagesReader) readUsage(usage gjson.Result) {
 	a.counts.overwrite(usage)
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "speed":
-			a.noteService(value)
-		case "inference_geo":
-			a.region = cmp.Or(value.Str, a.region)
-		case "server_tool_use":
-			// A stream opens with a count of none, which says nothing about the searches that follow.
-			if count := value.Get("web_search_requests"); !a.opening || count.Int() > 0 {
-				a.noteBilledSearches(count)
-			}
-		case "iterations":
-			if value.IsArray() {
-				a.counts.compaction = compactionOf(value)
-			}
-		}
+	a.noteService(usage.Get("speed"))
+	a.region = cmp.Or(usage.Get("inference_geo").Str, a.region)
+	// A stream opens with a count of none, which says nothing about the searches that follow.
+	if count := usage.Get("server_tool_use.web_search_requests"); !a.opening || count.Int() > 0 {
+		a.noteBilledSearches(count)
+	}
+	if iterations := usage.Get("iterations"); iterations.IsArray() {
+		a.counts.compaction = compactionOf(iterations)
 	}
 	a.usage = a.counts.tokens()
 }
@@ -50,20 +42,11 @@ func compactionOf(iterations gjson.Result) (sum money.Tokens) {
 
 // overwrite takes the counts that are given: those of a stream are cumulative.
 func (c *anthropicCounts) overwrite(usage gjson.Result) {
-	for key, value := range usage.All() {
-		switch key.Str {
-		case "input_tokens":
-			c.input = cmp.Or(value.Int(), c.input)
-		case "output_tokens":
-			c.output = cmp.Or(value.Int(), c.output)
-		case "cache_read_input_tokens":
-			c.read = cmp.Or(value.Int(), c.read)
-		case "cache_creation_input_tokens":
-			c.written = cmp.Or(value.Int(), c.written)
-		case "cache_creation":
-			c.written1h = cmp.Or(value.Get("ephemeral_1h_input_tokens").Int(), c.written1h)
-		}
-	}
+	c.input = cmp.Or(usage.Get("input_tokens").Int(), c.input)
+	c.output = cmp.Or(usage.Get("output_tokens").Int(), c.output)
+	c.read = cmp.Or(usage.Get("cache_read_input_tokens").Int(), c.read)
+	c.written = cmp.Or(usage.Get("cache_creation_input_tokens").Int(), c.written)
+	c.written1h = cmp.Or(usage.Get("cache_creation.ephemeral_1h_input_tokens").Int(), c.written1h)
 }
 
 func (c *anthropicCounts) tokens() money.Tokens {

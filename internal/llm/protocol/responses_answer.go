@@ -29,34 +29,18 @@ func (a *responsesReader) errorEvent(status int, code, message string) []byte {
 }
 
 func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
-	var kind string
-	var index int64
-	var delta, item, response gjson.Result
-	for key, value := range event.All() {
-		switch key.Str {
-		case "type":
-			kind = value.Str
-		case "sequence_number":
-			a.sequence = value.Int() + 1
-		case "output_index":
-			index = value.Int()
-		case "delta":
-			delta = value
-		case "item":
-			item = value
-		case "response":
-			response = value
-		case "error":
-			a.Failure = failureOf(value)
-		}
+	kind, index, delta := event.Get("type").Str, event.Get("output_index").Int(), event.Get("delta")
+	if number := event.Get("sequence_number"); number.Exists() {
+		a.sequence = number.Int() + 1
 	}
+	a.noteFailure(event)
 	if kind != "response.audio.delta" {
 		a.show(delta.Str)
 	}
 	switch kind {
 	case "response.created":
-		a.ID = response.Get("id").Str
-		a.noteService(response.Get("service_tier"))
+		a.ID = event.Get("response.id").Str
+		a.noteService(event.Get("response.service_tier"))
 	case "response.output_text.delta", "response.refusal.delta":
 		a.grow(&a.text, delta.Str)
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
@@ -64,12 +48,13 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 			a.grow(&p.deltas, delta.Str)
 		}
 	case "response.output_item.added", "response.output_item.done":
+		item := event.Get("item")
 		if a.begun = true; kind == "response.output_item.added" {
 			a.countSearch(item)
 		}
 		a.readCall(index, item)
 	case "response.completed", "response.incomplete", "response.failed":
-		a.readBody(response)
+		a.readBody(event.Get("response"))
 		if kind == "response.failed" && a.Failure == nil {
 			a.Failure = &Failure{Message: "the response failed"}
 		}
@@ -82,42 +67,29 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 
 // readBody takes a whole response. At the end of a stream it restates what the deltas gave.
 func (a *responsesReader) readBody(response gjson.Result) {
-	for key, value := range response.All() {
-		switch key.Str {
-		case "id":
-			a.ID = cmp.Or(value.Str, a.ID)
-		case "output":
-			a.answered = value.IsArray()
-			a.readOutput(value)
-		case "usage":
-			a.readOpenAIUsage(value, false)
-		case "tool_usage":
-			a.readToolUsage(value)
-		case "service_tier":
-			a.noteService(value)
-		case "incomplete_details":
-			a.Ending = value.Get("reason").Str
-			a.truncated, a.Declined = a.Ending == maxOutputTokens, a.Ending == "content_filter"
-		case "error":
-			a.Failure = failureOf(value)
-		}
-	}
+	members := response.Map()
+	a.ID, a.answered = cmp.Or(members["id"].Str, a.ID), members["output"].IsArray()
+	a.readOutput(members["output"])
+	a.readOpenAIUsage(members["usage"], false)
+	a.readToolUsage(members["tool_usage"])
+	a.noteService(members["service_tier"])
+	a.Ending = members["incomplete_details"].Get("reason").Str
+	a.truncated, a.Declined = a.Ending == maxOutputTokens, a.Ending == "content_filter"
+	a.Failure = cmp.Or(failureOf(members["error"]), a.Failure)
 }
 
 func (a *responsesReader) readOutput(output gjson.Result) {
 	var texts []string
-	var index int64
-	for item := range elements(output) {
-		if a.begun = true; index == 0 {
+	for index, item := range elements(output) {
+		if a.begun = true; index.Int() == 0 {
 			a.searches = money.Tokens{}
 		}
 		a.countSearch(item)
 		if item.Get("type").Str == "message" {
 			texts = append(texts, textOf(item.Get("content")))
 		} else {
-			a.readCall(index, item)
+			a.readCall(index.Int(), item)
 		}
-		index++
 	}
 	if texts != nil {
 		a.text = append(a.text[:0], strings.Join(texts, "\n")...)

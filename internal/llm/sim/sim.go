@@ -111,7 +111,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		} else {
 			respond(w, http.StatusOK, object{"input_tokens": inputTokens(request)})
 		}
-	case spoken != nil:
+	case spoken != nil && spoken.Traits().NoConversation:
 		p.embed(w, body)
 	case strings.HasSuffix(r.URL.Path, "/models"):
 		respond(w, http.StatusOK, modelList())
