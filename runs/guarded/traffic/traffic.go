@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	json "github.com/goccy/go-json"
 	"github.com/zeebo/xxh3"
 
+	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/runs/guard"
@@ -213,8 +213,7 @@ func (c *Conversation) plain(m chat.Message) []chat.Message {
 
 // Encode gives the payload of an assistant's message, which is the same whoever is named as its speaker.
 func Encode(m chat.Message) []byte {
-	body, _ := json.MarshalWithOption(chat.Message{Role: chat.Assistant, Text: m.Text, Calls: m.Calls}, json.DisableHTMLEscape()) // only strings
-	return body
+	return stored.MustPayload(chat.Message{Role: chat.Assistant, Text: m.Text, Calls: m.Calls})
 }
 
 // MaxName is the longest name of an agent, a tool, a workflow or a run, in bytes.
