@@ -41,11 +41,12 @@ func (c *modelCall) readEvents(stream *protocol.Stream) error {
 	var begun, called, last bool
 	for !last || stream.Ready() {
 		event, err := stream.Next()
-		if !begun && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+		switch {
+		case !begun && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
 			return protocol.ErrMalformed
-		} else if errors.Is(err, io.EOF) && c.answer.Finished {
-			break
-		} else if err != nil {
+		case errors.Is(err, io.EOF) && c.answer.Finished:
+			return nil
+		case err != nil:
 			return err
 		}
 		event.Raw, event.Data = p.withoutSecret(event.Raw), p.withoutSecret(event.Data)
