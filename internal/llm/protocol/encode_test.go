@@ -107,3 +107,18 @@ func TestStructure(t *testing.T) {
 	}
 	require.Nil(t, Chat.Structure([]byte(`{"type":"array","items":{"type":"string"}}`)))
 }
+
+func TestOddJSONFromAModelCanBeSentBack(t *testing.T) {
+	const odd = "{\"type\":\"thinking\",\"a\":\"\xff\\ud800\",\"a\":1e999}"
+	for f, body := range map[Hosted]string{
+		Chat:     `{"choices":[{"message":{"reasoning_content":"` + "\xff" + `","tool_calls":[{"function":{"name":"f","arguments":` + odd + `},"extra_content":` + odd + `}]}}]}`,
+		Messages: `{"content":[` + odd + `,{"type":"tool_use","name":"f","input":` + odd + `}]}`,
+	} {
+		answer := NewAnswer(f)
+		answer.Origin = "o"
+		_, err := answer.ReadBody([]byte(body))
+		require.NoError(t, err)
+		request := chat.Request{Messages: []chat.Message{answer.Reply().Message}, Tools: []chat.ToolSpec{{Name: "f", Input: []byte(odd)}}}
+		require.True(t, json.Valid(f.Encode(request, Options{Origin: "o"})))
+	}
+}
