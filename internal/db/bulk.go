@@ -27,13 +27,12 @@ type Update struct{ bulk }
 // with DO UPDATE, the rows of one call must have different keys.
 func NewInsert(table string, columns []string, onConflict string) *Insert {
 	b := bulk{table: table, columns: parseColumns(columns)}
-	var names, marks []string
-	for i, c := range b.columns {
+	var names []string
+	for _, c := range b.columns {
 		names = append(names, c.name)
-		marks = append(marks, fmt.Sprintf("$%d", i+1))
 	}
 	into := fmt.Sprintf("INSERT INTO %s (%s)", table, strings.Join(names, ", "))
-	b.sqlite = fmt.Sprintf("%s VALUES (%s) %s", into, strings.Join(marks, ", "), onConflict)
+	b.sqlite = fmt.Sprintf("%s VALUES (?%s) %s", into, strings.Repeat(", ?", len(names)-1), onConflict)
 	b.postgres = fmt.Sprintf("%s SELECT * FROM %s %s", into, b.unnest(), onConflict)
 	return &Insert{b}
 }

@@ -110,15 +110,19 @@ func (e *endpoint) send(ctx context.Context, r Request, target *url.URL, body []
 	}
 	defer func() { _ = resp.Body.Close() }()
 
-	if resp.StatusCode/100 != 2 {
+	var result []byte
+	switch limit := int64(e.tool.maxResult); {
+	case resp.StatusCode/100 != 2:
 		detail, _ := io.ReadAll(io.LimitReader(resp.Body, longestErrorBody)) // The status stands without its text.
 		return nil, refused(resp, string(detail), e.tool.Idempotent || e.tool.Reconciles)
-	}
-	limit := int64(e.tool.maxResult)
-	if resp.ContentLength > limit {
+	case resp.ContentLength > limit:
 		return nil, tooLarge(e.tool.maxResult)
+	case resp.ContentLength >= 0:
+		result = make([]byte, resp.ContentLength)
+		_, err = io.ReadFull(resp.Body, result)
+	default:
+		result, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	}
-	result, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	if err != nil {
 		return nil, interrupted(ctx, err, true)
 	}
