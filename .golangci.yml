@@ -5,6 +5,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -14,6 +15,17 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    depguard:
+      rules:
+        libraries:
+          list-mode: lax
+          deny:
+            - {pkg: unsafe, desc: copy the bytes instead}
+            - {pkg: github.com/goccy/go-json, desc: CONTRIBUTING.md says which JSON library is for what}
+            - {pkg: github.com/tidwall/sjson, desc: write JSON text with internal/format/rawjson}
+            - {pkg: github.com/tidwall/pretty, desc: use rawjson.Compact or json.Indent}
+            - {pkg: github.com/goccy/go-yaml, desc: the one YAML library is go.yaml.in/yaml/v3}
+            - {pkg: gopkg.in/yaml, desc: the one YAML library is go.yaml.in/yaml/v3}
     revive:
       rules:
         - name: blank-imports
