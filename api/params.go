@@ -38,11 +38,7 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
-	layout := time.RFC3339
-	if len(text) == len(time.DateOnly) {
-		layout = time.DateOnly
-	}
-	if m.at, err = time.Parse(layout, string(text)); err != nil {
+	if m.at, err = listing.ParseTime(string(text)); err != nil {
 		return errors.New(`write a date or a time, such as "2027-01-31" or "2027-01-31T09:00:00Z"`)
 	}
 	return nil

@@ -121,7 +121,7 @@ func alertList(firing []alerts.Alert, clipped, offerKill bool) templ.Component {
 					return templ_7745c5c3_Err
 				}
 				if scope, helps := alertScope(alert); helps && offerKill {
-					templ_7745c5c3_Err = killButton(scope, false).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = killButton(scope).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -13,8 +13,6 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s setUpPages) auditRoutes() { s.get("/audit", s.showAudit) }
-
 type auditView struct {
 	url     *url.URL
 	entries listing.Page[audit.Item]
@@ -23,10 +21,10 @@ type auditView struct {
 
 func (s setUpPages) showAudit(v *visit) (err error) {
 	filter := audit.Filter{Tenant: v.query("tenant"), Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject")}
-	if filter.From, err = parseMoment("from", v.query("from")); err != nil {
+	if filter.From, err = v.moment("from"); err != nil {
 		return err
 	}
-	if filter.To, err = parseMoment("to", v.query("to")); err != nil {
+	if filter.To, err = v.moment("to"); err != nil {
 		return err
 	}
 	a := auditView{url: v.r.URL, tenants: s.settings.TenantNames(v.who)}
@@ -36,9 +34,9 @@ func (s setUpPages) showAudit(v *visit) (err error) {
 	return v.page(ui.Frame{Title: "Audit log", Section: ui.Audit}, auditPage(a))
 }
 
-func (a auditView) field(label, name, kind string) ui.Field {
+func (a auditView) dateField(label, name string) ui.Field {
 	field := filterField(a.url, label, name)
-	field.Type = kind
+	field.Type = "date"
 	return field
 }
 

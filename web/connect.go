@@ -14,11 +14,6 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s setUpPages) connectRoutes() {
-	s.get(string(ui.Connect), s.showConnect)
-	s.post(string(ui.Connect), s.makeRunnerKey)
-}
-
 // connection is what the "connect your agent" page shows.
 type connection struct {
 	who     auth.Principal
@@ -46,11 +41,7 @@ func (s setUpPages) showConnect(v *visit) error {
 	return s.drawConnect(v, c)
 }
 
-func (s setUpPages) makeRunnerKey(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s setUpPages) makeRunnerKey(v *visit, form url.Values) error {
 	key, secret, err := s.access.CreateKey(v.ctx, v.who, form.Get("name"), auth.Runner, form.Get("tenant"))
 	if err == nil {
 		return s.drawConnect(v, connection{form: form, key: key, secret: secret, keyID: key.ID, since: key.CreatedAt})

@@ -23,7 +23,7 @@ type costPages struct {
 	workflows *catalog.Workflows
 }
 
-func (s costPages) costRoutes() {
+func (s costPages) routes() {
 	s.get("/costs", s.showCosts)
 	s.get("/costs/export", s.exportCosts)
 	s.get("/costs/versions", s.showCostVersions)
@@ -122,7 +122,7 @@ func (c costsView) stats() []ui.Stat {
 	}
 	return []ui.Stat{
 		spend, costStat("Per task", t.PerTask, c.runs()), costStat("Per success", t.PerSuccess, success.URL), success,
-		{Label: "Estimated", Value: ui.Percent(t.EstimatedShare()), Note: t.Estimated.String() + " had no reported usage", URL: c.wasteful(query.EstimatedSpend)},
+		{Label: "Estimated", Value: ui.Percent(t.EstimatedShare()), Note: t.Estimated.String() + " had no reported usage", URL: c.runsWith(query.EstimatedSpend)},
 	}
 }
 
@@ -192,7 +192,7 @@ type costCause struct {
 func (c costsView) causes() []costCause {
 	t := c.total
 	cause := func(label string, w query.Waste, amount money.Micros, detail string) costCause {
-		return costCause{ui.Link{Label: label, URL: c.wasteful(w)}, detail, amount}
+		return costCause{ui.Link{Label: label, URL: c.runsWith(w)}, detail, amount}
 	}
 	return []costCause{
 		cause("Loops", query.LoopWaste, t.Wasted, ui.Tokens(t.WastedTokens)+" tokens after the last progress"),

@@ -83,10 +83,10 @@ func (c costsView) cells(item cost.Item) []string {
 	f := item.Figures
 	cells := []string{f.Cost.String(), costChange(float64(c.rowsBefore[c.cut.key(item)]), float64(f.Cost)), ui.Count(f.Tasks), costMean(f.PerTask), ui.Percent(f.WasteShare())}
 	if c.cut.ofCalls() {
-		return slices.Concat(cells, []string{ui.Count(f.ModelCalls + f.ToolCalls), ui.Percent(f.DuplicateRate())}, costTimes(f))
+		return slices.Concat(cells, []string{ui.Count(f.ModelCalls + f.ToolCalls), ui.Percent(f.DuplicateRate())}, costTimes(cmp.Or(f.RunTime, f.CallTime)))
 	}
-	took := costTimes(cost.Figures{RunTime: f.RunTime})[2]
-	return append(cells, costMean(f.PerSuccess), ui.Percent(f.SuccessRate()), ui.Percent(f.DuplicateRate()), ui.Percent(f.ReviewRate()), took)
+	p99 := costTimes(f.RunTime)[2]
+	return append(cells, costMean(f.PerSuccess), ui.Percent(f.SuccessRate()), ui.Percent(f.DuplicateRate()), ui.Percent(f.ReviewRate()), p99)
 }
 
 func costMean(a *cost.Amounts) string {
@@ -96,8 +96,8 @@ func costMean(a *cost.Amounts) string {
 	return a.Mean.String()
 }
 
-func costTimes(f cost.Figures) []string {
-	times := cmp.Or(f.RunTime, f.CallTime)
+// costTimes writes p50, p95 and p99.
+func costTimes(times *cost.Times) []string {
 	if times == nil {
 		return []string{ui.None, ui.None, ui.None}
 	}

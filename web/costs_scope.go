@@ -52,7 +52,7 @@ func (c costScope) runs(pairs ...string) string {
 	return pathWith("/runs", append(pairs, "tenant", c.Tenant, "workflow", c.Workflow, "version", c.Version, "from", c.From.String(), "to", (c.To+1).String())...)
 }
 
-func (c costScope) wasteful(w query.Waste) string { return c.runs("waste", string(w)) }
+func (c costScope) runsWith(w query.Waste) string { return c.runs("waste", string(w)) }
 
 // within narrows the scope to one item of a breakdown.
 func (c costScope) within(item cost.Item) costScope {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/web/ui"
@@ -14,11 +15,6 @@ import (
 // filterField is a field that holds what the address says.
 func filterField(page *url.URL, label, name string) ui.Field {
 	return ui.Field{Label: label, Name: name, Value: page.Query().Get(name)}
-}
-
-// linkedFields are those filters that a link has set. They get a field only then, to keep the row short.
-func linkedFields(fields ...ui.Field) []ui.Field {
-	return slices.DeleteFunc(fields, func(f ui.Field) bool { return f.Value == "" })
 }
 
 // withOption adds a value that a link has set and the list lacks. Dropping it would widen a filter or a switch unseen.
@@ -42,16 +38,14 @@ func workflowNames(v *visit, workflows *catalog.Workflows) (names []string, err 
 	return names, err
 }
 
-func parseMoment(name, text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
+// moment reads a parameter that is a day or a time. One that is absent is the zero time.
+func (v *visit) moment(name string) (time.Time, error) {
+	text := v.query(name)
+	at, err := listing.ParseTime(text)
+	if err != nil && text != "" {
+		return at, problem.New(problem.Invalid, "invalid_filter", "%s is %q. Write a day like 2027-01-31, or a time like 2027-01-31T09:00:00Z.", name, text)
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, text); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, problem.New(problem.Invalid, "invalid_filter", "%s is %q. Write a day like 2027-01-31, or a time like 2027-01-31T09:00:00Z.", name, text)
+	return at, nil
 }
 
 // wholeNumber reads a parameter that counts from zero. Anything else is zero.

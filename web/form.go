@@ -24,6 +24,17 @@ func (v *visit) form() (url.Values, error) {
 	return fields, tidyFields(fields)
 }
 
+// withForm makes a handler of one that needs the fields of a POST. A form that cannot be read gets the error page.
+func withForm(h func(*visit, url.Values) error) handler {
+	return func(v *visit) error {
+		form, err := v.form()
+		if err != nil {
+			return err
+		}
+		return h(v, form)
+	}
+}
+
 // upload is a file that came with a form. It has no name if none was chosen.
 type upload struct {
 	name string

@@ -23,12 +23,12 @@ type switchPages struct {
 	workflows *catalog.Workflows
 }
 
-func (s switchPages) killSwitchRoutes() {
+func (s switchPages) routes() {
 	s.get("/killswitches", s.showSwitches)
 	s.get("/killswitches/preview", s.previewSwitch)
-	s.post("/killswitches", s.setSwitch)
-	s.post("/killswitches/rollback", s.rollBack)
-	s.post("/killswitches/{id}/lift", s.liftSwitch)
+	s.post("/killswitches", withForm(s.setSwitch))
+	s.post("/killswitches/rollback", withForm(s.rollBack))
+	s.post("/killswitches/{id}/lift", withForm(s.liftSwitch))
 }
 
 type switchesView struct {
@@ -78,17 +78,13 @@ func (s switchPages) drawSwitches(v *visit, order killswitch.Order, failure stri
 		if view.workflows, err = workflowNames(v, s.workflows); err != nil {
 			return err
 		}
-		view.tenants, view.tools = s.settings.TenantNames(v.who), s.toolsSeen(v.who)
+		view.tenants = s.settings.TenantNames(v.who)
+		// A tool may be another tenant's alone, so only those who see every tenant get suggestions.
+		if v.who.RequireAllTenants() == nil {
+			view.tools = s.settings.ToolNames()
+		}
 	}
 	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(view))
-}
-
-// toolsSeen suggests names only to keys without a tenant, since a tool may be another tenant's alone.
-func (s switchPages) toolsSeen(who auth.Principal) []string {
-	if who.RequireAllTenants() != nil {
-		return nil
-	}
-	return s.settings.ToolNames()
 }
 
 func (s switchPages) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
@@ -125,11 +121,7 @@ func (s switchPages) previewSwitch(v *visit) error {
 	return err
 }
 
-func (s switchPages) setSwitch(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s switchPages) setSwitch(v *visit, form url.Values) error {
 	order := switchOrderOf(form)
 	set, err := s.switches.Set(v.ctx, v.who, order)
 	if message := v.refused(err); message != "" {
@@ -140,11 +132,7 @@ func (s switchPages) setSwitch(v *visit) error {
 	return v.redirect(string(ui.KillSwitches), strings.Join(append([]string{"The switch is on for " + set.Describe() + "."}, set.Warnings...), " "))
 }
 
-func (s switchPages) liftSwitch(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s switchPages) liftSwitch(v *visit, form url.Values) error {
 	lifted, err := s.switches.Lift(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	if err != nil {
 		return err
@@ -152,11 +140,7 @@ func (s switchPages) liftSwitch(v *visit) error {
 	return v.redirect(string(ui.KillSwitches), "The switch is off for "+lifted.Describe()+".")
 }
 
-func (s switchPages) rollBack(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s switchPages) rollBack(v *visit, form url.Values) error {
 	version, err := s.workflows.Activate(v.ctx, v.who, form.Get("workflow"), form.Get("version"), "Rolled back after a kill switch")
 	if err != nil {
 		return err

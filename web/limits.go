@@ -2,7 +2,6 @@ package web
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/limits"
@@ -89,10 +88,8 @@ func (l limitsView) stats() []ui.Stat {
 
 func (l limitsView) tryURL(s backtest.Suggestion) string {
 	pairs := []string{"workflow", s.Workflow, "version", l.Version}
-	for field, value := range reflect.ValueOf(s.Limits).Fields() {
-		if !value.IsZero() {
-			pairs = append(pairs, field.Tag.Get("yaml"), fmt.Sprint(value))
-		}
+	for key, value := range s.Limits.Given() {
+		pairs = append(pairs, key, fmt.Sprint(value))
 	}
 	return l.at("/limits", pairs...)
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,9 +13,9 @@ import (
 // pathWith is a path with a query of name and value pairs. Those with no value are left out.
 func pathWith(path string, pairs ...string) string {
 	query := url.Values{}
-	for i := 0; i+1 < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			query.Add(pairs[i], pairs[i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			query.Add(pair[0], pair[1])
 		}
 	}
 	if len(query) == 0 {

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
@@ -25,7 +26,7 @@ type overviewPages struct {
 	pools  *pool.Set
 }
 
-func (s overviewPages) overviewRoutes() { s.get("/", s.showOverview) }
+func (s overviewPages) routes() { s.get("/", s.showOverview) }
 
 // overviewRows is the length of the overview's lists. Each has a link to the rest.
 const overviewRows = 8
@@ -88,7 +89,7 @@ func tallyText(t query.Tally) string {
 }
 
 func tallyOf(t query.Tally, noun string) string {
-	return strings.Replace(ui.Plural(t.Count, noun), ui.Count(t.Count), tallyText(t), 1)
+	return tallyText(t) + " " + english.PluralWord(t.Count, noun, "")
 }
 
 func (o overview) stalling() (n int) {
@@ -174,7 +175,7 @@ func waitDetail(w query.Wait) string {
 
 func tenantBudget(b query.Budget) ui.Budget {
 	label := "Today"
-	if len(b.Period) < len("2027-01-31") {
+	if !b.Daily() {
 		label = "This month"
 	}
 	return ui.Budget{Label: label, Used: int64(b.Spent), Reserved: int64(b.Reserved), Limit: int64(b.Limit), Format: ui.Dollars}

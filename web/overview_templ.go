@@ -737,7 +737,7 @@ func killCell(who auth.Principal, scope killswitch.Scope) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		if who.Can(auth.Kill) {
-			templ_7745c5c3_Err = ui.CellOf(killButton(scope, false)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = ui.CellOf(killButton(scope)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -746,7 +746,7 @@ func killCell(who auth.Principal, scope killswitch.Scope) templ.Component {
 	})
 }
 
-func killButton(scope killswitch.Scope, iconOnly bool) templ.Component {
+func killButton(scope killswitch.Scope) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -763,16 +763,9 @@ func killButton(scope killswitch.Scope, iconOnly bool) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if iconOnly {
-			templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Kill switch for " + scope.Describe(), Icon: ui.IconPower, IconOnly: true, Look: ui.Quiet, URL: killSwitchURL(scope)}).Render(ctx, templ_7745c5c3_Buffer)
-			if templ_7745c5c3_Err != nil {
-				return templ_7745c5c3_Err
-			}
-		} else {
-			templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Kill", Icon: ui.IconPower, Look: ui.Caution, URL: killSwitchURL(scope), Attrs: templ.Attributes{"aria-label": "Kill switch for " + scope.Describe()}}).Render(ctx, templ_7745c5c3_Buffer)
-			if templ_7745c5c3_Err != nil {
-				return templ_7745c5c3_Err
-			}
+		templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Kill", Icon: ui.IconPower, Look: ui.Caution, URL: killSwitchURL(scope), Attrs: templ.Attributes{"aria-label": "Kill switch for " + scope.Describe()}}).Render(ctx, templ_7745c5c3_Buffer)
+		if templ_7745c5c3_Err != nil {
+			return templ_7745c5c3_Err
 		}
 		return nil
 	})
@@ -915,7 +908,7 @@ func overviewBudgets(o overview) templ.Component {
 				var templ_7745c5c3_Var35 string
 				templ_7745c5c3_Var35, templ_7745c5c3_Err = templruntime.NewAttributeExpression("budget-" + strconv.Itoa(i)).Resolve(ctx)
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 190, Col: 40}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 186, Col: 40}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var35)
 				if templ_7745c5c3_Err != nil {
@@ -937,8 +930,8 @@ func overviewBudgets(o overview) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				if o.who.Can(auth.Kill) {
-					templ_7745c5c3_Err = killButton(killswitch.Scope{Tenant: tenant.Name}, true).Render(ctx, templ_7745c5c3_Buffer)
+				if scope := (killswitch.Scope{Tenant: tenant.Name}); o.who.Can(auth.Kill) {
+					templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Kill switch for " + scope.Describe(), Icon: ui.IconPower, IconOnly: true, Look: ui.Quiet, URL: killSwitchURL(scope)}).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -1001,7 +994,7 @@ func overviewPools(o overview) templ.Component {
 					var templ_7745c5c3_Var38 string
 					templ_7745c5c3_Var38, templ_7745c5c3_Err = templ.JoinStringErrs(p.Name)
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 213, Col: 62}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 209, Col: 62}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var38))
 					if templ_7745c5c3_Err != nil {
@@ -1014,7 +1007,7 @@ func overviewPools(o overview) templ.Component {
 					var templ_7745c5c3_Var39 string
 					templ_7745c5c3_Var39, templ_7745c5c3_Err = templ.JoinStringErrs(load)
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 213, Col: 101}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `web/overview.templ`, Line: 209, Col: 101}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var39))
 					if templ_7745c5c3_Err != nil {

@@ -32,7 +32,7 @@ func (s reviewPages) decideReview(v *visit) error {
 	}
 	switch {
 	case typed.Has("action"):
-		if item, err = s.carryOut(v, r, typed); err == nil {
+		if item, err = s.applyDecision(v, r, typed); err == nil {
 			return s.advance(v, r.scope, "Decided: “"+item.Outcome.Label+"”.")
 		}
 	case typed.Has("ask"):
@@ -55,7 +55,7 @@ func (s reviewPages) decideReview(v *visit) error {
 	return s.drawReview(v, r)
 }
 
-func (s reviewPages) carryOut(v *visit, r reviewView, typed url.Values) (*review.Item, error) {
+func (s reviewPages) applyDecision(v *visit, r reviewView, typed url.Values) (*review.Item, error) {
 	command, err := r.command(typed.Get("action"), typed.Get("version"))
 	if err != nil {
 		return nil, err
@@ -118,11 +118,7 @@ func (s reviewPages) advance(v *visit, scope reviewScope, decided string) error 
 	return v.redirect(scope.item(next.ID), decided)
 }
 
-func (s reviewPages) decideReviews(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s reviewPages) decideReviews(v *visit, form url.Values) (err error) {
 	bulk := review.Bulk{Filter: reviewScopeOf(v.r.URL.Query()).Filter, Action: kernel.Action(form.Get("action")), Reason: form.Get("reason")}
 	if bulk.OpenedUntil, err = time.Parse(time.RFC3339Nano, form.Get("opened_until")); err != nil {
 		return unreadableForm(err)
@@ -141,11 +137,7 @@ func (s reviewPages) decideReviews(v *visit) error {
 	return v.redirect(localPath(form.Get("next")), flash)
 }
 
-func (s reviewPages) finishReviews(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s reviewPages) finishReviews(v *visit, form url.Values) error {
 	run, err := s.commands.FinishNow(v.ctx, v.who, form.Get("run"), form.Get("reason"))
 	if err != nil {
 		return err

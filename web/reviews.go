@@ -25,11 +25,11 @@ type reviewPages struct {
 	commands *runs.Commands
 }
 
-func (s reviewPages) reviewRoutes() {
+func (s reviewPages) routes() {
 	s.get("/reviews", s.listReviews)
 	s.post("/reviews/next", s.skipToReview)
-	s.post("/reviews/bulk", s.decideReviews)
-	s.post("/reviews/finish", s.finishReviews)
+	s.post("/reviews/bulk", withForm(s.decideReviews))
+	s.post("/reviews/finish", withForm(s.finishReviews))
 	s.get("/reviews/{id}", s.showReview)
 	s.post("/reviews/{id}", s.decideReview)
 }

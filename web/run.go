@@ -28,7 +28,12 @@ type runPages struct {
 	alerts    *alerts.Board
 }
 
-func (s runPages) runRoutes() {
+func (s runPages) routes() {
+	s.get("/runs", s.listRuns)
+	for _, command := range bulkCommands() {
+		s.get(command.path(), func(v *visit) error { return s.previewBulk(v, command) })
+		s.post(command.path(), withForm(func(v *visit, form url.Values) error { return s.runBulk(v, form, command) }))
+	}
 	s.get("/runs/{id}", func(v *visit) error { return s.showRun(v, nil) })
 	s.get("/runs/{id}/rows/{span}", s.showRows)
 	s.get("/runs/{id}/spans/{span}", s.showSpan)
@@ -144,7 +149,7 @@ func (r runView) mayCancel() bool {
 }
 
 func (r runView) mayResume() bool {
-	return r.isTask() && r.who.Can(auth.ControlRuns) && resuming().suits(r.Run) && r.Reason != kernel.ReasonExpression
+	return r.isTask() && r.who.Can(auth.ControlRuns) && resuming().suits(r.Run) && !kernel.FailsAgain(r.Reason)
 }
 
 // workflowLink leads to the version's page, or for a guarded run, whose workflow is only a name, to its other runs.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -62,7 +61,7 @@ func graphTone(failed, looping, busy bool) ui.Tone {
 
 func nodeDetail(n *trace.Node, byCall bool) string {
 	var parts []string
-	if n.Tool != "" && n.Tool != n.Name {
+	if n.Tool != n.Name {
 		parts = append(parts, n.Tool)
 	}
 	if byCall {
@@ -78,7 +77,7 @@ func nodeDetail(n *trace.Node, byCall bool) string {
 	case n.Tokens > 0:
 		parts = append(parts, ui.Tokens(n.Tokens)+" tokens")
 	}
-	return strings.Join(parts, " · ")
+	return dotted(parts...)
 }
 
 func edgeLabel(e *kernel.Edge) string {

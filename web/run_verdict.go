@@ -165,7 +165,7 @@ func (r runView) advice() string {
 		return "Compare the rejected answers with the agent's prompt and schema. Resuming asks again with a clean context."
 	case r.Reason == kernel.ReasonModelFailed || r.Reason == kernel.ReasonToolFailed:
 		return "Resume it once the cause is put right; finished steps are kept."
-	case r.Reason == kernel.ReasonExpression:
+	case kernel.FailsAgain(r.Reason):
 		return "It would fail there again, so publish a fix and start a new run."
 	case r.Reason == kernel.ReasonKillSwitch:
 		return "It can be resumed once the switch is lifted."

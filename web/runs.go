@@ -18,14 +18,6 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-func (s runPages) runListRoutes() {
-	s.get("/runs", s.listRuns)
-	for _, command := range bulkCommands() {
-		s.get(command.path(), func(v *visit) error { return s.previewBulk(v, command) })
-		s.post(command.path(), func(v *visit) error { return s.runBulk(v, command) })
-	}
-}
-
 type runList struct {
 	listing.Page[view.Run]
 	url                *url.URL
@@ -71,7 +63,7 @@ func (s runPages) runFilter(v *visit) (f query.Filter, err error) {
 		StartedBy: v.query("started_by"), Status: kernel.Status(v.query("status")), Kind: kernel.Kind(v.query("kind")),
 		WaitsOn: kernel.Wait(v.query("waits_on")), Waste: query.Waste(v.query("waste")), Switch: v.query("switch"), Paging: v.paging(),
 	}
-	if f.From, err = parseMoment("from", v.query("from")); err != nil {
+	if f.From, err = v.moment("from"); err != nil {
 		return f, err
 	}
 	if since := v.query("since"); since != "" {
@@ -83,7 +75,7 @@ func (s runPages) runFilter(v *visit) (f query.Filter, err error) {
 			f.From = from
 		}
 	}
-	f.To, err = parseMoment("to", v.query("to"))
+	f.To, err = v.moment("to")
 	return f, err
 }
 

@@ -153,9 +153,8 @@ func (b bulkView) answer() string {
 }
 
 // runBulk goes on past a run that refuses the command, as one does that has ended since it was listed.
-func (s runPages) runBulk(v *visit, command bulkCommand) error {
-	form, err := v.form()
-	if err = cmp.Or(err, checkBulkSize(form["run"])); err != nil {
+func (s runPages) runBulk(v *visit, form url.Values, command bulkCommand) error {
+	if err := checkBulkSize(form["run"]); err != nil {
 		return err
 	}
 	var refused atomic.Int64

@@ -18,10 +18,13 @@ type setUpPages struct {
 	access *access.Service
 }
 
-func (s setUpPages) settingsRoutes() {
+func (s setUpPages) routes() {
+	s.get("/audit", s.showAudit)
+	s.get("/connect", s.showConnect)
+	s.post("/connect", withForm(s.makeRunnerKey))
 	s.get("/settings", func(v *visit) error { return s.drawSettings(v, keyForm{role: auth.Runner}) })
-	s.post("/settings", s.createKey)
-	s.post("/settings/keys/{id}/revoke", s.revokeKey)
+	s.post("/settings", withForm(s.createKey))
+	s.post("/settings/keys/{id}/revoke", withForm(s.revokeKey))
 }
 
 type settingsView struct {
@@ -60,11 +63,7 @@ func (s setUpPages) drawSettings(v *visit, form keyForm) (err error) {
 }
 
 // createKey answers with the page itself: a redirect would have to keep the secret somewhere.
-func (s setUpPages) createKey(v *visit) error {
-	typed, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s setUpPages) createKey(v *visit, typed url.Values) (err error) {
 	form := keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: auth.Role(typed.Get("role"))}
 	form.made, form.secret, err = s.access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
 	if form.failure = v.refused(err); err != nil && form.failure == "" {
@@ -82,11 +81,7 @@ func (s setUpPages) createKey(v *visit) error {
 	return s.drawSettings(v, form)
 }
 
-func (s setUpPages) revokeKey(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s setUpPages) revokeKey(v *visit, form url.Values) error {
 	key, err := s.access.RevokeKey(v.ctx, v.who, v.param("id"), form.Get("reason"))
 	if err != nil {
 		return err

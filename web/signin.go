@@ -29,9 +29,9 @@ type signInPages struct {
 	access *access.Service
 }
 
-func (s signInPages) signInRoutes() {
+func (s signInPages) routes() {
 	s.router.Get(ui.SignInPath, s.anyone(s.showSignIn))
-	s.router.Post(ui.SignInPath, s.anyone(s.signInByKey))
+	s.router.Post(ui.SignInPath, s.anyone(withForm(s.signInByKey)))
 	s.router.Get(linkPath, s.anyone(s.openLink))
 	s.router.Post(linkPath, s.anyone(s.redeemLink))
 	s.router.Get(ssoPath, s.anyone(s.beginSSO))
@@ -39,6 +39,7 @@ func (s signInPages) signInRoutes() {
 	s.router.Post(ui.SignOutPath, s.anyone(s.signOut))
 }
 
+// signInURL is the sign-in page, which then leads to next.
 func signInURL(next string) string {
 	if next == "/" {
 		return ui.SignInPath
@@ -62,11 +63,7 @@ func (s signInPages) showSignIn(v *visit) error {
 	return v.render(signInPage(localPath(v.query("next")), s.access.HasSSO(), ""))
 }
 
-func (s signInPages) signInByKey(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s signInPages) signInByKey(v *visit, form url.Values) error {
 	session, err := s.access.SignIn(v.ctx, strings.TrimSpace(form.Get("key")))
 	return s.enter(v, session, form.Get("next"), err)
 }

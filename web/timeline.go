@@ -136,7 +136,7 @@ func (m *timelineMaker) rows(lines []trace.Line) []timelineRow {
 func (m *timelineMaker) spanRow(s *trace.Span) timelineRow {
 	row := describeSpan(s)
 	row.id, row.focus = fmt.Sprintf("span-%d", s.ID), m.isFocus(s)
-	m.place(&row, s.Start, s.Until(m.now))
+	row.from, row.to = m.clock.Place(s.Start), m.clock.Place(s.Until(m.now))
 	if s.Kind != trace.Mark {
 		row.start, row.lasts, row.took = s.Start, s.End == 0, ui.Millis(s.End-s.Start)
 	}
@@ -178,12 +178,8 @@ func (m *timelineMaker) foldedRow(line trace.Line) timelineRow {
 	if row.took = ui.Millis(end - first.Start); row.wasted {
 		row.tone = ui.Warn
 	}
-	m.place(&row, first.Start, end)
+	row.from, row.to = m.clock.Place(first.Start), m.clock.Place(end)
 	return row
-}
-
-func (m *timelineMaker) place(row *timelineRow, start, end int64) {
-	row.from, row.to = m.clock.Place(start), m.clock.Place(end)
 }
 
 func (m *timelineMaker) rowsURL(of *trace.Span, folded string, skip int) string {

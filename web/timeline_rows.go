@@ -114,7 +114,7 @@ func (r *timelineRow) describeCall(s *trace.Span) {
 	}
 	how := map[string]string{
 		kernel.AnsweredByCache: "cached", kernel.AnsweredByEarlierCall: "not repeated", kernel.AnsweredByRefusal: "refused",
-		kernel.AnsweredByPerson: "answered by a person", "reconcile": "reconciling",
+		kernel.AnsweredByPerson: "answered by a person", kernel.Reconciling: "reconciling",
 	}[e.Kind]
 	r.badge(s.Failed(), ui.Bad, cmp.Or(lowerWords(end.Reason), "error"))
 	r.badge(e.Attempt > 0, ui.Neutral, "attempt "+ui.Count(e.Attempt+1))

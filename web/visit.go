@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"mime"
 	"net/http"
 	"net/url"
@@ -112,9 +113,7 @@ func (v *visit) refused(err error) string {
 func (v *visit) fail(err error) {
 	p := v.site.Door.Explain(v.ctx, v.r.Method+" "+chi.RouteContext(v.ctx).RoutePattern(), err)
 	v.status = p.Status
-	for name, values := range p.GetHeaders() {
-		v.w.Header()[name] = values
-	}
+	maps.Copy(v.w.Header(), p.GetHeaders())
 	title := failureTitle(p.Status)
 	if v.who.ID == "" || v.page(ui.Frame{Title: title}, failurePage(title, p.Detail)) != nil {
 		_ = v.render(ui.ErrorPage(title, p.Detail)) // It fails only if the browser has gone.

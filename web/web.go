@@ -59,19 +59,14 @@ func New(o Options) http.Handler {
 	root.NotFound(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 	root.MethodNotAllowed(o.Door.Pages(s.anyone(noSuchPage)).ServeHTTP)
 
-	signInPages{s, o.Access}.signInRoutes()
-	overviewPages{s, o.Costs, o.Alerts, o.Pools}.overviewRoutes()
-	run := runPages{s, o.Workflows, o.Commands, o.Analyst, o.Alerts}
-	run.runListRoutes()
-	run.runRoutes()
-	reviewPages{s, o.Reviews, o.Commands}.reviewRoutes()
-	switchPages{s, o.Switches, o.Workflows}.killSwitchRoutes()
-	costPages{s, o.Costs, o.Analyst, o.Workflows}.costRoutes()
-	workflowPages{s, o.Workflows, o.Commands}.workflowRoutes()
-	setUp := setUpPages{s, o.Costs, o.Access}
-	setUp.auditRoutes()
-	setUp.connectRoutes()
-	setUp.settingsRoutes()
+	signInPages{s, o.Access}.routes()
+	overviewPages{s, o.Costs, o.Alerts, o.Pools}.routes()
+	runPages{s, o.Workflows, o.Commands, o.Analyst, o.Alerts}.routes()
+	reviewPages{s, o.Reviews, o.Commands}.routes()
+	switchPages{s, o.Switches, o.Workflows}.routes()
+	costPages{s, o.Costs, o.Analyst, o.Workflows}.routes()
+	workflowPages{s, o.Workflows, o.Commands}.routes()
+	setUpPages{s, o.Costs, o.Access}.routes()
 	return root
 }
 

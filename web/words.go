@@ -54,7 +54,7 @@ func runTitle(run view.Run) string { return cmp.Or(run.Label, run.Workflow) }
 func runCause(run view.Run) string {
 	switch {
 	case run.Status == kernel.Waiting && run.WaitsOn == kernel.OnPerson:
-		return "Waiting on a person: " + strings.ToLower(ui.Words(run.Reason))
+		return "Waiting on a person: " + lowerWords(run.Reason)
 	case run.Status == kernel.Waiting:
 		return "Waiting on " + waitPhrase(run.WaitsOn)
 	case run.Reason == "" && run.Streak > 0 && !run.Status.Over():

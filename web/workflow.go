@@ -125,11 +125,7 @@ func (w workflowView) diagram() ui.Digraph {
 	return graph
 }
 
-func (s workflowPages) activateVersion(v *visit) error {
-	form, err := v.form()
-	if err != nil {
-		return err
-	}
+func (s workflowPages) activateVersion(v *visit, form url.Values) error {
 	version, err := s.workflows.Activate(v.ctx, v.who, v.param("name"), form.Get("version"), form.Get("reason"))
 	if err != nil {
 		return err

@@ -19,11 +19,11 @@ type workflowPages struct {
 	commands  *runs.Commands
 }
 
-func (s workflowPages) workflowRoutes() {
+func (s workflowPages) routes() {
 	s.get("/workflows", func(v *visit) error { return s.listWorkflows(v, workflowList{activate: true}) })
 	s.post("/workflows", s.publishWorkflow)
 	s.get("/workflows/{name}", func(v *visit) error { return s.showWorkflow(v, v.query("version"), startForm{}) })
-	s.post("/workflows/{name}/activate", s.activateVersion)
+	s.post("/workflows/{name}/activate", withForm(s.activateVersion))
 	s.post("/workflows/{name}/start", s.startRun)
 }
 

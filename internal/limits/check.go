@@ -2,6 +2,7 @@ package limits
 
 import (
 	"fmt"
+	"iter"
 	"reflect"
 	"strings"
 	"time"
@@ -16,11 +17,21 @@ const (
 	MinUSD, MaxUSD = 1e-6, 1e9
 )
 
+// Given yields the limits that are set, each under its key in a limits block.
+func (l Limits) Given() iter.Seq2[string, reflect.Value] {
+	return func(yield func(string, reflect.Value) bool) {
+		for field, value := range reflect.ValueOf(l).Fields() {
+			if !value.IsZero() && !yield(field.Tag.Get("yaml"), value) {
+				return
+			}
+		}
+	}
+}
+
 // Check refuses a limit that is set and out of range.
 func (l Limits) Check() error {
-	for field, value := range reflect.ValueOf(l).Fields() {
-		key := field.Tag.Get("yaml")
-		if flaw := flawOf(key, value); flaw != "" && !value.IsZero() {
+	for key, value := range l.Given() {
+		if flaw := flawOf(key, value); flaw != "" {
 			return problem.New(problem.Invalid, "invalid_limit", "limits.%s %s.", key, flaw)
 		}
 	}

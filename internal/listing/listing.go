@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // The sizes of a page.
@@ -81,4 +82,12 @@ func WhereIn[T ~string](q *Query, column string, values []T) {
 		args[i] = string(value)
 	}
 	q.Where(column+" IN (?"+strings.Repeat(", ?", len(values)-1)+")", args...)
+}
+
+// ParseTime reads the bound of a filter: an RFC 3339 time, or a date, which stands for its start in UTC.
+func ParseTime(text string) (time.Time, error) {
+	if len(text) == len(time.DateOnly) {
+		return time.Parse(time.DateOnly, text)
+	}
+	return time.Parse(time.RFC3339, text)
 }

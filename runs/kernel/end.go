@@ -108,8 +108,7 @@ func (d *decider) resume(c *Command) error {
 	if status := d.task.Root.Status; !status.Resumable() {
 		return problem.New(problem.Conflict, "not_resumable", "The run is %s; only a stopped or failed run can be resumed.", status)
 	}
-	// Resuming would redo the step, which may have written, only to fail in the same place.
-	if d.task.Root.Why.Reason == ReasonExpression {
+	if FailsAgain(d.task.Root.Why.Reason) {
 		return problem.New(problem.Conflict, "not_resumable", "An expression of this workflow version failed, and would again. Publish a fix and start a new run.")
 	}
 	d.changeLimits(c)

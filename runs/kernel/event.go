@@ -22,7 +22,7 @@ const (
 
 	ModelCalled   EventType = "model_called"   // Call, Number, Step, Agent, Model, Attempt, Reserved, ContextTokens, Messages (those new since the last call)
 	ModelAnswered EventType = "model_answered" // Call, Model, Tokens, Cost, Estimated, DurationMs, Output (a chat.Message)
-	ToolCalled    EventType = "tool_called"    // Call, Number, Step, Agent, Tool, Attempt, Input, Effect, Duplicate, Kind ("reconcile")
+	ToolCalled    EventType = "tool_called"    // Call, Number, Step, Agent, Tool, Attempt, Input, Effect, Duplicate, Kind (Reconciling)
 	ToolAnswered  EventType = "tool_answered"  // Call, Tool, Cost, DurationMs, Output, IsError; with Kind (see the Answered constants) no call was made, and Input is set
 	CallFailed    EventType = "call_failed"    // Call, Model or Tool, Reason (the fault's code), Detail, Tokens, Cost, Estimated, DurationMs
 	RetryPlanned  EventType = "retry_planned"  // Call, Model or Tool, Attempt, DurationMs (the wait), Message
@@ -49,6 +49,9 @@ const (
 	AnsweredByPerson      = "person"
 	AnsweredByPage        = "page"
 )
+
+// Reconciling is the Kind of a tool call that only asks whether an earlier write happened.
+const Reconciling = "reconcile"
 
 // Event is one line of a trace. It refers to payloads and holds none; only Detail has outside text.
 type Event struct {

@@ -103,7 +103,7 @@ func (d *decider) sendTool(r *Run, op *Op, reconcile bool) {
 		call.Key, call.Timeout = fmt.Sprintf("%s-c%d", d.task.ID, op.Call), d.timeLeft(r)
 	}
 	if reconcile {
-		event.Kind = "reconcile"
+		event.Kind = Reconciling
 	}
 	d.emit(r, op.about(event))
 	d.Calls = append(d.Calls, call)

@@ -51,4 +51,8 @@ const (
 	ReasonReservations    = "open_reservations"
 )
 
+// FailsAgain reports whether a run that ended for that reason must not be resumed. Resuming would redo the step,
+// which may have written, only to fail in the same place.
+func FailsAgain(reason string) bool { return reason == ReasonExpression }
+
 func whyOf(trip *guard.Trip) *Why { return &Why{Reason: string(trip.Reason), Message: trip.Message} }

@@ -62,6 +62,9 @@ type Budget struct {
 	Reserved money.Micros `json:"reserved_micros" doc:"Held for calls in flight."`
 }
 
+// Daily reports whether the period is a day. Otherwise it is a month.
+func (b Budget) Daily() bool { return len(b.Period) == len(time.DateOnly) }
+
 // Tenants lists the tenants that the caller sees, by name.
 func (c *Costs) Tenants(ctx context.Context, who auth.Principal) (tenants []Tenant, err error) {
 	today := kernel.Day(c.now().UnixMilli())

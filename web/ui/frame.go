@@ -54,14 +54,12 @@ const (
 	Settings     Section = "/settings"
 )
 
-type navEntry struct {
+var navigation = []struct {
 	section     Section
 	label, key  string
 	icon        IconName
 	startsGroup bool
-}
-
-var navigation = []navEntry{
+}{
 	{Overview, "Overview", "g o", IconPulse, false},
 	{Runs, "Runs", "g r", IconRuns, false},
 	{Reviews, "Reviews", "g v", IconInbox, false},

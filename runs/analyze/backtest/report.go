@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
 )
@@ -95,4 +96,13 @@ func (l Labels) kind() string {
 func printable(text string) string {
 	quoted := strconv.QuoteToGraphic(text)
 	return quoted[1 : len(quoted)-1]
+}
+
+// FormatLimits writes the limits that are set as limits.Parse reads them, on one line.
+func FormatLimits(l limits.Limits) string {
+	var fields []string
+	for key, value := range l.Given() {
+		fields = append(fields, fmt.Sprintf("%s: %v", key, value))
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
 }

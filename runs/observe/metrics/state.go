@@ -159,7 +159,7 @@ func (s state) budgets(ctx context.Context, out scrape) error {
 	for _, t := range tenants {
 		for _, b := range t.Budgets {
 			period := "month"
-			if len(b.Period) == len(time.DateOnly) {
+			if b.Daily() {
 				period = "day"
 			}
 			limit(b.Limit.USD(), t.Name, period)
