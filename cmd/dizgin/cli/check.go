@@ -27,45 +27,43 @@ func checkCommand(a *app) *cobra.Command {
 	input.addFlags(cmd, "input", "check this input `file`, and estimate its shards and cost")
 	diagram := cmd.Flags().Bool("diagram", false, "print the workflow as a Mermaid flowchart")
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
-		offered, err := a.loadOffer()
+		available, err := a.loadCatalog()
 		if err != nil {
 			return err
 		}
-		if offered == nil {
+		if available == nil {
 			a.sayf("There is no %s here, so models and tools are not checked. --config names one.", config.FileName)
 		}
 		var faults []error
 		for _, path := range paths {
-			faults = append(faults, checkWorkflow(a, path, input, *diagram, offered))
+			faults = append(faults, checkWorkflow(a, path, input, *diagram, available))
 		}
 		return errors.Join(faults...)
 	}
 	return cmd
 }
 
-type checked struct {
+// checkResult is what `dizgin check --json` prints for a workflow.
+type checkResult struct {
 	Name      string     `json:"name"`
 	Version   string     `json:"version"`
 	Estimates []estimate `json:"estimates,omitempty"`
 	Diagram   string     `json:"diagram,omitempty"`
 }
 
-func checkWorkflow(a *app, path string, data dataFile, draw bool, offered *offer) error {
-	w, err := a.loadWorkflow(path)
-	if err == nil && offered != nil {
-		err = w.Check(offered)
-	}
+func checkWorkflow(a *app, path string, data dataFile, draw bool, available *offlineCatalog) error {
+	w, err := a.loadChecked(path, available)
 	if err != nil {
 		return err
 	}
-	result := checked{Name: w.Name, Version: w.Version}
+	result := checkResult{Name: w.Name, Version: w.Version}
 	lines := []string{fmt.Sprintf("%s is valid: workflow %s, version %s.", path, w.Name, w.Version)}
 	if data.path != "" {
 		input, err := a.readInput(w, data)
 		if err != nil {
 			return err
 		}
-		if result.Estimates, err = estimates(w, input, offered); err != nil {
+		if result.Estimates, err = estimates(w, input, available); err != nil {
 			return fmt.Errorf("%s: %w", data.path, err)
 		}
 		if len(result.Estimates) == 0 {
@@ -81,7 +79,7 @@ func checkWorkflow(a *app, path string, data dataFile, draw bool, offered *offer
 		result.Diagram = w.Diagram().Mermaid()
 		text = strings.TrimSpace(result.Diagram)
 	}
-	return errors.Join(a.printf(result, "%s", text), fits(w, result.Estimates))
+	return errors.Join(a.printf(result, "%s", text), checkFit(w, result.Estimates))
 }
 
 // estimate is the least that one fan-out will take.
@@ -102,7 +100,7 @@ func (e estimate) String() string {
 	return text + ". Tool calls, reasoning and long answers add to that."
 }
 
-func estimates(w *workflow.Workflow, input []byte, offered *offer) (all []estimate, _ error) {
+func estimates(w *workflow.Workflow, input []byte, available *offlineCatalog) (all []estimate, _ error) {
 	for _, step := range inputFanOuts(w) {
 		f := step.FanOut
 		records, err := f.Over.Eval(expr.Vars{Input: func() []byte { return input }})
@@ -114,14 +112,14 @@ func estimates(w *workflow.Workflow, input []byte, offered *offer) (all []estima
 			return nil, fmt.Errorf("the records of step %s cannot be split: %w", step.ID, err)
 		}
 		var model llm.Model
-		if offered != nil {
-			if model, err = offered.model(f.Agent.Models[0]); err != nil {
+		if available != nil {
+			if model, err = available.model(f.Agent.Models[0]); err != nil {
 				return nil, err
 			}
 		}
 		tokens, cost := kernel.Estimate(f, plan, model.Rates)
 		e := estimate{Step: step.ID, Records: plan.Records(), Shards: plan.Shards(), Tokens: tokens.Total()}
-		if offered != nil {
+		if available != nil {
 			e.Cost = &cost
 		}
 		all = append(all, e)
@@ -129,8 +127,8 @@ func estimates(w *workflow.Workflow, input []byte, offered *offer) (all []estima
 	return all, nil
 }
 
-// fits names the limits that would stop a fan-out before its first call.
-func fits(w *workflow.Workflow, all []estimate) error {
+// checkFit returns an error for each limit that would stop a fan-out before its first call.
+func checkFit(w *workflow.Workflow, all []estimate) error {
 	budget := money.FromUSD(w.Limits.Or(limits.Hosted()).CostUSD)
 	var faults []error
 	for _, e := range all {

@@ -21,8 +21,8 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// contest is one `dizgin compare`.
-type contest struct {
+// comparer carries out one `dizgin compare`: its flags, and the two workflows once they are loaded.
+type comparer struct {
 	*app
 	tasks                dataFile
 	tenant               string
@@ -34,7 +34,7 @@ type contest struct {
 }
 
 func compareCommand(a *app) *cobra.Command {
-	c := &contest{app: a}
+	c := &comparer{app: a}
 	cmd := &cobra.Command{
 		Use: "compare A.yaml B.yaml", Short: "Run the same tasks through two workflows, and say which is worth it",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: yamlFiles,
@@ -44,7 +44,7 @@ func compareCommand(a *app) *cobra.Command {
 			"The tasks file has a task on each line or row: {\"input\": ..., \"expected\": ...}, where expected is optional,\n" +
 			"or the input's own fields beside `expected` or `expected.FIELD`.",
 		Example: "  dizgin compare single.yaml team.yaml --tasks tasks.jsonl --repeats 3",
-		RunE:    func(cmd *cobra.Command, paths []string) error { return c.hold(cmd.Context(), paths) },
+		RunE:    func(cmd *cobra.Command, paths []string) error { return c.compare(cmd.Context(), paths) },
 	}
 	c.tasks.addFlags(cmd, "tasks", "a JSON, JSON Lines, CSV or TSV `file`")
 	cmd.Flags().IntVar(&c.repeats, "repeats", 3, "how often each workflow runs each task")
@@ -55,7 +55,7 @@ func compareCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (c *contest) hold(ctx context.Context, paths []string) (err error) {
+func (c *comparer) compare(ctx context.Context, paths []string) (err error) {
 	for i, path := range paths {
 		if c.workflows[i], err = c.loadWorkflow(path); err != nil {
 			return err
@@ -69,7 +69,7 @@ func (c *contest) hold(ctx context.Context, paths []string) (err error) {
 		return err
 	}
 	for i, path := range paths {
-		if err := c.enter(ctx, path, c.workflows[i]); err != nil {
+		if err := c.publish(ctx, path, c.workflows[i]); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (c *contest) hold(ctx context.Context, paths []string) (err error) {
 }
 
 // readTasks checks every task against both workflows, before anything is spent.
-func (c *contest) readTasks() ([]compare.Task, error) {
+func (c *comparer) readTasks() ([]compare.Task, error) {
 	if c.repeats < 1 || c.concurrency < 1 {
 		return nil, errors.New("--repeats and --concurrency must be at least 1.")
 	}
@@ -123,9 +123,10 @@ func (c *contest) readTasks() ([]compare.Task, error) {
 	return tasks, nil
 }
 
-func (c *contest) enter(ctx context.Context, path string, w *workflow.Workflow) error {
+// publish stores a workflow without activating it, and refuses one that writes unless that is allowed.
+func (c *comparer) publish(ctx context.Context, path string, w *workflow.Workflow) error {
 	// A key that may not publish can still compare texts that someone else has.
-	_, refused := publishFile(ctx, c.app, c.api, path, w, false)
+	_, refused := publishFile(ctx, c.api, path, w, false)
 	if refused != nil && !problem.Is(refused, problem.Forbidden) {
 		return refused
 	}
@@ -140,7 +141,7 @@ func (c *contest) enter(ctx context.Context, path string, w *workflow.Workflow) 
 	return nil
 }
 
-func (c *contest) runAll(ctx context.Context, tasks []compare.Task) ([]analyze.ComparedTask, error) {
+func (c *comparer) runAll(ctx context.Context, tasks []compare.Task) ([]analyze.ComparedTask, error) {
 	compared := make([]analyze.ComparedTask, len(tasks))
 	for i, task := range tasks {
 		compared[i] = analyze.ComparedTask{A: make([]string, c.repeats), B: make([]string, c.repeats), Expected: task.Expected}
@@ -166,12 +167,8 @@ func (c *contest) runAll(ctx context.Context, tasks []compare.Task) ([]analyze.C
 }
 
 // runOne leaves no run behind: one that waits on a person, or outlasts ctx, is cancelled.
-func (c *contest) runOne(ctx context.Context, w *workflow.Workflow, task compare.Task) (string, error) {
-	var run view.Run
-	err := ctx.Err()
-	if err == nil {
-		err = c.api.Post(c.hurry, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": c.tenant, "input": task.Input}, &run)
-	}
+func (c *comparer) runOne(ctx context.Context, w *workflow.Workflow, task compare.Task) (string, error) {
+	run, err := c.startRun(ctx, c.api, w, c.tenant, task.Input)
 	if err != nil {
 		return "", err
 	}
@@ -181,7 +178,7 @@ func (c *contest) runOne(ctx context.Context, w *workflow.Workflow, task compare
 		err = c.api.Get(ctx, client.Path("/runs/%s", id), url.Values{"wait": {"30s"}}, &run)
 	}
 	if !run.Status.Over() {
-		refusal := c.api.Post(c.hurry, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin compare does not wait for it."}, &run)
+		refusal := c.api.Post(c.interruptedTwice, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin compare does not wait for it."}, &run)
 		if !problem.Is(refusal, problem.Conflict) { // It ended first.
 			err = errors.Join(err, refusal)
 		}
@@ -189,7 +186,7 @@ func (c *contest) runOne(ctx context.Context, w *workflow.Workflow, task compare
 	return id, err
 }
 
-func (c *contest) print(r compare.Report) error {
+func (c *comparer) print(r compare.Report) error {
 	if c.asJSON {
 		return c.printJSON(r)
 	}

@@ -17,12 +17,12 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 )
 
-// duty is how much a node does when a command starts one for itself.
-type duty int
+// nodeMode is how much a node does when a command starts one for itself, as it does without DIZGIN_URL.
+type nodeMode int
 
 const (
 	// reading needs none of the tools' secrets and starts no MCP server. It must decide nothing about a run.
-	reading duty = iota
+	reading nodeMode = iota
 	// deciding takes commands, and leaves the calls that follow from them to a later node.
 	deciding
 	// continuing calls models and tools, for every unfinished run in the database.
@@ -31,21 +31,19 @@ const (
 	working
 )
 
-// connect gives a client of the server at DIZGIN_URL, or else of a node with that duty on the config's database.
-func (a *app) connect(ctx context.Context, d duty) (*client.Client, error) {
+// connect gives a client of the server at DIZGIN_URL, or else of a node in that mode on the config's database.
+func (a *app) connect(ctx context.Context, mode nodeMode) (*client.Client, error) {
 	if address := a.getenv(client.URLVariable); address != "" {
 		return client.New(address, a.getenv(client.KeyVariable))
 	}
 	c, err := a.loadConfig()
+	if err == nil && mode != working {
+		err = requireDatabase(c.Database)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if d != working {
-		if err := requireDatabase(c.Database); err != nil {
-			return nil, err
-		}
-	}
-	return a.startLocal(ctx, c, d)
+	return a.startLocal(ctx, c, mode)
 }
 
 // requireDatabase keeps a command that was typed in the wrong folder from making an empty database there,
@@ -65,15 +63,15 @@ func requireDatabase(location string) error {
 }
 
 // startLocal serves the API on a free loopback port, with a key that only this process knows.
-func (a *app) startLocal(ctx context.Context, c *config.Config, d duty) (*client.Client, error) {
+func (a *app) startLocal(ctx context.Context, c *config.Config, mode nodeMode) (*client.Client, error) {
 	a.servedAt = usualURL(c)
 	c.Listen, c.PublicURL, c.TLS, c.OIDC = freePort, "", nil, nil
-	if d == reading {
+	if mode == reading {
 		c.Tools, c.MCP = nil, nil
 	}
 	key := rand.Text()
 	node, err := server.Start(ctx, server.Options{
-		Config: c, Getenv: a.getenvWith(access.AdminKeyVariable, key), Log: a.logger(slog.LevelWarn), Version: a.version, Idle: d < continuing,
+		Config: c, Getenv: a.getenvWith(access.AdminKeyVariable, key), Log: a.logger(slog.LevelWarn), Version: a.version, Idle: mode < continuing,
 	})
 	if errors.Is(err, db.ErrInUse) {
 		return nil, fmt.Errorf("Another Dizgin process holds %s. Stop it, or if it is `dizgin serve`, go through it:\n\n  export %s=%s %s=YOUR_KEY\n",
@@ -116,9 +114,9 @@ func (a *app) getenvWith(variable, value string) func(string) string {
 }
 
 // usingAPI makes a command's RunE from what it does with a client.
-func (a *app) usingAPI(d duty, do func(ctx context.Context, api *client.Client, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) usingAPI(mode nodeMode, do func(ctx context.Context, api *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		api, err := a.connect(cmd.Context(), d)
+		api, err := a.connect(cmd.Context(), mode)
 		if err != nil {
 			return err
 		}

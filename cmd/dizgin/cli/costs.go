@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"net/url"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -17,22 +16,16 @@ import (
 	"github.com/dizgin/dizgin/runs/cost"
 )
 
-// costScopeFlags adds the flags that choose some of the runs, and more by name. It gives them as a query once they are parsed.
-func costScopeFlags(cmd *cobra.Command, more ...string) func() url.Values {
-	values := map[string]*string{
+// costScopeFlags adds the flags that choose some of the runs, and more by name.
+func costScopeFlags(cmd *cobra.Command, more ...string) queryFlags {
+	flags := queryFlags{
 		"from": cmd.Flags().String("from", "", "the first UTC `day`, such as 2027-01-01"),
 		"to":   cmd.Flags().String("to", "", "the last UTC `day`, which is included"),
 	}
 	for _, name := range append([]string{"tenant", "workflow", "version"}, more...) {
-		values[name] = cmd.Flags().String(name, "", "only this "+name)
+		flags[name] = cmd.Flags().String(name, "", "only this "+name)
 	}
-	return func() url.Values {
-		query := url.Values{}
-		for name, value := range values {
-			query.Set(name, *value)
-		}
-		return query
-	}
+	return flags
 }
 
 func costsCommand(a *app) *cobra.Command {
@@ -49,13 +42,13 @@ func costsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		query := scope()
-		if query.Set("group_by", *groupBy); format.value == "csv" {
-			query.Set("format", "csv")
-			return api.Get(ctx, "/costs", query, a.stdout)
+		params := scope.values()
+		if params.Set("group_by", *groupBy); format.value == "csv" {
+			params.Set("format", "csv")
+			return api.Get(ctx, "/costs", params, a.stdout)
 		}
 		var breakdown cost.Breakdown
-		if err := api.Get(ctx, "/costs", query, &breakdown); err != nil {
+		if err := api.Get(ctx, "/costs", params, &breakdown); err != nil {
 			return err
 		}
 		return printCosts(a, breakdown, dimensions)
@@ -110,7 +103,7 @@ func costFindings(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "findings", Short: "Say what could be cheaper, and how", Args: cobra.NoArgs}
 	scope := costScopeFlags(cmd)
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
-		found, err := client.List[finding.Finding](ctx, api, "/costs/findings", scope(), 0)
+		found, err := client.List[finding.Finding](ctx, api, "/costs/findings", scope.values(), 0)
 		if err != nil {
 			return err
 		}

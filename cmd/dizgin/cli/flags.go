@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"net/url"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -37,4 +38,24 @@ func reasonFlag(cmd *cobra.Command) *string {
 
 func yamlFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return []cobra.Completion{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+}
+
+// queryFlags are the flags that become a request's query, by the parameter's name.
+type queryFlags map[string]*string
+
+// values is the query, once the flags are parsed.
+func (f queryFlags) values() url.Values {
+	params := url.Values{}
+	for name, value := range f {
+		params.Set(name, *value)
+	}
+	return params
+}
+
+// asStrings lists named values, such as roles, for a choice.
+func asStrings[T ~string](values []T) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, string(value))
+	}
+	return texts
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -25,7 +26,7 @@ const (
 	restartPatience = time.Minute
 )
 
-// follower tells how a run is getting on.
+// follower prints a run's progress on stderr, from the events after seq.
 type follower struct {
 	*app
 	api *client.Client
@@ -38,9 +39,9 @@ type follower struct {
 	lastLogged   time.Time
 }
 
-// follow reports a run's progress until it is over or, unless patient, waits on a person.
-func follow(ctx context.Context, a *app, api *client.Client, id string, patient bool) (run view.Run, err error) {
-	if err := sayTrace(ctx, a, api, id, patient); err != nil {
+// follow reports a run's progress until it is over. Without waitOnPerson, it also returns once the run waits on a person.
+func follow(ctx context.Context, a *app, api *client.Client, id string, waitOnPerson bool) (run view.Run, err error) {
+	if err := sayTrace(ctx, a, api, id, waitOnPerson); err != nil {
 		return run, err
 	}
 	f := &follower{app: a, api: api, id: id, open: map[string]bool{}, lastLogged: time.Now()}
@@ -50,14 +51,14 @@ func follow(ctx context.Context, a *app, api *client.Client, id string, patient 
 	for answered := time.Now(); ; {
 		run = view.Run{}
 		err = api.Get(ctx, client.Path("/runs/%s", id), url.Values{"wait": {pollEvery.String()}}, &run)
-		if err == nil && (run.Status.Over() || run.Settled() && !patient) {
+		if err == nil && (run.Status.Over() || run.Settled() && !waitOnPerson) {
 			return run, nil
 		}
 		if err == nil {
-			answered, err = time.Now(), f.tell(ctx, run)
+			answered, err = time.Now(), f.report(ctx, run)
 		}
 		if err != nil {
-			if !passing(err) {
+			if !isTemporary(err) {
 				return run, err
 			}
 			if time.Since(answered) > restartPatience {
@@ -73,16 +74,16 @@ func follow(ctx context.Context, a *app, api *client.Client, id string, patient 
 	}
 }
 
-// passing reports the errors of a server that restarts, or of the proxy before it.
-func passing(err error) bool {
+// isTemporary reports the errors of a server that restarts, or of the proxy before it.
+func isTemporary(err error) bool {
 	p, refused := errors.AsType[*problem.Problem](err)
-	return errors.Is(err, client.ErrUnreachable) || refused && p.Code != db.ErrDamaged.Code && (p.Kind > 500 || p.Kind == problem.Overloaded)
+	return errors.Is(err, client.ErrUnreachable) || refused && p.Code != db.ErrDamaged.Code && (p.Kind > http.StatusInternalServerError || p.Kind == problem.Overloaded)
 }
 
 // sayTrace adds a sign-in link only where a person will use it, since stderr is often a shared log.
-func sayTrace(ctx context.Context, a *app, api *client.Client, id string, patient bool) error {
+func sayTrace(ctx context.Context, a *app, api *client.Client, id string, waitOnPerson bool) error {
 	a.sayf("Trace: %s/runs/%s", api.URL, id)
-	if a.local == nil || !patient && !a.status.live {
+	if a.local == nil || !waitOnPerson && !a.status.live {
 		return nil
 	}
 	link, err := signInLink(ctx, a.local, "/runs/"+id)
@@ -92,13 +93,13 @@ func sayTrace(ctx context.Context, a *app, api *client.Client, id string, patien
 	return err
 }
 
-func (f *follower) tell(ctx context.Context, run view.Run) error {
-	query := url.Values{"after": {strconv.FormatInt(f.seq, 10)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
-	for e, err := range client.Items[view.Event](ctx, f.api, client.Path("/runs/%s/events", f.id), query) {
+func (f *follower) report(ctx context.Context, run view.Run) error {
+	params := url.Values{"after": {strconv.FormatInt(f.seq, 10)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
+	for e, err := range client.Items[view.Event](ctx, f.api, client.Path("/runs/%s/events", f.id), params) {
 		if err != nil {
 			return err
 		}
-		f.see(e)
+		f.countEvent(e)
 	}
 	switch run.WaitsOn {
 	case kernel.OnPerson:
@@ -119,7 +120,7 @@ func (f *follower) tell(ctx context.Context, run view.Run) error {
 	return nil
 }
 
-func (f *follower) see(e view.Event) {
+func (f *follower) countEvent(e view.Event) {
 	f.seq = e.Seq
 	switch {
 	case e.Type == kernel.FannedOut:

@@ -99,9 +99,9 @@ func writeStarter(a *app, folder string, s starter) error {
 		}
 	}
 	a.configPath = filepath.Join(folder, config.FileName)
-	offered, err := a.loadOffer()
+	available, err := a.loadCatalog()
 	if err == nil {
-		err = checkAgainst(a, filepath.Join(folder, "workflow.yaml"), offered)
+		_, err = a.loadChecked(filepath.Join(folder, "workflow.yaml"), available)
 	}
 	if err != nil {
 		lines = append(lines, "", "First put this right:", err.Error())
@@ -118,14 +118,6 @@ func writeStarter(a *app, folder string, s starter) error {
 		"  dizgin run workflow.yaml --input simulated.csv --format csv",
 		"  dizgin serve   # traces, reviews and costs in the browser"), "\n"))
 	return err
-}
-
-func checkAgainst(a *app, path string, offered *offer) error {
-	w, err := a.loadWorkflow(path)
-	if err != nil {
-		return err
-	}
-	return w.Check(offered)
 }
 
 func writeNew(path string, s starter) error {

@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -52,11 +50,7 @@ func createKey(a *app) *cobra.Command {
 		Example: "  export DIZGIN_KEY=$(dizgin keys create owner --role admin)",
 	}
 	var role choice
-	var roles []string
-	for _, r := range auth.Roles() {
-		roles = append(roles, string(r))
-	}
-	role.addFlag(cmd, "role", "", "what it may do", roles...)
+	role.addFlag(cmd, "role", "", "what it may do", asStrings(auth.Roles())...)
 	_ = cmd.MarkFlagRequired("role") // The flag exists.
 	tenant := cmd.Flags().String("tenant", "", "the only tenant that it sees")
 	all := cmd.Flags().Bool("all-tenants", false, "let it see every tenant, those added later too")
@@ -83,8 +77,7 @@ func revokeKey(a *app) *cobra.Command {
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
 		var key access.Key
-		request := client.Request{Method: http.MethodDelete, Path: client.Path("/keys/%s", args[0]), Query: url.Values{"reason": {*reason}}}
-		if err := api.Do(ctx, request, &key); err != nil {
+		if err := api.Delete(ctx, client.Path("/keys/%s", args[0]), *reason, &key); err != nil {
 			return err
 		}
 		return a.printf(key, "Revoked %s (%s).", key.ID, key.Name)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"strconv"
 
@@ -30,11 +29,11 @@ func listSwitches(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the active switches, newest first", Args: cobra.NoArgs}
 	all := cmd.Flags().Bool("all", false, "list the lifted and expired ones too")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
-		query, none := url.Values{}, "No kill switch is active."
+		params, none := url.Values{}, "No kill switch is active."
 		if *all {
-			query, none = url.Values{"status": {"all"}}, "No kill switch was ever set."
+			params, none = url.Values{"status": {"all"}}, "No kill switch was ever set."
 		}
-		switches, err := client.List[killswitch.Switch](ctx, api, "/killswitches", query, 0)
+		switches, err := client.List[killswitch.Switch](ctx, api, "/killswitches", params, 0)
 		if err != nil {
 			return err
 		}
@@ -108,8 +107,7 @@ func liftCommand(a *app) *cobra.Command {
 	reason := reasonFlag(cmd)
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) error {
 		var s killswitch.Switch
-		request := client.Request{Method: http.MethodDelete, Path: client.Path("/killswitches/%s", args[0]), Query: url.Values{"reason": {*reason}}}
-		if err := api.Do(ctx, request, &s); err != nil {
+		if err := api.Delete(ctx, client.Path("/killswitches/%s", args[0]), *reason, &s); err != nil {
 			return err
 		}
 		return a.printf(s, "Kill switch %s on %s is %s.", s.ID, s.Describe(), s.Status)

@@ -27,16 +27,16 @@ func (o *outcomeOptions) addFlags(cmd *cobra.Command) {
 // reportRun prints what a run has to show. Unless it succeeded, the error says why and how to go on.
 func reportRun(a *app, run view.Run, o outcomeOptions) error {
 	hasOutput := !slices.Contains([]string{"", "null", `{"records":[]}`}, string(run.Output))
-	var unprinted error
+	var printErr error
 	if run.ContentHidden && !a.asJSON {
 		a.sayf("This key may not read the run's output. Use the key that started it, or a reviewer's, operator's or admin's.")
 	} else if hasOutput || a.asJSON || run.Status == kernel.Succeeded {
-		unprinted = printOutput(a, run, o.format.value)
+		printErr = printOutput(a, run, o.format.value)
 	}
 	if run.Status == kernel.Succeeded {
 		a.sayf("Succeeded in %s: %s.", took(run.ElapsedMs), spending(run.Usage))
-		sayLaterTrace(a, run)
-		return unprinted
+		sayWhereTraceIsKept(a, run)
+		return printErr
 	}
 	status, kind := exitFailed, "partial"
 	lines := []string{fmt.Sprintf("Run %s %s (%s) after %s.", run.ID, run.Status, run.Reason, spending(run.Usage))}
@@ -45,12 +45,12 @@ func reportRun(a *app, run view.Run, o outcomeOptions) error {
 		lines[0] = fmt.Sprintf("Run %s waits on a person (%s) after %s.", run.ID, run.Reason, spending(run.Usage))
 	}
 	lines = append(lines, oneLine(run.Message), oneLine(run.Detail))
-	if hasOutput && unprinted == nil {
+	if hasOutput && printErr == nil {
 		lines = append(lines, "The output is "+kind+".")
 	}
-	sayLaterTrace(a, run)
-	lines = slices.DeleteFunc(append(lines, nextStep(a, run)), func(line string) bool { return line == "" })
-	return exitError{errors.Join(errors.New(strings.Join(lines, "\n")), unprinted), status}
+	sayWhereTraceIsKept(a, run)
+	lines = slices.DeleteFunc(append(lines, nextStep(run)), func(line string) bool { return line == "" })
+	return exitError{errors.Join(errors.New(strings.Join(lines, "\n")), printErr), status}
 }
 
 func printOutput(a *app, run view.Run, format string) error {
@@ -68,12 +68,12 @@ func printOutput(a *app, run view.Run, format string) error {
 	return err
 }
 
-func nextStep(a *app, run view.Run) string {
+func nextStep(run view.Run) string {
 	switch {
 	case !run.Status.Over():
 		return fmt.Sprintf("Decide with `dizgin reviews`, then get the output with `dizgin runs wait %s`.\n"+
 			"To decide in the browser instead: `dizgin runs wait %[1]s --wait`.", run.Task)
-	case run.Reason == kernel.ReasonExpression || run.Reason == kernel.ReasonInvalidInput:
+	case kernel.FailsAgain(run.Reason) || run.Reason == kernel.ReasonInvalidInput:
 		return "Correct the workflow or its --input, and run it again."
 	case run.Reason == kernel.ReasonMergeMismatch:
 		return fmt.Sprintf("Lower the fan-out's `batch` or use a stronger model, and run it again. `dizgin runs resume %s` tries only the unfinished shards, as they are.", run.Task)
@@ -88,8 +88,8 @@ func nextStep(a *app, run view.Run) string {
 	return ""
 }
 
-// sayLaterTrace is for a run whose trace was served by this process, which is about to end.
-func sayLaterTrace(a *app, run view.Run) {
+// sayWhereTraceIsKept is for a run whose trace was served by this process, which is about to end.
+func sayWhereTraceIsKept(a *app, run view.Run) {
 	if a.local != nil {
 		a.sayf("The trace is kept: `dizgin serve` shows it at %s/runs/%s", a.servedAt, run.ID)
 	}

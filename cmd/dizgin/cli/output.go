@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -69,9 +70,9 @@ func (a *app) printFields(value any, fields ...string) error {
 		return a.printJSON(value)
 	}
 	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for i := 0; i < len(fields); i += 2 {
-		if text := oneLine(fields[i+1]); text != "" {
-			fmt.Fprintf(w, "%s\t%s\n", fields[i], text)
+	for field := range slices.Chunk(fields, 2) {
+		if text := oneLine(field[1]); text != "" {
+			fmt.Fprintf(w, "%s\t%s\n", field[0], text)
 		}
 	}
 	return w.Flush()
@@ -89,9 +90,7 @@ func spending(u kernel.Usage) string {
 	return fmt.Sprintf("%s, %s tokens, %s", count(u.Steps, "step"), humanize.Comma(u.Tokens()), u.Cost)
 }
 
-func count(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
 
 func took(ms int64) string {
 	d := time.Duration(ms) * time.Millisecond

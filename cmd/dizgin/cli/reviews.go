@@ -38,9 +38,9 @@ func listReviews(a *app) *cobra.Command {
 	status := cmd.Flags().String("status", "open", "open, closed, all, or how they closed, such as expired")
 	limit := cmd.Flags().Int("limit", 50, "the most items to list; 0 for all")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
-		query := reviewQuery(filter)
-		query.Set("status", *status)
-		items, err := client.List[review.Item](ctx, api, "/reviews", query, *limit)
+		params := reviewQuery(filter)
+		params.Set("status", *status)
+		items, err := client.List[review.Item](ctx, api, "/reviews", params, *limit)
 		if err != nil {
 			return err
 		}

@@ -34,9 +34,9 @@ type app struct {
 	local    *server.Server
 	servedAt string
 
-	// interrupted is every command's context, and ends at the first interrupt. hurry ends at the second.
-	interrupted, hurry context.Context
-	cleanups           []func()
+	// interrupted is every command's context, and ends at the first interrupt. interruptedTwice ends at the second.
+	interrupted, interruptedTwice context.Context
+	cleanups                      []func()
 }
 
 // The exit statuses besides 0.
@@ -55,17 +55,17 @@ type exitError struct {
 
 // Main runs the command in os.Args and returns the exit status. stamp is the build's version, if it was given one.
 func Main(stamp string) int {
-	ctx, hurry := interrupts()
+	ctx, interruptedTwice := interrupts()
 	status := &statusLine{to: os.Stderr, live: isatty.IsTerminal(os.Stderr.Fd())}
 	a := &app{
 		version: versionOf(stamp), stdin: os.Stdin, stdout: &safeWriter{to: os.Stdout}, stderr: &safeWriter{to: status},
-		status: status, getenv: os.Getenv, interrupted: ctx, hurry: hurry,
+		status: status, getenv: os.Getenv, interrupted: ctx, interruptedTwice: interruptedTwice,
 	}
 	root := rootCommand(a)
-	understood := false
+	usageOK := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		understood = err == nil
+		usageOK = err == nil
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
@@ -75,7 +75,7 @@ func Main(stamp string) int {
 	switch {
 	case err == nil:
 		return 0
-	case !understood:
+	case !usageOK:
 		a.sayf("%v\nUsage: %s\nSee `%s --help`.", err, cmd.UseLine(), cmd.CommandPath())
 		return exitUsage
 	case errors.Is(err, context.Canceled):

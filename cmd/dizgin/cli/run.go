@@ -57,16 +57,11 @@ func runWorkflow(ctx context.Context, a *app, path string, data dataFile, tenant
 		return err
 	}
 	// A key that may not publish can still run a text that someone else has.
-	_, refused := publishFile(ctx, a, api, path, w, false)
+	_, refused := publishFile(ctx, api, path, w, false)
 	if refused != nil && !problem.Is(refused, problem.Forbidden) {
 		return refused
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	// The first interrupt does not cut this call, or a run could start whose id is never learnt.
-	var run view.Run
-	err = api.Post(a.hurry, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": tenant, "input": json.RawMessage(input)}, &run)
+	run, err := a.startRun(ctx, api, w, tenant, input)
 	if problem.Is(err, problem.NotFound) {
 		return cmp.Or(refused, err)
 	} else if err != nil {
@@ -79,6 +74,14 @@ func runWorkflow(ctx context.Context, a *app, path string, data dataFile, tenant
 		return err
 	}
 	return reportRun(a, followed, o)
+}
+
+// startRun starts nothing once ctx has ended. But ctx does not cut the call, or a run could start whose id is never learnt.
+func (a *app) startRun(ctx context.Context, api *client.Client, w *workflow.Workflow, tenant string, input json.RawMessage) (run view.Run, err error) {
+	if err = ctx.Err(); err == nil {
+		err = api.Post(a.interruptedTwice, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": tenant, "input": input}, &run)
+	}
+	return run, err
 }
 
 // sayUnfinished names the earlier runs that this process's own node will spend on too.
@@ -102,9 +105,9 @@ func sayUnfinished(ctx context.Context, a *app, api *client.Client) error {
 
 func cancelInterrupted(a *app, api *client.Client, id string, o outcomeOptions) error {
 	var run view.Run
-	err := api.Post(a.hurry, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin run was interrupted."}, &run)
+	err := api.Post(a.interruptedTwice, client.Path("/runs/%s/cancel", id), map[string]string{"reason": "dizgin run was interrupted."}, &run)
 	if problem.Is(err, problem.Conflict) { // It ended first.
-		err = api.Get(a.hurry, client.Path("/runs/%s", id), nil, &run)
+		err = api.Get(a.interruptedTwice, client.Path("/runs/%s", id), nil, &run)
 	}
 	if err != nil {
 		return exitError{fmt.Errorf("Run %s may still be going: %s\nStop it with `dizgin runs cancel %[1]s`.", id, err.Error()), exitInterrupted}
@@ -116,12 +119,12 @@ func cancelInterrupted(a *app, api *client.Client, id string, o outcomeOptions) 
 }
 
 // publishFile stores a workflow's text on the server. path is the name that errors give it.
-func publishFile(ctx context.Context, a *app, api *client.Client, path string, w *workflow.Workflow, activate bool) (version catalog.Version, err error) {
+func publishFile(ctx context.Context, api *client.Client, path string, w *workflow.Workflow, activate bool) (version catalog.Version, err error) {
 	const longestName = 255
 	if len(path) > longestName {
 		path = filepath.Base(path)
 	}
-	query := url.Values{"activate": {strconv.FormatBool(activate)}, "file": {path}}
-	err = api.Do(ctx, client.Request{Method: http.MethodPost, Path: "/workflows", Query: query, Body: client.YAML(w.Source)}, &version)
+	params := url.Values{"activate": {strconv.FormatBool(activate)}, "file": {path}}
+	err = api.Do(ctx, client.Request{Method: http.MethodPost, Path: "/workflows", Query: params, Body: client.YAML(w.Source)}, &version)
 	return version, err
 }

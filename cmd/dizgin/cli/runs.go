@@ -16,6 +16,7 @@ import (
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/listing"
+	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/view"
 )
 
@@ -27,8 +28,8 @@ func runsCommand(a *app) *cobra.Command {
 func listRuns(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs}
 	var status choice
-	status.addFlag(cmd, "status", "", "only these", "queued", "running", "waiting", "succeeded", "stopped", "failed", "cancelled", "ended")
-	filters := map[string]*string{
+	status.addFlag(cmd, "status", "", "only these", asStrings(kernel.AllStatuses)...)
+	filters := queryFlags{
 		"status":   &status.value,
 		"workflow": cmd.Flags().String("workflow", "", "only runs of this workflow"),
 		"version":  cmd.Flags().String("version", "", "only runs of this version"),
@@ -39,11 +40,9 @@ func listRuns(a *app) *cobra.Command {
 	}
 	limit := cmd.Flags().Uint("limit", listing.DefaultLimit, "the most runs to list; 0 for all")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, _ []string) error {
-		query := url.Values{"limit": {strconv.Itoa(min(cmp.Or(int(*limit), listing.MaxLimit), listing.MaxLimit))}}
-		for name, value := range filters {
-			query.Set(name, *value)
-		}
-		list, err := client.List[view.Run](ctx, api, "/runs", query, int(*limit))
+		params := filters.values()
+		params.Set("limit", strconv.Itoa(min(cmp.Or(int(*limit), listing.MaxLimit), listing.MaxLimit)))
+		list, err := client.List[view.Run](ctx, api, "/runs", params, int(*limit))
 		if err != nil {
 			return err
 		}
@@ -83,8 +82,8 @@ func runEvents(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "events RUN", Short: "Print a run's trace", Args: cobra.ExactArgs(1)}
 	after := cmd.Flags().Uint("after", 0, "only the events after this `seq`")
 	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-		query := url.Values{"after": {fmt.Sprint(*after)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
-		events, err := client.List[view.Event](ctx, api, client.Path("/runs/%s/events", args[0]), query, 0)
+		params := url.Values{"after": {fmt.Sprint(*after)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
+		events, err := client.List[view.Event](ctx, api, client.Path("/runs/%s/events", args[0]), params, 0)
 		if err != nil {
 			return err
 		}

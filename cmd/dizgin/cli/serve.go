@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -31,9 +32,7 @@ func serve(ctx context.Context, a *app, listen string) error {
 	if err != nil {
 		return err
 	}
-	if listen != "" {
-		c.Listen = listen
-	}
+	c.Listen = cmp.Or(listen, c.Listen)
 	if a.getenv("GOGC") == "" {
 		paceCollector(0)
 	}
@@ -84,7 +83,7 @@ func linkTo(node *server.Server, token string) string {
 }
 
 func shutDown(a *app, node *server.Server, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(a.hurry, patience)
+	ctx, cancel := context.WithTimeout(a.interruptedTwice, patience)
 	defer cancel()
 	return node.Shutdown(ctx)
 }

@@ -60,7 +60,7 @@ func publishWorkflow(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		version, err := publishFile(ctx, a, api, args[0], w, *activate)
+		version, err := publishFile(ctx, api, args[0], w, *activate)
 		if err != nil {
 			return err
 		}
@@ -94,14 +94,14 @@ func diffVersions(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "diff NAME [FROM] TO", Short: "Compare two versions; FROM is the active one by default", Args: cobra.RangeArgs(2, 3),
 		RunE: a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-			query := url.Values{"to": args[len(args)-1:], "from": args[1 : len(args)-1]}
+			params := url.Values{"to": args[len(args)-1:], "from": args[1 : len(args)-1]}
 			var diff struct {
 				From     string   `json:"from"`
 				To       string   `json:"to"`
 				Diff     string   `json:"diff"`
 				Warnings []string `json:"warnings,omitempty"`
 			}
-			if err := api.Get(ctx, client.Path("/workflows/%s/diff", args[0]), query, &diff); err != nil {
+			if err := api.Get(ctx, client.Path("/workflows/%s/diff", args[0]), params, &diff); err != nil {
 				return err
 			}
 			a.warn(diff.Warnings)

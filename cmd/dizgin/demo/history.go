@@ -49,7 +49,7 @@ func History(ctx context.Context, options store.Options) error {
 	now := options.Now()
 	clock := now
 	options.Now = func() time.Time { return clock }
-	// Services of its own have no engine to send the calls, and no alerts or metrics to disturb.
+	// These services are apart from the server's, so no engine sends the calls, and no alert or metric sees them.
 	service := runs.New(options)
 	defer service.Store.Close()
 
@@ -75,7 +75,7 @@ func History(ctx context.Context, options store.Options) error {
 			}
 			if versions[string(source)] == "" {
 				clock = midnight
-				version, err := service.Workflows.Publish(ctx, starter(), story.Workflow+".yaml", source, true)
+				version, err := service.Workflows.Publish(ctx, trafficPrincipal(), story.Workflow+".yaml", source, true)
 				if err != nil {
 					return fmt.Errorf("publish the history of %s: %w", story.Workflow, err)
 				}
@@ -108,7 +108,7 @@ func History(ctx context.Context, options store.Options) error {
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("simulate the history: %w", err)
 	}
-	if _, err := service.Analyst.Compare(ctx, starter(), compared); err != nil {
+	if _, err := service.Analyst.Compare(ctx, trafficPrincipal(), compared); err != nil {
 		return fmt.Errorf("compare the history's two writers: %w", err)
 	}
 	return service.Ledger.UpdateTotals(ctx)
@@ -145,8 +145,9 @@ type pastAnswer struct {
 	output []byte
 }
 
+// play starts the run, and answers its calls in the order of their simulated times until none is left.
 func (r pastRun) play(ctx context.Context) error {
-	commit, err := r.service.Store.Apply(ctx, store.Change{Task: r.ID, Origin: &store.Origin{By: starter().ID}, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+	commit, err := r.service.Store.Apply(ctx, store.Change{Task: r.ID, Origin: &store.Origin{By: trafficPrincipal().ID}, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
 		return kernel.Input{At: r.at, Start: &kernel.Start{Rules: kernel.Rules, Header: r.Header, Input: p.Put(r.input)}}
 	}})
 	var coming []pastAnswer
@@ -170,7 +171,7 @@ func (r pastRun) play(ctx context.Context) error {
 	return err
 }
 
-// lostCalls is how rare it is for a model call to be lost, as in a restart.
+// One model call in lostCalls is lost, as in a restart.
 const lostCalls = 250
 
 func (r pastRun) answer(call kernel.Call, at int64) pastAnswer {

@@ -25,16 +25,17 @@ const (
 // Traffic starts the stories' runs on a server whose config is Config.
 type Traffic struct {
 	service *runs.Core
-	stories []*playing
+	stories []*runningStory
 	started int
 }
 
-type playing struct {
+// runningStory is a story and the ids of its runs that may be unfinished.
+type runningStory struct {
 	Story
 	open []string
 }
 
-func starter() auth.Principal {
+func trafficPrincipal() auth.Principal {
 	return auth.Principal{ID: "demo", Name: "demo traffic (simulated)", Role: auth.Operator}
 }
 
@@ -46,11 +47,11 @@ func Publish(ctx context.Context, service *runs.Core) (*Traffic, error) {
 			if source == nil {
 				continue
 			}
-			if _, err := service.Workflows.Publish(ctx, starter(), story.Workflow+".yaml", source, true); err != nil {
+			if _, err := service.Workflows.Publish(ctx, trafficPrincipal(), story.Workflow+".yaml", source, true); err != nil {
 				return nil, fmt.Errorf("publish the story %s: %w", story.Name, err)
 			}
 		}
-		t.stories = append(t.stories, &playing{Story: story})
+		t.stories = append(t.stories, &runningStory{Story: story})
 	}
 	return t, nil
 }
@@ -78,10 +79,10 @@ func (t *Traffic) Open(ctx context.Context) ([]Opening, error) {
 	return openings, nil
 }
 
-func (t *Traffic) start(ctx context.Context, story *playing) error {
+func (t *Traffic) start(ctx context.Context, story *runningStory) error {
 	request := runs.StartRequest{Workflow: story.Workflow, Tenant: story.Tenant, Input: story.Input(t.started)}
 	t.started++
-	run, err := t.service.Commands.Start(ctx, starter(), request)
+	run, err := t.service.Commands.Start(ctx, trafficPrincipal(), request)
 	if err == nil {
 		story.open = append(story.open, run.ID)
 	}
@@ -109,13 +110,13 @@ func (t *Traffic) Flow(ctx context.Context, log *slog.Logger) {
 // Those of another version do not count, or the runs that a switch holds would hide a rollback.
 func (t *Traffic) Step(ctx context.Context) error {
 	story := t.draw()
-	active, err := t.service.Workflows.Definition(ctx, starter(), story.Workflow, "")
+	active, err := t.service.Workflows.Definition(ctx, trafficPrincipal(), story.Workflow, "")
 	if err != nil {
 		return err
 	}
 	var open []string
 	for _, id := range story.open {
-		run, err := t.service.Reader.Summary(ctx, starter(), id)
+		run, err := t.service.Reader.Summary(ctx, trafficPrincipal(), id)
 		if err != nil {
 			return err
 		}
@@ -129,7 +130,8 @@ func (t *Traffic) Step(ctx context.Context) error {
 	return t.start(ctx, story)
 }
 
-func (t *Traffic) draw() (drawn *playing) {
+// draw picks a story at random, in proportion to its weight.
+func (t *Traffic) draw() (drawn *runningStory) {
 	total := 0
 	for _, story := range t.stories {
 		if total += story.Weight; story.Weight > 0 && rand.IntN(total) < story.Weight {

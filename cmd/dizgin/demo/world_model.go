@@ -185,8 +185,8 @@ func texts(list gjson.Result) []string {
 	return all
 }
 
-// shown is a field of the task record, which follows the input as a second user message.
-func shown(r sim.Request, path string) gjson.Result {
+// taskField is a field of the task record, which follows the input as a second user message.
+func taskField(r sim.Request, path string) gjson.Result {
 	if said := r.Texts(chat.User); len(said) > 1 {
 		return gjson.Get(said[1], "record."+path)
 	}
@@ -201,7 +201,7 @@ func planner(_ sim.Request, input gjson.Result) sim.Reply {
 }
 
 func investigator(r sim.Request, _ gjson.Result) sim.Reply {
-	open := texts(shown(r, "open"))
+	open := texts(taskField(r, "open"))
 	var searches sim.Reply
 	evidence := []object{}
 	for i, question := range open[:min(2, len(open))] {
@@ -217,8 +217,8 @@ func investigator(r sim.Request, _ gjson.Result) sim.Reply {
 }
 
 func reviewer(r sim.Request, _ gjson.Result) sim.Reply {
-	answered := texts(shown(r, "evidence.#.question"))
-	return sim.Say(object{"open": slices.DeleteFunc(texts(shown(r, "open")), func(q string) bool { return slices.Contains(answered, q) })})
+	answered := texts(taskField(r, "evidence.#.question"))
+	return sim.Say(object{"open": slices.DeleteFunc(texts(taskField(r, "open")), func(q string) bool { return slices.Contains(answered, q) })})
 }
 
 func manager(r sim.Request, input gjson.Result) sim.Reply {

@@ -53,21 +53,21 @@ const (
 )
 
 func search(args gjson.Result) object {
-	query, page := args.Get("query").Str, max(1, args.Get("page").Int())
+	terms, page := args.Get("query").Str, max(1, args.Get("page").Int())
 	found := []object{}
-	if strings.Contains(query, unknownCompany) || strings.Contains(query, emptyArchive) {
+	if strings.Contains(terms, unknownCompany) || strings.Contains(terms, emptyArchive) {
 		return object{"results": found}
 	}
 	count, sentences := 3, 2
-	if strings.Contains(query, everyFiling) {
+	if strings.Contains(terms, everyFiling) {
 		count, sentences = 10, 8
 	}
 	for i := range count {
 		var passage []string
 		for j := range sentences {
-			passage = append(passage, sentence(query, page, i, j))
+			passage = append(passage, sentence(terms, page, i, j))
 		}
-		found = append(found, object{"id": "doc-" + strconv.Itoa(10_000+roll(90_000, query, page, i)), "text": strings.Join(passage, " ")})
+		found = append(found, object{"id": "doc-" + strconv.Itoa(10_000+roll(90_000, terms, page, i)), "text": strings.Join(passage, " ")})
 	}
 	return object{"results": found, "next_page": page + 1}
 }

@@ -81,13 +81,18 @@ type Request struct {
 type YAML []byte
 
 // Get is Do for a read.
-func (c *Client) Get(ctx context.Context, path string, query url.Values, into any) error {
-	return c.Do(ctx, Request{Method: http.MethodGet, Path: path, Query: query}, into)
+func (c *Client) Get(ctx context.Context, path string, params url.Values, into any) error {
+	return c.Do(ctx, Request{Method: http.MethodGet, Path: path, Query: params}, into)
 }
 
 // Post is Do for a command.
 func (c *Client) Post(ctx context.Context, path string, body, into any) error {
 	return c.Do(ctx, Request{Method: http.MethodPost, Path: path, Body: body}, into)
+}
+
+// Delete is Do for a command that ends something, with a reason for the audit log.
+func (c *Client) Delete(ctx context.Context, path, reason string, into any) error {
+	return c.Do(ctx, Request{Method: http.MethodDelete, Path: path, Query: url.Values{"reason": {reason}}}, into)
 }
 
 // Do decodes the answer into a value, copies it to an io.Writer, or drops it for nil. A refusal is a *problem.Problem.
@@ -138,9 +143,9 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	query := maps.Clone(r.Query)
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return cmp.Or(values...) == "" })
-	request.URL.RawQuery = query.Encode()
+	params := maps.Clone(r.Query)
+	maps.DeleteFunc(params, func(_ string, values []string) bool { return cmp.Or(values...) == "" })
+	request.URL.RawQuery = params.Encode()
 	request.Header.Set("Authorization", "Bearer "+c.key)
 	if r.Body != nil {
 		request.Header.Set("Content-Type", kind)
@@ -171,10 +176,10 @@ func (c *Client) refusal(response *http.Response) error {
 }
 
 // Items yields a list's items, reading each page when it is needed.
-func Items[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
+func Items[T any](ctx context.Context, c *Client, path string, params url.Values) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		next := url.Values{}
-		maps.Copy(next, query)
+		maps.Copy(next, params)
 		for {
 			var page listing.Page[T]
 			if err := c.Get(ctx, path, next, &page); err != nil {
@@ -195,9 +200,9 @@ func Items[T any](ctx context.Context, c *Client, path string, query url.Values)
 }
 
 // List collects at most limit of a list's items, or all of them for 0.
-func List[T any](ctx context.Context, c *Client, path string, query url.Values, limit int) ([]T, error) {
+func List[T any](ctx context.Context, c *Client, path string, params url.Values, limit int) ([]T, error) {
 	items := []T{}
-	for item, err := range Items[T](ctx, c, path, query) {
+	for item, err := range Items[T](ctx, c, path, params) {
 		if err != nil {
 			return nil, err
 		}

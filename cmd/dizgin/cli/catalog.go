@@ -19,14 +19,14 @@ import (
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
-// offer is what a config offers, as far as its text tells: an MCP server is not asked for its tools.
-type offer struct {
+// offlineCatalog is the models and tools that a config's text names. It calls nothing: an MCP server is not asked for its tools.
+type offlineCatalog struct {
 	config    *config.Config
 	providers *llm.Providers
 }
 
-// loadOffer gives nil if there is no config.
-func (a *app) loadOffer() (*offer, error) {
+// loadCatalog gives nil if there is no config.
+func (a *app) loadCatalog() (*offlineCatalog, error) {
 	path := cmp.Or(a.configPath, config.FileName)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && a.configPath == "" {
@@ -42,19 +42,28 @@ func (a *app) loadOffer() (*offer, error) {
 		return nil, err
 	}
 	providers, err := llm.New(c.Providers, c.Prices, a.getenv)
-	return &offer{c, providers}, err
+	return &offlineCatalog{c, providers}, err
 }
 
-func (c *offer) model(name string) (llm.Model, error) {
+// loadChecked is loadWorkflow that also checks the models and tools, if there is a config.
+func (a *app) loadChecked(path string, available *offlineCatalog) (*workflow.Workflow, error) {
+	w, err := a.loadWorkflow(path)
+	if err == nil && available != nil {
+		err = w.Check(available)
+	}
+	return w, err
+}
+
+func (c *offlineCatalog) model(name string) (llm.Model, error) {
 	return c.providers.Model(name, time.Now())
 }
 
-func (c *offer) CheckModel(name string) error {
+func (c *offlineCatalog) CheckModel(name string) error {
 	_, err := c.model(name)
 	return err
 }
 
-func (c *offer) Tool(name string) (workflow.ToolFacts, error) {
+func (c *offlineCatalog) Tool(name string) (workflow.ToolFacts, error) {
 	if tool, ok := c.config.Tools[name]; ok {
 		return workflow.ToolFacts{Irreversible: tool.Effect == tools.Irreversible, Untrusted: tool.Untrusted}, nil
 	}
