@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -45,7 +47,7 @@ func (s *Summary) WriteText(w io.Writer, rates money.Rates) error {
 	}
 	if len(s.Sources) > 1 {
 		row("SOURCE", "RUNS STOPPED", "LOOPS STOPPED", "SUCCESSES STOPPED", "LOOP TOKENS SAVED", "MEAN PER LOOP")
-		for _, name := range s.sourceNames() {
+		for _, name := range slices.Sorted(maps.Keys(s.Sources)) {
 			score := s.Sources[name]
 			pooled, mean := "-", "-"
 			if score.Loops.Of > 0 {

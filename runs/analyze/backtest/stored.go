@@ -35,11 +35,12 @@ type Outcome struct {
 	needed limits.Limits
 }
 
-// Rerun decides a task's record twice with the kernel that live traffic goes through: as it was, and
+// Rerun decides a task's stored inputs twice with the kernel that live traffic goes through: as it was, and
 // under the limits being tried. Until those trip the two make the same calls, so the recorded results fit both.
 type Rerun struct {
-	tried          limits.Limits
-	env            kernel.Env
+	tried limits.Limits
+	env   kernel.Env
+	// actual is the task as it was, and shadow the same task under the tried limits.
 	actual, shadow *kernel.Task
 	outcome        Outcome
 }
@@ -50,10 +51,10 @@ func NewRerun(tried limits.Limits, env kernel.Env) *Rerun {
 	return &Rerun{tried: tried, env: env, actual: &kernel.Task{}, shadow: &kernel.Task{}}
 }
 
-// ErrUnreplayable says that a record cannot be decided again: it was made under other rules, or without its payloads.
-var ErrUnreplayable = errors.New("the record cannot be decided again")
+// ErrUnreplayable says that a task cannot be decided again: it was stored under other rules, or without its payloads.
+var ErrUnreplayable = errors.New("the task cannot be decided again")
 
-// Decide takes the record's next input.
+// Decide takes the task's next stored input.
 func (r *Rerun) Decide(in kernel.Input) error {
 	if kernel.Unreplayable(&in) != "" {
 		return ErrUnreplayable
@@ -62,9 +63,9 @@ func (r *Rerun) Decide(in kernel.Input) error {
 	if err != nil {
 		return ErrUnreplayable
 	}
-	r.measure()
+	r.noteNeeded()
 	if r.outcome.StoppedAt == nil {
-		return r.try(in, actual)
+		return r.decideShadow(in, actual)
 	}
 	for _, c := range actual.Charges {
 		// Calls that were in flight at the stop are paid for either way.
@@ -75,7 +76,8 @@ func (r *Rerun) Decide(in kernel.Input) error {
 	return nil
 }
 
-func (r *Rerun) try(in kernel.Input, actual *kernel.Decision) error {
+// decideShadow gives the input to the shadow task, and notes whether the tried limits stop it.
+func (r *Rerun) decideShadow(in kernel.Input, actual *kernel.Decision) error {
 	env := r.env
 	switch start := in.Start; {
 	case start == nil:
@@ -103,7 +105,8 @@ func (r *Rerun) try(in kernel.Input, actual *kernel.Decision) error {
 			return nil
 		}
 	}
-	// The two have parted without a stop, over a wait or a trip that only the real task had. The record knows only its way.
+	// The two differ without a stop, because only the real task waited or tripped. The later inputs fit only the
+	// real task, so the shadow goes on from a copy of it.
 	state, err := r.actual.Encode()
 	if err == nil {
 		r.shadow, err = kernel.Decode(state)
@@ -126,7 +129,7 @@ func (r *Rerun) underCap(result *kernel.Result) *kernel.Result {
 	return result
 }
 
-// trips lists those that refused something, and that a limit can change.
+// trips lists a decision's trips that refused something, and that a limit can change.
 func trips(d *kernel.Decision) (found []kernel.Event) {
 	for _, e := range d.Events {
 		if reason := guard.Reason(e.Reason); e.Type == kernel.Tripped && !e.Observed && reason != guard.TenantBudget && reason != guard.RoundLimit {
@@ -136,6 +139,7 @@ func trips(d *kernel.Decision) (found []kernel.Event) {
 	return found
 }
 
+// stops reports whether the tried limits end the shadow task at this decision, and if so notes where.
 func (r *Rerun) stops(shadow, actual *kernel.Decision) bool {
 	root := r.shadow.Root
 	for _, trip := range trips(shadow) {
@@ -145,7 +149,7 @@ func (r *Rerun) stops(shadow, actual *kernel.Decision) bool {
 				run = child
 			}
 		}
-		// A manager goes on after its delegate's trip, and the record shows how.
+		// A manager goes on after its delegate's trip, and the stored inputs show how.
 		if run.Kind != kernel.Delegate || !slices.ContainsFunc(trips(actual), func(e kernel.Event) bool { return e.Run == trip.Run }) {
 			r.stop(run, &guard.Trip{Reason: guard.Reason(trip.Reason), Message: trip.Message})
 			return true
@@ -164,7 +168,8 @@ func (r *Rerun) stop(run *kernel.Run, trip *guard.Trip) {
 	o.StoppedAt, o.StoppedIn, o.Reason, o.Message, o.Freed = new(run.Steps+1), run.ID, &trip.Reason, trip.Message, false
 }
 
-func (r *Rerun) measure() {
+// noteNeeded raises the least limits that the real task has needed so far.
+func (r *Rerun) noteNeeded() {
 	used, needed := r.actual.Root.Usage, &r.outcome.needed
 	for run := range r.actual.Root.Tree() {
 		needed.Steps = max(needed.Steps, run.Steps)

@@ -2,7 +2,6 @@ package backtest
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -87,8 +86,6 @@ func (s *Summary) Add(r Result) {
 		s.Stopped = append(s.Stopped, r)
 	}
 }
-
-func (s *Summary) sourceNames() []string { return slices.Sorted(maps.Keys(s.Sources)) }
 
 // affected lists the stopped runs: successes first, since they are the mistakes, then by tokens saved.
 func (s *Summary) affected() []Result {

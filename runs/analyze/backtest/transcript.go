@@ -101,45 +101,45 @@ func decompressed(r io.Reader) (io.Reader, error) {
 	return buffered, nil
 }
 
-// record is a line of a transcript file, with its messages in OpenAI's chat format.
-type record struct {
-	ID       loose  `json:"id"`
-	Source   string `json:"source"`
-	Outcome  string `json:"outcome"`
-	Loop     bool   `json:"loop"`
+// transcriptLine is a line of a transcript file, with its messages in OpenAI's chat format.
+type transcriptLine struct {
+	ID       stringOrJSON `json:"id"`
+	Source   string       `json:"source"`
+	Outcome  string       `json:"outcome"`
+	Loop     bool         `json:"loop"`
 	Messages []struct {
-		Role      string  `json:"role"`
-		Name      string  `json:"name"`
-		Content   content `json:"content"`
-		CallID    loose   `json:"tool_call_id"`
+		Role      string       `json:"role"`
+		Name      string       `json:"name"`
+		Content   content      `json:"content"`
+		CallID    stringOrJSON `json:"tool_call_id"`
 		ToolCalls []struct {
-			ID       loose `json:"id"`
+			ID       stringOrJSON `json:"id"`
 			Function struct {
-				Name      string `json:"name"`
-				Arguments loose  `json:"arguments"`
+				Name      string       `json:"name"`
+				Arguments stringOrJSON `json:"arguments"`
 			} `json:"function"`
 		} `json:"tool_calls"`
 	} `json:"messages"`
 }
 
-const shape = `each line must be one run, such as {"id": "a", "messages": [...]}`
+const shapeHint = `each line must be one run, such as {"id": "a", "messages": [...]}`
 
 func parse(line []byte) (Transcript, error) {
 	if !utf8.Valid(line) {
 		return Transcript{}, errors.New("this is not UTF-8 text; save the file as UTF-8")
 	}
-	var r record
+	var r transcriptLine
 	if err := json.Unmarshal(line, &r); err != nil {
 		if errors.Is(err, errAnthropicFormat) {
 			return Transcript{}, err
 		}
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return Transcript{}, fmt.Errorf("%s cannot be a JSON %s; %s", cmp.Or(mismatch.Field, "the line"), mismatch.Value, shape)
+			return Transcript{}, fmt.Errorf("%s cannot be a JSON %s; %s", cmp.Or(mismatch.Field, "the line"), mismatch.Value, shapeHint)
 		}
-		return Transcript{}, fmt.Errorf("not valid JSON (%w); %s", err, shape)
+		return Transcript{}, fmt.Errorf("not valid JSON (%w); %s", err, shapeHint)
 	}
 	if r.Messages == nil {
-		return Transcript{}, errors.New(`no "messages"; ` + shape)
+		return Transcript{}, errors.New(`no "messages"; ` + shapeHint)
 	}
 	t := Transcript{
 		Labels:   Labels{ID: string(r.ID), Source: r.Source, Succeeded: strings.EqualFold(r.Outcome, "success") || strings.EqualFold(r.Outcome, "succeeded"), Loop: r.Loop},
@@ -165,14 +165,14 @@ func parse(line []byte) (Transcript, error) {
 	return t, nil
 }
 
-// loose is a string, or the JSON text of any other value: loggers write ids as numbers and arguments as objects.
-type loose string
+// stringOrJSON is a string, or the JSON text of any other value: loggers write ids as numbers and arguments as objects.
+type stringOrJSON string
 
-func (l *loose) UnmarshalJSON(value []byte) error {
+func (l *stringOrJSON) UnmarshalJSON(value []byte) error {
 	if value[0] == '"' || value[0] == 'n' {
 		return json.Unmarshal(value, (*string)(l))
 	}
-	*l = loose(value)
+	*l = stringOrJSON(value)
 	return nil
 }
 
@@ -181,7 +181,7 @@ type content string
 
 func (c *content) UnmarshalJSON(value []byte) error {
 	if value[0] != '[' {
-		return (*loose)(c).UnmarshalJSON(value)
+		return (*stringOrJSON)(c).UnmarshalJSON(value)
 	}
 	var parts []json.RawMessage
 	if err := json.Unmarshal(value, &parts); err != nil {

@@ -87,7 +87,7 @@ type Efficiency struct {
 func (r *Report) Judge() {
 	r.Tasks, r.Repeats = len(r.Pairs), len(r.Pairs[0].A)
 	for _, name := range []string{Accuracy, Success, Cost, Time} {
-		if a, b := r.units(name); len(a) > 0 {
+		if a, b := r.observations(name); len(a) > 0 {
 			r.Measures = append(r.Measures, measure(name, a, b))
 		}
 	}
@@ -114,9 +114,9 @@ func (t Trial) value(measure string) float64 {
 	return 0
 }
 
-// units gives the independent observations. Repeats of one task resemble each other, so each task counts
+// observations gives the independent values of a measure. Repeats of one task resemble each other, so each task counts
 // once, with its mean. Only a lone task is judged by its repeats, and the result is then about that task.
-func (r *Report) units(measure string) (a, b []float64) {
+func (r *Report) observations(measure string) (a, b []float64) {
 	for _, pair := range r.Pairs {
 		if measure == Accuracy && pair.A[0].Score == nil {
 			continue
@@ -190,7 +190,7 @@ func efficiency(took Measure, agents int) *Efficiency {
 	return e
 }
 
-// Agents counts those of a task as Efficiency does, from its events in order.
+// Agents counts a task's agents for Efficiency, from its events in order.
 type Agents struct {
 	names   map[string]bool
 	calling map[int]bool

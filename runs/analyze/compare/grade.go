@@ -43,7 +43,7 @@ func matches(want, got gjson.Result) bool {
 		fields := got.Map()
 		for key, value := range got.ForEach {
 			if lower := strings.ToLower(key.Str); !fields[lower].Exists() {
-				fields[lower] = value // as split spells a column's name
+				fields[lower] = value // splitExpected writes a column's name in lower case.
 			}
 		}
 		for key, value := range want.ForEach {

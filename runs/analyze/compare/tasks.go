@@ -43,7 +43,7 @@ func ReadTasks(name string, text []byte, w *workflow.Workflow, over *workflow.Fa
 	}
 	tasks := make([]Task, len(rows))
 	for i, row := range rows {
-		tasks[i] = split(row)
+		tasks[i] = splitExpected(row)
 		// Beside `input`, an id or a note describes the task, unless the workflow's own input has a field of that name.
 		fields := gjson.ParseBytes(tasks[i].Input).Map()
 		if fields["input"].Type == gjson.JSON && (len(fields) == 1 || !gjson.GetBytes(w.Input.JSON(), "properties.input").Exists()) {
@@ -53,8 +53,8 @@ func ReadTasks(name string, text []byte, w *workflow.Workflow, over *workflow.Fa
 	return tasks, nil
 }
 
-// split keeps the expected answer out of what a model will see.
-func split(row gjson.Result) (task Task) {
+// splitExpected keeps the expected answer out of what a model will see.
+func splitExpected(row gjson.Result) (task Task) {
 	if !row.IsObject() {
 		return Task{Input: json.RawMessage(row.Raw)}
 	}
@@ -84,7 +84,7 @@ func joined(opening string, parts []string, closing string) json.RawMessage {
 func recordsTask(rows []gjson.Result, idColumn string) Task {
 	var inputs, answers []string
 	for i, row := range rows {
-		record, id := split(row), strconv.Itoa(i+1)
+		record, id := splitExpected(row), strconv.Itoa(i+1)
 		if given := row.Get(gjson.Escape(idColumn)); idColumn != "" && given.Exists() {
 			id = given.Raw
 		}

@@ -37,7 +37,7 @@ func (s Sample) growingContext() (f Finding) {
 		if last < max(2*first, smallestContext) {
 			continue
 		}
-		if f.show(t.ID); last > largest {
+		if f.addExample(t.ID); last > largest {
 			largest, f.Kind, f.Title = last, GrowingContext, "The context grows with every handoff"
 			f.Evidence = fmt.Sprintf("Over %d handoffs of one task it went from %s to %s tokens, and every later call pays for them again.",
 				len(sizes), humanize.Comma(first), humanize.Comma(last))
@@ -79,11 +79,11 @@ func (s Sample) cacheable() (f Finding) {
 		return Finding{}
 	}
 	for _, run := range shown[tool] {
-		f.show(run)
+		f.addExample(run)
 	}
 	f.Kind, f.Title = Cacheable, fmt.Sprintf("The tool %s is worth caching", tool)
 	f.Evidence = fmt.Sprintf("In %s, %d of its %d calls (%s) repeated one that the same run had made, with no write between.",
-		s.size(), repeats[tool], calls[tool], percent(repeats[tool], calls[tool]))
+		s.phrase(), repeats[tool], calls[tool], percent(repeats[tool], calls[tool]))
 	f.Change = fmt.Sprintf("If its answer does not change within a run, set `cache: true` on %s in dizgin.yaml.", tool)
 	return f
 }

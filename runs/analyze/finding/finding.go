@@ -36,7 +36,8 @@ type Finding struct {
 
 const mostShown = 3
 
-func (f *Finding) show(run string) {
+// addExample names a run that shows the finding, unless there are enough.
+func (f *Finding) addExample(run string) {
 	if len(f.Runs) < mostShown && !slices.Contains(f.Runs, run) {
 		f.Runs = append(f.Runs, run)
 	}
@@ -72,7 +73,8 @@ func (s Sample) Findings() (found []Finding) {
 	return found
 }
 
-func (s Sample) size() string {
+// phrase names the sample in a sentence.
+func (s Sample) phrase() string {
 	if len(s.Traces) == 1 {
 		return "the latest task"
 	}

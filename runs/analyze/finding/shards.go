@@ -51,7 +51,7 @@ func (s Sample) duplicateCalls() (f Finding) {
 			} else if first != e.Run {
 				tools[e.Tool]++
 				steps[shard.Step]++
-				f.show(t.ID)
+				f.addExample(t.ID)
 				if repeats++; repeats <= tracedCalls {
 					countColumns(columns, t.Payload(e.Input), t.Payload(shard.Input))
 				}
@@ -64,7 +64,7 @@ func (s Sample) duplicateCalls() (f Finding) {
 	tool, step, column := commonest(tools), commonest(steps), commonest(columns)
 	f.Kind, f.Title = DuplicateCalls, fmt.Sprintf("Shards repeat each other's calls to %s", tool)
 	f.Evidence = fmt.Sprintf("In %s, %d of the shards' %d tool calls (%s) were duplicates: another shard had already made them.",
-		s.size(), repeats, calls, percent(repeats, calls))
+		s.phrase(), repeats, calls, percent(repeats, calls))
 	switch {
 	case 2*columns[column] < min(repeats, tracedCalls):
 		f.Change = fmt.Sprintf("Their arguments come from no column. Call %s once, in a step before %s, and pass the result on.", tool, step)
@@ -123,7 +123,7 @@ func (s Sample) heavyShard() (f Finding) {
 			if len(byStep[step]) < 3 || ratio < 2 {
 				continue
 			}
-			if f.show(run); ratio > worst {
+			if f.addExample(run); ratio > worst {
 				worst, f.Kind, f.Title = ratio, HeavyShard, fmt.Sprintf("One shard of step %s takes %.1f times the others' tokens", step, ratio)
 				f.Evidence = fmt.Sprintf("The shard of %s took %s tokens, and the median of its %d shards %s.",
 					shards[run].Label, humanize.Comma(tokens[run]), len(byStep[step]), humanize.Comma(usual))
@@ -142,7 +142,7 @@ func (s Sample) mergeRejections() (f Finding) {
 			if e.Type == kernel.AnswerRejected && e.Reason == kernel.ReasonMergeMismatch {
 				rejected[e.Run] = true
 				steps[e.Step]++
-				f.show(e.Run)
+				f.addExample(e.Run)
 			}
 		}
 	}
@@ -151,7 +151,7 @@ func (s Sample) mergeRejections() (f Finding) {
 	}
 	f.Kind, f.Title = MergeRejections, fmt.Sprintf("Shards of step %s lose or invent records", commonest(steps))
 	f.Evidence = fmt.Sprintf("In %s, %d of %d shards (%s) answered with ids missing, unknown or repeated, and were paid for twice.",
-		s.size(), len(rejected), shards, percent(len(rejected), shards))
+		s.phrase(), len(rejected), shards, percent(len(rejected), shards))
 	f.Change = "Lower `batch`, or use shorter ids. Models drop records from long lists."
 	return f
 }
@@ -159,8 +159,8 @@ func (s Sample) mergeRejections() (f Finding) {
 // judgedShards is how many answers of one task are read for their confidence.
 const judgedShards = 8
 
-// doubts counts the records whose `confidence` is "low" or under a half, and those that have one at all.
-func doubts(traces []Trace) (low, all int) {
+// countLowConfidence counts the records whose `confidence` is "low" or under a half, and those that have one at all.
+func countLowConfidence(traces []Trace) (low, all int) {
 	for _, t := range traces {
 		shards, read := t.shards(), 0
 		for _, e := range t.Events {
@@ -183,11 +183,11 @@ func doubts(traces []Trace) (low, all int) {
 // RisingDoubt compares the share of low confidence in a workflow's latest tasks with that in its earliest,
 // which it asks for only if the latest have any.
 func RisingDoubt(workflow string, latest []Trace, earliest func() []Trace) []Finding {
-	low, all := doubts(latest)
+	low, all := countLowConfidence(latest)
 	if low == 0 {
 		return nil
 	}
-	lowThen, allThen := doubts(earliest())
+	lowThen, allThen := countLowConfidence(earliest())
 	now, then, pooled := float64(low)/float64(all), float64(lowThen)/float64(allThen), float64(low+lowThen)/float64(all+allThen)
 	noise := math.Sqrt(pooled * (1 - pooled) * (1/float64(all) + 1/float64(allThen)))
 	if allThen == 0 || now < 1.5*then || now-then <= 2.5*noise {
@@ -200,7 +200,7 @@ func RisingDoubt(workflow string, latest []Trace, earliest func() []Trace) []Fin
 		Change: "Read the doubtful records. A new kind of case needs a label and a line in the prompt; if a version changed, compare the two.",
 	}
 	for _, t := range latest {
-		f.show(t.ID)
+		f.addExample(t.ID)
 	}
 	return []Finding{f}
 }

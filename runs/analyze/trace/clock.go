@@ -9,13 +9,14 @@ import (
 // Clock places moments along a timeline. Stretches in which no call was under way are folded,
 // so that a night spent waiting for a reviewer does not shrink the calls to nothing.
 type Clock struct {
-	// knots ascend in time, and the scale is even between each and the next.
-	knots []knot
+	// anchors ascend in time, and the scale is even between each and the next.
+	anchors []anchor
 	// Gaps are the folded stretches.
 	Gaps []Interval
 }
 
-type knot struct {
+// anchor ties a moment to its place along the timeline.
+type anchor struct {
 	at    int64
 	place float64
 }
@@ -34,7 +35,7 @@ const (
 func NewClock(spans []*Span, now int64) Clock {
 	busy := busyIntervals(spans, now)
 	if len(busy) == 0 {
-		return Clock{knots: []knot{{now, 0}}}
+		return Clock{anchors: []anchor{{now, 0}}}
 	}
 	var working int64
 	for _, b := range busy {
@@ -47,9 +48,9 @@ func NewClock(spans []*Span, now int64) Clock {
 			c.Gaps, unfolded = append(c.Gaps, gap), unfolded-(gap.To-gap.From)
 		}
 	}
-	c.knots = []knot{{busy[0].From, 0}}
+	c.anchors = []anchor{{busy[0].From, 0}}
 	advance := func(to int64, width float64) {
-		c.knots = append(c.knots, knot{to, c.last().place + width})
+		c.anchors = append(c.anchors, anchor{to, c.last().place + width})
 	}
 	for _, gap := range c.Gaps {
 		advance(gap.From, float64(gap.From-c.last().at))
@@ -89,28 +90,28 @@ func busyIntervals(spans []*Span, now int64) []Interval {
 	return merged
 }
 
-func (c Clock) last() knot { return c.knots[len(c.knots)-1] }
+func (c Clock) last() anchor { return c.anchors[len(c.anchors)-1] }
 
 // Place is where a moment lies, from 0 to 1. One outside the clock lies at its nearer end.
 func (c Clock) Place(at int64) float64 {
-	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].at > at })
+	i := sort.Search(len(c.anchors), func(i int) bool { return c.anchors[i].at > at })
 	switch {
 	case i == 0 || c.last().place == 0:
 		return 0
-	case i == len(c.knots):
+	case i == len(c.anchors):
 		return 1
 	}
-	a, b := c.knots[i-1], c.knots[i]
+	a, b := c.anchors[i-1], c.anchors[i]
 	return (a.place + (b.place-a.place)*float64(at-a.at)/float64(b.at-a.at)) / c.last().place
 }
 
 // Moment is the time at a place from 0 to 1.
 func (c Clock) Moment(place float64) int64 {
 	place *= c.last().place
-	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].place > place })
-	if i == len(c.knots) {
+	i := sort.Search(len(c.anchors), func(i int) bool { return c.anchors[i].place > place })
+	if i == len(c.anchors) {
 		return c.last().at
 	}
-	a, b := c.knots[i-1], c.knots[i]
+	a, b := c.anchors[i-1], c.anchors[i]
 	return a.at + int64(float64(b.at-a.at)*(place-a.place)/(b.place-a.place))
 }

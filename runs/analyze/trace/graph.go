@@ -146,7 +146,7 @@ func (g *Graph) chain(run *Span, before []*Node, most int) (last []*Node, whole 
 		if s.Kind != Run && !s.IsCall() {
 			continue
 		}
-		if len(last) > 0 && (previous == nil || !previous.beside(s)) {
+		if len(last) > 0 && (previous == nil || !previous.startedWith(s)) {
 			before, last = last, nil
 		}
 		previous = s
@@ -173,8 +173,8 @@ func (g *Graph) chain(run *Span, before []*Node, most int) (last []*Node, whole 
 	return last, true
 }
 
-// beside reports whether next was started along with s rather than after it.
-func (s *Span) beside(next *Span) bool {
+// startedWith reports whether next was started along with s rather than after it.
+func (s *Span) startedWith(next *Span) bool {
 	if s.Kind == Run {
 		return next.Kind == Run && s.Opened.Step == next.Opened.Step || next.Opened.Kind == string(kernel.Branch) && next.Start < s.Until(next.Start+1)
 	}

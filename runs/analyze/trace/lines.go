@@ -15,14 +15,14 @@ type Line struct {
 }
 
 const (
-	// leastLaps is the shortest repetition worth folding: its first and last laps stay in view.
+	// A lap is one round of a repetition. leastLaps is the shortest repetition worth folding: its first and last laps stay in view.
 	leastLaps = 5
-	// longestLap is in beats. It covers three agents that each take a turn and hand off.
+	// longestLap is in groups. It covers three agents that each take a turn and hand off.
 	longestLap = 9
 )
 
-// beat is the spans of one turn, or any other span. Beats with the same key look alike; one with none is never folded.
-type beat struct {
+// group is the spans of one turn, or any other span. Groups with the same key look alike; one with none is never folded.
+type group struct {
 	spans []*Span
 	key   string
 }
@@ -30,40 +30,40 @@ type beat struct {
 // Lines lists a run's own spans in order, with repeats folded. Step number keep, steps that a trip names
 // and whatever still lasts stay in view.
 func Lines(run *Span, keep int) []Line {
-	beats := beatsOf(run.Children, keep)
+	groups := groupsOf(run.Children, keep)
 	lines := make([]Line, 0, len(run.Children))
-	show := func(beats []beat) {
-		for _, b := range beats {
+	show := func(groups []group) {
+		for _, b := range groups {
 			for i := range b.spans {
 				lines = append(lines, Line{Spans: b.spans[i : i+1]})
 			}
 		}
 	}
-	for len(beats) > 0 {
-		lap, laps := repetition(beats)
+	for len(groups) > 0 {
+		lap, laps := repetition(groups)
 		if laps < leastLaps {
-			show(beats[:1])
-			beats = beats[1:]
+			show(groups[:1])
+			groups = groups[1:]
 			continue
 		}
 		last := (laps - 1) * lap
 		folded := Line{Laps: laps - 2}
-		for _, b := range beats[lap:last] {
+		for _, b := range groups[lap:last] {
 			folded.Spans = append(folded.Spans, b.spans...)
 		}
-		show(beats[:lap])
+		show(groups[:lap])
 		lines = append(lines, folded)
-		show(beats[last : last+lap])
-		beats = beats[last+lap:]
+		show(groups[last : last+lap])
+		groups = groups[last+lap:]
 	}
 	return lines
 }
 
-// repetition finds the shortest lap with which the beats begin leastLaps times or more.
-func repetition(beats []beat) (lap, laps int) {
-	for lap = 1; lap <= min(longestLap, len(beats)/leastLaps) && beats[lap-1].key != ""; lap++ {
+// repetition finds the shortest lap with which the groups begin leastLaps times or more.
+func repetition(groups []group) (lap, laps int) {
+	for lap = 1; lap <= min(longestLap, len(groups)/leastLaps) && groups[lap-1].key != ""; lap++ {
 		end := lap
-		for end < len(beats) && beats[end].key == beats[end-lap].key {
+		for end < len(groups) && groups[end].key == groups[end-lap].key {
 			end++
 		}
 		if end/lap >= leastLaps {
@@ -73,20 +73,20 @@ func repetition(beats []beat) (lap, laps int) {
 	return 0, 0
 }
 
-func beatsOf(spans []*Span, keep int) []beat {
-	beats := make([]beat, 0, len(spans))
+func groupsOf(spans []*Span, keep int) []group {
+	groups := make([]group, 0, len(spans))
 	for len(spans) > 0 {
 		size := 1
 		for turn := spans[0].Turn; turn != nil && size < len(spans) && spans[size].Turn == turn; {
 			size++
 		}
-		b := beat{spans: spans[:size]}
+		b := group{spans: spans[:size]}
 		if !slices.ContainsFunc(b.spans, func(s *Span) bool { return s.staysInView(keep) }) {
-			b.key = likeness(b.spans)
+			b.key = repeatKey(b.spans)
 		}
-		beats, spans = append(beats, b), spans[size:]
+		groups, spans = append(groups, b), spans[size:]
 	}
-	return beats
+	return groups
 }
 
 func (s *Span) staysInView(keep int) bool {
@@ -96,8 +96,8 @@ func (s *Span) staysInView(keep int) bool {
 	return s.Kind == Run || s.Opened.Type == kernel.Tripped
 }
 
-// likeness is who did what, and what came of it. Arguments are left out, so a reworded query with the same result is a repeat.
-func likeness(spans []*Span) string {
+// repeatKey is who did what, and what came of it. Arguments are left out, so a reworded query with the same result is a repeat.
+func repeatKey(spans []*Span) string {
 	var key strings.Builder
 	write := func(parts ...string) {
 		for _, part := range parts {

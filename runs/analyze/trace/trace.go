@@ -55,9 +55,9 @@ type RunState struct {
 	// Troubled is set once a call in it failed, an answer was rejected, a rule tripped or a run did not succeed.
 	Troubled bool
 
-	// answered is its latest model call.
-	step, wait, answered *Span
-	turns                map[int]*Turn
+	// step and wait are its latest spans of those kinds, and lastModelCall is its latest model call.
+	step, wait, lastModelCall *Span
+	turns                     map[int]*Turn
 	// pending holds the reviews and retries that end with the run.
 	pending []*Span
 }
@@ -138,8 +138,8 @@ func (t *Trace) Add(seq, at int64, e kernel.Event) {
 		}
 		t.Trips = append(t.Trips, t.mark(run, &e))
 	case kernel.AnswerRejected:
-		if run.answered != nil {
-			run.answered.Rejected = true
+		if run.lastModelCall != nil {
+			run.lastModelCall.Rejected = true
 		}
 		t.mark(run, &e)
 	case kernel.Handoff:
@@ -231,7 +231,7 @@ func (t *Trace) startCall(run *Span, e *kernel.Event) *Span {
 	}
 	call := t.open(run, kind, e)
 	if kind == Model {
-		run.answered = call
+		run.lastModelCall = call
 	}
 	call.Turn = run.turn(e.Number)
 	call.Turn.First = cmp.Or(call.Turn.First, call)
