@@ -41,13 +41,12 @@ type costsView struct {
 	costScope
 	total, before cost.Figures
 	days, rows    []cost.Item
-	cut           costCut
+	grouping      costGrouping
 	// rowsBefore is what each row spent in the earlier range.
-	rowsBefore         map[[2]string]money.Micros
-	drivers            []cost.Driver
-	findings           []finding.Finding
-	burns              []cost.Burn
-	tenants, workflows []string
+	rowsBefore map[[2]string]money.Micros
+	drivers    []cost.Driver
+	findings   []finding.Finding
+	burns      []cost.Burn
 }
 
 func (s costPages) showCosts(v *visit) error {
@@ -66,28 +65,28 @@ func (s costPages) showCosts(v *visit) error {
 	earlier := scope.By(cost.Workflow, cost.Version)
 	earlier.Days, _ = scope.earlier()
 	before := read(earlier)
-	view := costsView{costScope: scope, total: now.Total, before: before.Total, cut: costCutNamed(v.query("by")), days: read(scope.By(cost.Date)).Items}
-	view.rows = slices.DeleteFunc(read(scope.By(view.cut.by...)).Items, func(item cost.Item) bool {
+	shown := costsView{costScope: scope, total: now.Total, before: before.Total, grouping: costGroupingNamed(v.query("by")), days: read(scope.By(cost.Date)).Items}
+	shown.rows = slices.DeleteFunc(read(scope.By(shown.grouping.by...)).Items, func(item cost.Item) bool {
 		return item.Model != nil && *item.Model == "" || item.Tool != nil && *item.Tool == ""
 	})
-	if view.rowsBefore = view.cut.spend(before.Items); view.cut.name != "workflow" && view.cut.name != "version" {
-		view.rowsBefore = view.cut.spend(read(earlier.By(view.cut.by...)).Items)
+	if shown.rowsBefore = shown.grouping.spend(before.Items); shown.grouping.name != "workflow" && shown.grouping.name != "version" {
+		shown.rowsBefore = shown.grouping.spend(read(earlier.By(shown.grouping.by...)).Items)
 	}
 	if err != nil {
 		return err
 	}
-	if view.before.Tasks > 0 {
-		view.drivers = cost.Explain(before.Items, now.Items)
+	if shown.before.Tasks > 0 {
+		shown.drivers = cost.Explain(before.Items, now.Items)
 	}
-	view.tenants, view.workflows = s.settings.TenantNames(v.who), costNames(now.Items, cost.Workflow, scope.Workflow)
+	shown.workflows = costNames(now.Items, cost.Workflow, scope.Workflow)
 	var findingsErr error
-	view.findings, findingsErr = s.analyst.Findings(v.ctx, v.who, scope.Query)
-	view.burns, err = s.costs.Burns(v.ctx, v.who, scope.Tenant)
+	shown.findings, findingsErr = s.analyst.Findings(v.ctx, v.who, scope.Query)
+	shown.burns, err = s.costs.Burns(v.ctx, v.who, scope.Tenant)
 	if err := errors.Join(findingsErr, err); err != nil {
 		return err
 	}
-	view.burns = slices.DeleteFunc(view.burns, func(b cost.Burn) bool { return b.Projected == 0 })
-	return v.page(ui.Frame{Title: "Costs", Section: ui.Costs}, costsPage(view))
+	shown.burns = slices.DeleteFunc(shown.burns, func(b cost.Burn) bool { return b.Projected == 0 })
+	return v.page(ui.Frame{Title: "Costs", Section: ui.Costs}, costsPage(shown))
 }
 
 func (c costsView) answer() string {
@@ -150,7 +149,7 @@ func costChange(was, is float64) string {
 	return "no change"
 }
 
-func costSigned(m money.Micros) string {
+func signedDollars(m money.Micros) string {
 	if m > 0 {
 		return "+" + m.String()
 	}

@@ -10,35 +10,37 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-// costCut is one tab of the breakdown.
-type costCut struct {
+// costGrouping is one tab of the breakdown.
+type costGrouping struct {
 	name string
 	by   []cost.Dimension
 }
 
-func costCuts() []costCut {
-	return []costCut{
+func costGroupings() []costGrouping {
+	return []costGrouping{
 		{"workflow", []cost.Dimension{cost.Workflow}}, {"version", []cost.Dimension{cost.Workflow, cost.Version}}, {"tenant", []cost.Dimension{cost.Tenant}},
 		{"model", []cost.Dimension{cost.Model}}, {"step", []cost.Dimension{cost.Workflow, cost.Step}}, {"tool", []cost.Dimension{cost.Tool}},
 	}
 }
 
-func costCutNamed(name string) costCut {
-	return costCuts()[max(0, slices.IndexFunc(costCuts(), func(c costCut) bool { return c.name == name }))]
+func costGroupingNamed(name string) costGrouping {
+	return costGroupings()[max(0, slices.IndexFunc(costGroupings(), func(c costGrouping) bool { return c.name == name }))]
 }
 
 // ofCalls reports whether the rows are parts of tasks, which no list of runs can be narrowed to.
-func (c costCut) ofCalls() bool { return c.name == "model" || c.name == "step" || c.name == "tool" }
+func (c costGrouping) ofCalls() bool {
+	return c.name == "model" || c.name == "step" || c.name == "tool"
+}
 
-// key names the row of the cut that an item adds to.
-func (c costCut) key(item cost.Item) (key [2]string) {
+// key names the row of the grouping that an item adds to.
+func (c costGrouping) key(item cost.Item) (key [2]string) {
 	for i, d := range c.by {
 		key[i] = item.Name(d)
 	}
 	return key
 }
 
-func (c costCut) spend(items []cost.Item) map[[2]string]money.Micros {
+func (c costGrouping) spend(items []cost.Item) map[[2]string]money.Micros {
 	spent := map[[2]string]money.Micros{}
 	for _, item := range items {
 		spent[c.key(item)] += item.Cost
@@ -46,9 +48,9 @@ func (c costCut) spend(items []cost.Item) map[[2]string]money.Micros {
 	return spent
 }
 
-func (c costsView) cutTabs() (tabs []ui.Tab) {
-	for _, cut := range costCuts() {
-		tabs = append(tabs, ui.Tab{Label: ui.Words(cut.name), URL: ui.With(c.page, "by", cut.name) + "#breakdown", Current: cut.name == c.cut.name})
+func (c costsView) groupingTabs() (tabs []ui.Tab) {
+	for _, grouping := range costGroupings() {
+		tabs = append(tabs, ui.Tab{Label: ui.Words(grouping.name), URL: ui.With(c.page, "by", grouping.name) + "#breakdown", Current: grouping.name == c.grouping.name})
 	}
 	return tabs
 }
@@ -58,10 +60,10 @@ func (c costsView) columns() []ui.Column {
 		return ui.Column{Label: label, Numeric: true, Optional: optional}
 	}
 	columns := []ui.Column{
-		{Label: ui.Words(c.cut.name), Grow: true}, {Label: "Cost", Numeric: true, Sorted: true}, number("Change", false),
+		{Label: ui.Words(c.grouping.name), Grow: true}, {Label: "Cost", Numeric: true, Sorted: true}, number("Change", false),
 		number("Tasks", false), number("Per task", false), number("Waste", false),
 	}
-	if c.cut.ofCalls() {
+	if c.grouping.ofCalls() {
 		return append(columns, number("Calls", true), number("Duplicates", true), number("Call p50", true), number("p95", true), number("p99", true))
 	}
 	return append(columns, number("Per success", true), number("Succeeded", true), number("Duplicates", true), number("Reviewed", true), number("Time p99", true))
@@ -69,11 +71,11 @@ func (c costsView) columns() []ui.Column {
 
 // rowLink leads to the runs, or for a part of tasks, to the versions that have it, whose rows do.
 func (c costsView) rowLink(item cost.Item) (link ui.Link, detail string) {
-	link = ui.Link{Label: cmp.Or(item.Name(c.cut.by[len(c.cut.by)-1]), "(unnamed)"), URL: c.within(item).runs()}
-	if c.cut.ofCalls() {
+	link = ui.Link{Label: cmp.Or(item.Name(c.grouping.by[len(c.grouping.by)-1]), "(unnamed)"), URL: c.within(item).runs()}
+	if c.grouping.ofCalls() {
 		link.URL = c.within(item).narrowed("/costs", "by", "version")
 	}
-	if len(c.cut.by) > 1 {
+	if len(c.grouping.by) > 1 {
 		detail = item.Name(cost.Workflow)
 	}
 	return link, detail
@@ -81,8 +83,8 @@ func (c costsView) rowLink(item cost.Item) (link ui.Link, detail string) {
 
 func (c costsView) cells(item cost.Item) []string {
 	f := item.Figures
-	cells := []string{f.Cost.String(), costChange(float64(c.rowsBefore[c.cut.key(item)]), float64(f.Cost)), ui.Count(f.Tasks), costMean(f.PerTask), ui.Percent(f.WasteShare())}
-	if c.cut.ofCalls() {
+	cells := []string{f.Cost.String(), costChange(float64(c.rowsBefore[c.grouping.key(item)]), float64(f.Cost)), ui.Count(f.Tasks), costMean(f.PerTask), ui.Percent(f.WasteShare())}
+	if c.grouping.ofCalls() {
 		return slices.Concat(cells, []string{ui.Count(f.ModelCalls + f.ToolCalls), ui.Percent(f.DuplicateRate())}, costTimes(cmp.Or(f.RunTime, f.CallTime)))
 	}
 	p99 := costTimes(f.RunTime)[2]
@@ -109,7 +111,7 @@ func (s costPages) exportCosts(v *visit) error {
 	if err != nil {
 		return err
 	}
-	by := costCutNamed(v.query("by")).by
+	by := costGroupingNamed(v.query("by")).by
 	if v.query("daily") != "" {
 		by = append(by, cost.Date)
 	}

@@ -19,16 +19,18 @@ const (
 	mostCostDays = 3660
 )
 
-// costScope is what the address asks about. Its range has no open end.
+// costScope is the runs and days that a cost page's address asks about. Its range has no open end.
 type costScope struct {
 	cost.Query
 	page  *url.URL
 	today cost.Day
+	// tenants and workflows are the choices of the page's filters. Each page sets its own workflows.
+	tenants, workflows []string
 	// unnamed is set within guarded runs that gave no version, which no filter can ask for.
 	unnamed bool
 }
 
-func (s *site) costScope(v *visit) (costScope, error) {
+func (s costPages) costScope(v *visit) (costScope, error) {
 	days, err := cost.ParseDays(v.query("from"), v.query("to"))
 	today := cost.DayOf(s.reader.Now())
 	length, _ := strconv.Atoi(v.query("days")) // Anything else is the usual length.
@@ -37,7 +39,7 @@ func (s *site) costScope(v *visit) (costScope, error) {
 	if err == nil && days.Length() > mostCostDays {
 		err = problem.New(problem.Invalid, "invalid_query", "This page shows ten years at most. Choose a later first day.")
 	}
-	return costScope{page: v.r.URL, today: today, Query: cost.Query{
+	return costScope{page: v.r.URL, today: today, tenants: s.settings.TenantNames(v.who), Query: cost.Query{
 		Source: cost.Source{Tenant: v.query("tenant"), Workflow: v.query("workflow"), Version: v.query("version")},
 		Part:   cost.Part{Step: v.query("step"), Model: v.query("model"), Tool: v.query("tool")}, Days: days,
 	}}, err
@@ -68,7 +70,7 @@ func (c costScope) at(path string, pairs ...string) string {
 	return pathWith(path, append(pairs, "tenant", c.Tenant, "days", asked.Get("days"), "from", asked.Get("from"), "to", asked.Get("to"))...)
 }
 
-// narrowed is at with every name of the scope.
+// narrowed is like at, and also keeps the scope's workflow, version, step, model and tool.
 func (c costScope) narrowed(path string, pairs ...string) string {
 	return c.at(path, append(pairs, "workflow", c.Workflow, "version", c.Version, "step", c.Step, "model", c.Model, "tool", c.Tool)...)
 }
@@ -103,15 +105,15 @@ func (c costScope) period() string {
 
 func (c costScope) ranges() (tabs []ui.Tab) {
 	add := func(label string, days cost.Days, pairs ...string) {
-		query := c.page.Query()
+		params := c.page.Query()
 		for _, name := range []string{"days", "from", "to"} {
-			query.Del(name)
+			params.Del(name)
 		}
 		for pair := range slices.Chunk(pairs, 2) {
-			query.Set(pair[0], pair[1])
+			params.Set(pair[0], pair[1])
 		}
 		current := c.Days == days && !slices.ContainsFunc(tabs, func(t ui.Tab) bool { return t.Current })
-		tabs = append(tabs, ui.Tab{Label: label, URL: c.page.Path + "?" + query.Encode(), Current: current})
+		tabs = append(tabs, ui.Tab{Label: label, URL: c.page.Path + "?" + params.Encode(), Current: current})
 	}
 	for _, n := range []int{7, usualCostDays, 90} {
 		add(fmt.Sprintf("%d days", n), cost.Days{From: c.today + 1 - cost.Day(n), To: c.today}, "days", strconv.Itoa(n))

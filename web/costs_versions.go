@@ -15,7 +15,6 @@ import (
 
 type costVersionsView struct {
 	costScope
-	tenants, workflows []string
 	// versions are the workflow's, in the order of their first day in the range.
 	versions []string
 	a, b     cost.Item
@@ -41,7 +40,8 @@ func (s costPages) showCostVersions(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := costVersionsView{costScope: scope, tenants: s.settings.TenantNames(v.who), workflows: costNames(all.Items, cost.Workflow, scope.Workflow)}
+	scope.workflows = costNames(all.Items, cost.Workflow, scope.Workflow)
+	shown := costVersionsView{costScope: scope}
 	items := map[string]cost.Item{}
 	for _, item := range all.Items {
 		if item.Name(cost.Workflow) == scope.Workflow {
@@ -49,11 +49,11 @@ func (s costPages) showCostVersions(v *visit) error {
 		}
 	}
 	for _, day := range days.Items {
-		if _, known := items[*day.Version]; known && len(view.versions) < 10*mostCostRows && !slices.Contains(view.versions, *day.Version) {
-			view.versions = append(view.versions, *day.Version)
+		if _, known := items[*day.Version]; known && len(shown.versions) < 10*mostCostRows && !slices.Contains(shown.versions, *day.Version) {
+			shown.versions = append(shown.versions, *day.Version)
 		}
 	}
-	if last := len(view.versions) - 1; last > 0 {
+	if last := len(shown.versions) - 1; last > 0 {
 		// A guarded program may name no version, so an empty one can be asked for.
 		chosen := func(field, usual string) cost.Item {
 			if item, known := items[v.query(field)]; known && v.r.URL.Query().Has(field) {
@@ -61,23 +61,25 @@ func (s costPages) showCostVersions(v *visit) error {
 			}
 			return items[usual]
 		}
-		view.a, view.b = chosen("a", view.versions[last-1]), chosen("b", view.versions[last])
-		if err := s.explainVersions(v, &view); err != nil {
+		shown.a, shown.b = chosen("a", shown.versions[last-1]), chosen("b", shown.versions[last])
+		if err := s.explainVersions(v, &shown); err != nil {
 			return err
 		}
 	}
-	return v.page(ui.Frame{Title: "Versions", Section: ui.Costs}, costVersionsPage(view))
+	return v.page(ui.Frame{Title: "Versions", Section: ui.Costs}, costVersionsPage(shown))
 }
 
-func (s costPages) explainVersions(v *visit, view *costVersionsView) error {
-	models, err := s.costs.Breakdown(v.ctx, v.who, view.By(cost.Version, cost.Model))
+func (s costPages) explainVersions(v *visit, shown *costVersionsView) error {
+	models, err := s.costs.Breakdown(v.ctx, v.who, shown.By(cost.Version, cost.Model))
 	if err != nil {
 		return err
 	}
-	view.models = slices.DeleteFunc(models.Items, func(item cost.Item) bool { return *item.Version != *view.a.Version && *item.Version != *view.b.Version })
+	shown.models = slices.DeleteFunc(models.Items, func(item cost.Item) bool {
+		return *item.Version != *shown.a.Version && *item.Version != *shown.b.Version
+	})
 	var texts []*workflow.Workflow
-	for _, version := range []string{*view.a.Version, *view.b.Version} {
-		text, err := s.workflows.Definition(v.ctx, v.who, view.Workflow, version)
+	for _, version := range []string{*shown.a.Version, *shown.b.Version} {
+		text, err := s.workflows.Definition(v.ctx, v.who, shown.Workflow, version)
 		// A guarded program's versions are only names.
 		if version == "" || problem.Is(err, problem.NotFound) || problem.Is(err, problem.Forbidden) {
 			return nil
@@ -86,7 +88,7 @@ func (s costPages) explainVersions(v *visit, view *costVersionsView) error {
 		}
 		texts = append(texts, text)
 	}
-	view.diff = workflow.Diff(texts[0], texts[1])
+	shown.diff = workflow.Diff(texts[0], texts[1])
 	return nil
 }
 
@@ -110,16 +112,16 @@ func (c costVersionsView) perTaskOn(model string, version cost.Item) money.Micro
 }
 
 // dearestWithVersions picks the workflow to open with.
-func dearestWithVersions(items []cost.Item) (workflow string) {
+func dearestWithVersions(items []cost.Item) (dearest string) {
 	seen := map[string]bool{}
 	for _, item := range items {
 		name := item.Name(cost.Workflow)
 		if seen[name] {
 			return name
 		}
-		seen[name], workflow = true, cmp.Or(workflow, name)
+		seen[name], dearest = true, cmp.Or(dearest, name)
 	}
-	return workflow
+	return dearest
 }
 
 func (c costVersionsView) answer() string {

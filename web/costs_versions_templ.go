@@ -93,7 +93,7 @@ func costVersionsPage(c costVersionsView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = costRange(c.costScope, c.tenants).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = costRange(c.costScope).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -17,9 +17,13 @@ func filterField(page *url.URL, label, name string) ui.Field {
 	return ui.Field{Label: label, Name: name, Value: page.Query().Get(name)}
 }
 
+func hasOption(options []ui.Option, value string) bool {
+	return slices.ContainsFunc(options, func(o ui.Option) bool { return o.Value == value })
+}
+
 // withOption adds a value that a link has set and the list lacks. Dropping it would widen a filter or a switch unseen.
 func withOption(options []ui.Option, value string) []ui.Option {
-	if slices.ContainsFunc(options, func(o ui.Option) bool { return o.Value == value }) {
+	if hasOption(options, value) {
 		return options
 	}
 	return append(options, ui.Option{Value: value})

@@ -67,24 +67,24 @@ func (s switchPages) showSwitches(v *visit) error {
 }
 
 func (s switchPages) drawSwitches(v *visit, order killswitch.Order, failure string) (err error) {
-	view := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.switches.Active(v.who)}
-	if view.history, err = s.switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
+	shown := switchesView{url: v.r.URL, who: v.who, order: order, failure: failure, active: s.switches.Active(v.who)}
+	if shown.history, err = s.switches.List(v.ctx, v.who, killswitch.Filter{Status: "ended", Paging: v.paging()}); err != nil {
 		return err
 	}
-	if view.rollbacks, err = s.rollbacksFor(v, view.active); err != nil {
+	if shown.rollbacks, err = s.rollbacksFor(v, shown.active); err != nil {
 		return err
 	}
 	if v.who.Can(auth.Kill) {
-		if view.workflows, err = workflowNames(v, s.workflows); err != nil {
+		if shown.workflows, err = workflowNames(v, s.workflows); err != nil {
 			return err
 		}
-		view.tenants = s.settings.TenantNames(v.who)
+		shown.tenants = s.settings.TenantNames(v.who)
 		// A tool may be another tenant's alone, so only those who see every tenant get suggestions.
 		if v.who.RequireAllTenants() == nil {
-			view.tools = s.settings.ToolNames()
+			shown.tools = s.settings.ToolNames()
 		}
 	}
-	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(view))
+	return v.page(ui.Frame{Title: "Kill switches", Section: ui.KillSwitches}, switchesPage(shown))
 }
 
 func (s switchPages) rollbacksFor(v *visit, active []*killswitch.Switch) (offers []rollback, err error) {
@@ -148,22 +148,22 @@ func (s switchPages) rollBack(v *visit, form url.Values) error {
 	return v.redirect(string(ui.KillSwitches), fmt.Sprintf("New runs of %s use %s. The switch still holds the runs of the other version.", version.Name, version.Version))
 }
 
-func (view switchesView) answer() string {
-	if len(view.active) == 0 {
+func (shown switchesView) answer() string {
+	if len(shown.active) == 0 {
 		return "No switch is on. A switch pauses or stops the runs of a workflow, a version or a tenant, or the calls to a model or a tool."
 	}
-	if len(view.active) == 1 {
-		return "One switch is on, for " + view.active[0].Describe() + "."
+	if len(shown.active) == 1 {
+		return "One switch is on, for " + shown.active[0].Describe() + "."
 	}
-	return ui.Plural(len(view.active), "switch") + " are on."
+	return ui.Plural(len(shown.active), "switch") + " are on."
 }
 
-// hitBy is a page of runs, narrowed to those that switches have paused or stopped in a switch's workflow and tenant.
-func hitBy(s *killswitch.Switch, path string, pairs ...string) string {
+// runsHitBy is a page of runs, narrowed to those that switches have paused or stopped in a switch's workflow and tenant.
+func runsHitBy(s *killswitch.Switch, path string, pairs ...string) string {
 	return pathWith(path, append(pairs, "reason", kernel.ReasonKillSwitch, "workflow", s.Workflow, "version", s.Version, "tenant", s.Tenant)...)
 }
 
-func (view switchesView) expiries() []ui.Option {
+func (shown switchesView) expiries() []ui.Option {
 	options := []ui.Option{{Label: "Never"}, {Value: "15m", Label: "After 15 minutes"}, {Value: "1h", Label: "After an hour"}, {Value: "8h", Label: "After 8 hours"}, {Value: "24h", Label: "After a day"}, {Value: "7d", Label: "After a week"}}
-	return withOption(options, view.order.ExpiresIn)
+	return withOption(options, shown.order.ExpiresIn)
 }

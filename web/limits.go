@@ -17,9 +17,8 @@ const limitsPageRuns = 200
 type limitsView struct {
 	costScope
 	backtest.History
-	tenants, workflows []string
-	tried              limits.Limits
-	failure            string
+	tried   limits.Limits
+	failure string
 }
 
 // limitFields are those of a limits block that the form offers, each with its label.
@@ -39,20 +38,21 @@ func (s costPages) showLimits(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := limitsView{costScope: scope, tenants: s.settings.TenantNames(v.who), workflows: costNames(workflows.Items, cost.Workflow, scope.Workflow)}
+	scope.workflows = costNames(workflows.Items, cost.Workflow, scope.Workflow)
+	shown := limitsView{costScope: scope}
 	var block strings.Builder
 	for _, field := range limitFields() {
 		if value := strings.Join(strings.Fields(v.query(field[0])), ""); value != "" {
 			fmt.Fprintf(&block, "%s: %s\n", field[0], value)
 		}
 	}
-	if view.tried, err = limits.Parse("limits", []byte(block.String())); err == nil {
-		view.History, err = s.analyst.Backtest(v.ctx, v.who, scope.Query, view.tried, limitsPageRuns)
+	if shown.tried, err = limits.Parse("limits", []byte(block.String())); err == nil {
+		shown.History, err = s.analyst.Backtest(v.ctx, v.who, scope.Query, shown.tried, limitsPageRuns)
 	}
-	if view.failure = v.refused(err); err != nil && view.failure == "" {
+	if shown.failure = v.refused(err); err != nil && shown.failure == "" {
 		return err
 	}
-	return v.page(ui.Frame{Title: "Try these limits", Section: ui.Costs}, limitsPage(view))
+	return v.page(ui.Frame{Title: "Try these limits", Section: ui.Costs}, limitsPage(shown))
 }
 
 func (l limitsView) answer() string {
@@ -94,8 +94,8 @@ func (l limitsView) tryURL(s backtest.Suggestion) string {
 	return l.at("/limits", pairs...)
 }
 
-// limitsStop leads to the last step that would still have happened.
-func limitsStop(o backtest.Outcome) (ui.Link, string) {
+// stopLink leads to the last step that would still have happened.
+func stopLink(o backtest.Outcome) (ui.Link, string) {
 	if o.StoppedAt == nil {
 		return ui.Link{Label: o.Workflow + ", let go on", URL: runURL(o.ID)}, "Its own limits tripped where these would not have."
 	}

@@ -12,16 +12,16 @@ import (
 
 // pathWith is a path with a query of name and value pairs. Those with no value are left out.
 func pathWith(path string, pairs ...string) string {
-	query := url.Values{}
+	params := url.Values{}
 	for pair := range slices.Chunk(pairs, 2) {
 		if pair[1] != "" {
-			query.Add(pair[0], pair[1])
+			params.Add(pair[0], pair[1])
 		}
 	}
-	if len(query) == 0 {
+	if len(params) == 0 {
 		return path
 	}
-	return path + "?" + query.Encode()
+	return path + "?" + params.Encode()
 }
 
 func runURL(id string) string { return "/runs/" + url.PathEscape(id) }

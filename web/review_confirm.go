@@ -85,7 +85,7 @@ func leftOut(edit, before []byte) string {
 	return strings.Join(keys, ", ")
 }
 
-// notASCII takes in the spaces between such words, so that a phrase that runs from right to left stays in one piece.
+// notASCII matches words that are not ASCII with the spaces between them, so that a phrase that runs from right to left stays in one piece.
 var notASCII = regexp.MustCompile(`[^[:ascii:]]+(?: [^[:ascii:]]+)*`)
 
 // mostMarked keeps a very long text from stalling the browser. Its note still names the characters of the rest.

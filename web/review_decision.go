@@ -33,10 +33,10 @@ func (s reviewPages) decideReview(v *visit) error {
 	switch {
 	case typed.Has("action"):
 		if item, err = s.applyDecision(v, r, typed); err == nil {
-			return s.advance(v, r.scope, "Decided: “"+item.Outcome.Label+"”.")
+			return s.goToNext(v, r.scope, "Decided: “"+item.Outcome.Label+"”.")
 		}
 	case typed.Has("ask"):
-		r.asked, err = s.askToConfirm(v, r, typed)
+		r.asked, err = s.confirmationOf(v, r, typed)
 	default:
 		err = r.useEditor(v.query("as") == "json")
 	}
@@ -63,7 +63,7 @@ func (s reviewPages) applyDecision(v *visit, r reviewView, typed url.Values) (*r
 	return s.reviews.Decide(v.ctx, v.who, r.ID, command)
 }
 
-func (s reviewPages) askToConfirm(v *visit, r reviewView, typed url.Values) (confirmation, error) {
+func (s reviewPages) confirmationOf(v *visit, r reviewView, typed url.Values) (confirmation, error) {
 	command, err := r.command(typed.Get("ask"), typed.Get("version"))
 	if err != nil {
 		return confirmation{}, err
@@ -84,24 +84,24 @@ func (r reviewView) command(action, version string) (c review.Command, err error
 	switch {
 	case c.Action == kernel.Edit && r.form != nil:
 		c.Value, err = r.formValue()
-	case r.Status == review.Open && r.goesOnUnedited(c.Action) && r.edited():
+	case r.Status == review.Open && r.usesOwnValue(c.Action) && r.edited():
 		err = problem.New(problem.Invalid, "changed_value", "You have changed the form, and “%s” would ignore that. Choose “%s”, or undo your changes.",
 			r.label(c.Action), r.label(kernel.Edit))
 	}
 	return c, err
 }
 
-// goesOnUnedited reports the actions that carry out the item's own value. Any other retry throws that value away.
-func (r reviewView) goesOnUnedited(action kernel.Action) bool {
+// usesOwnValue reports the actions that carry out the item's own value. Any other retry throws that value away.
+func (r reviewView) usesOwnValue(action kernel.Action) bool {
 	return action == kernel.Approve || action == kernel.Retry && (r.Kind == kernel.BreakerItem || r.Kind == kernel.EffectItem)
 }
 
 func (s reviewPages) skipToReview(v *visit) error {
-	return s.advance(v, reviewScopeOf(v.r.URL.Query()), "")
+	return s.goToNext(v, reviewScopeOf(v.r.URL.Query()), "")
 }
 
-// advance claims the next item and leads to it. Skipped items come round again after the rest.
-func (s reviewPages) advance(v *visit, scope reviewScope, decided string) error {
+// goToNext claims the next item and leads to it. Skipped items come round again after the rest.
+func (s reviewPages) goToNext(v *visit, scope reviewScope, decided string) error {
 	next, err := s.reviews.Next(v.ctx, v.who, review.Next(scope))
 	if next == nil && err == nil && scope.After != "" {
 		scope.After = ""

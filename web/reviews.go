@@ -37,8 +37,8 @@ func (s reviewPages) routes() {
 // reviewScope is the part of the queue that someone is working through. It travels in the query from item to item.
 type reviewScope review.Next
 
-func reviewScopeOf(query url.Values) reviewScope {
-	get := func(name string) string { return strings.TrimSpace(query.Get(name)) }
+func reviewScopeOf(params url.Values) reviewScope {
+	get := func(name string) string { return strings.TrimSpace(params.Get(name)) }
 	return reviewScope{After: get("skipped"), Filter: review.Filter{
 		Run: get("run"), Tenant: get("tenant"), Workflow: get("workflow"), Step: get("step"), Kind: get("kind"), Risk: get("risk"), Cause: get("cause"),
 	}}

@@ -52,27 +52,27 @@ type runView struct {
 	// notice is the outcome of a command, if the page answers one.
 	notice templ.Component
 
-	verdict  runVerdict
-	graph    runGraph
-	handoffs int
-	tab      string
-	content  templ.Component
+	diagnosis runDiagnosis
+	graph     runGraph
+	handoffs  int
+	tab       string
+	content   templ.Component
 }
 
 func (s runPages) showRun(v *visit, notice templ.Component) error {
-	standing, err := s.reader.Inspect(v.ctx, v.who, v.param("id"))
+	inspection, err := s.reader.Inspect(v.ctx, v.who, v.param("id"))
 	if err != nil {
 		return err
 	}
 	shown := runView{
-		Inspection: standing, who: v.who, notice: notice, tab: v.query("tab"),
-		url: &url.URL{Path: runURL(standing.ID), RawQuery: v.r.URL.RawQuery},
+		Inspection: inspection, who: v.who, notice: notice, tab: v.query("tab"),
+		url: &url.URL{Path: runURL(inspection.ID), RawQuery: v.r.URL.RawQuery},
 	}
-	live := ui.Live{Run: standing.Task, URL: shown.url.String()}
+	live := ui.Live{Run: inspection.Task, URL: shown.url.String()}
 	var rows timeline
 	if err := s.readTrace(v, func(t *trace.Trace, run *trace.Span) error {
 		live.After = t.Seq
-		shown.verdict, shown.graph = newRunVerdict(t, run), newRunGraph(shown.url, run)
+		shown.diagnosis, shown.graph = newRunDiagnosis(t, run), newRunGraph(shown.url, run)
 		handoffs := handoffsOf(t, run)
 		switch shown.handoffs = len(handoffs); shown.tab {
 		case "handoffs":
@@ -88,7 +88,7 @@ func (s runPages) showRun(v *visit, notice templ.Component) error {
 	}
 	switch shown.tab {
 	case "":
-		shown.content, err = timelineCard(rows), s.fillPreviews(v, standing.ID, rows.rows)
+		shown.content, err = timelineCard(rows), s.fillPreviews(v, inspection.ID, rows.rows)
 	case "effects":
 		shown.content, err = s.effectsTab(v, shown)
 	case "input":
@@ -99,11 +99,11 @@ func (s runPages) showRun(v *visit, notice templ.Component) error {
 	if err != nil {
 		return err
 	}
-	frame := ui.Frame{Title: runTitle(standing.Run) + " " + standing.ID, Section: ui.Runs, Live: live, Scripts: []string{"js/pages/trace.js"}}
+	frame := ui.Frame{Title: runTitle(inspection.Run) + " " + inspection.ID, Section: ui.Runs, Live: live, Scripts: []string{"js/pages/trace.js"}}
 	return v.page(frame, runPage(shown))
 }
 
-// readTrace lends look the task's trace and the span of the run that the address names.
+// readTrace calls look with the task's trace and the span of the run that the address names.
 func (s runPages) readTrace(v *visit, look func(t *trace.Trace, run *trace.Span) error) error {
 	id := v.param("id")
 	if _, err := s.reader.Summary(v.ctx, v.who, id); err != nil {

@@ -55,6 +55,7 @@ func (s runPages) showSpan(v *visit) error {
 	return v.render(spanDetails(panel))
 }
 
+// fact adds a fact to the panel, if it holds and has a value.
 func (p *spanPanel) fact(holds bool, label, value string) {
 	if holds && value != "" {
 		p.facts = append(p.facts, ui.Stat{Label: label, Value: value})
@@ -80,7 +81,7 @@ func newSpanPanel(s *trace.Span, who auth.Principal) (p spanPanel) {
 	}
 	for _, remark := range []string{e.Message, e.Detail, end.Detail} {
 		if remark != "" {
-			p.remarks = appendNew(p.remarks, remark)
+			p.remarks = appendDistinct(p.remarks, remark)
 		}
 	}
 	if s.IsCall() {

@@ -581,7 +581,7 @@ func runCallouts(r runView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if len(r.verdict.observed) > 0 {
+		} else if len(r.diagnosis.observed) > 0 {
 			templ_7745c5c3_Var25 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -594,7 +594,7 @@ func runCallouts(r runView) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				for _, message := range r.verdict.observed {
+				for _, message := range r.diagnosis.observed {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 31, "<p>")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -640,7 +640,7 @@ func runCallouts(r runView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if r.verdict.lostChildren > 0 {
+		} else if r.diagnosis.lostChildren > 0 {
 			templ_7745c5c3_Var28 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -659,11 +659,11 @@ func runCallouts(r runView) templ.Component {
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = ui.Callout(ui.Warn, ui.Plural(r.verdict.lostChildren, "child")+" did not succeed").Render(templ.WithChildren(ctx, templ_7745c5c3_Var28), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = ui.Callout(ui.Warn, ui.Plural(r.diagnosis.lostChildren, "child")+" did not succeed").Render(templ.WithChildren(ctx, templ_7745c5c3_Var28), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if r.verdict.openReviews > 0 {
+		} else if r.diagnosis.openReviews > 0 {
 			templ_7745c5c3_Var29 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -708,12 +708,12 @@ func runNextSteps(r runView) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if r.verdict.openReviews > 0 || r.Reason == kernel.ReasonKillSwitch || len(r.verdict.evidence) > 0 {
+		if r.diagnosis.openReviews > 0 || r.Reason == kernel.ReasonKillSwitch || len(r.diagnosis.evidence) > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 35, "<div class=\"cluster\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if n := r.verdict.openReviews; n > 0 {
+			if n := r.diagnosis.openReviews; n > 0 {
 				templ_7745c5c3_Err = ui.Button(ui.Action{Label: "Review " + ui.Plural(n, "item"), Icon: ui.IconInbox, Look: ui.Primary, URL: pathWith(string(ui.Reviews), "run", r.Task)}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -725,13 +725,13 @@ func runNextSteps(r runView) templ.Component {
 					return templ_7745c5c3_Err
 				}
 			}
-			if len(r.verdict.evidence) > 0 {
+			if len(r.diagnosis.evidence) > 0 {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 36, "<span>Look at</span> ")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 			}
-			for _, link := range r.verdict.evidence {
+			for _, link := range r.diagnosis.evidence {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 37, "<a class=\"chip\" href=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -793,7 +793,7 @@ func runKillLinks(r runView) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, model := range r.verdict.models {
+		for _, model := range r.diagnosis.models {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 42, "<a class=\"chip\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -825,7 +825,7 @@ func runKillLinks(r runView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		for _, tool := range r.verdict.tools {
+		for _, tool := range r.diagnosis.tools {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 45, "<a class=\"chip\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -12,7 +12,7 @@ import (
 	"github.com/dizgin/dizgin/runs/view"
 )
 
-// The most that stays folded in memory. An event takes under a kilobyte; the trace read last stays whatever its size.
+// The most that the cache keeps in memory. An event takes under a kilobyte; the trace read last stays whatever its size.
 const (
 	cachedTraces = 64
 	cachedEvents = 100_000
@@ -46,7 +46,7 @@ func newTraceCache(reader *query.Reader) *traceCache {
 	return &traceCache{reader: reader, byTask: byTask}
 }
 
-// read brings a task's trace up to date and lends it to look, which must keep no span.
+// read brings a task's trace up to date and calls look with it under a lock, so look must keep no span.
 func (c *traceCache) read(ctx context.Context, who auth.Principal, task string, look func(*trace.Trace) error) error {
 	key := traceKey{task: task, payloads: who.Can(auth.ReadPayloads)}
 	if view.ReadsOnlyItsOwn(who) {
@@ -61,7 +61,7 @@ func (c *traceCache) read(ctx context.Context, who auth.Principal, task string, 
 		}
 		entry.trace.Add(e.Seq, e.At.UnixMilli(), e.Event)
 	}
-	c.weigh(entry, entry.trace.Seq)
+	c.evictOldest(entry, entry.trace.Seq)
 	return look(&entry.trace)
 }
 
@@ -76,7 +76,8 @@ func (c *traceCache) entry(key traceKey) *cachedTrace {
 	return entry
 }
 
-func (c *traceCache) weigh(entry *cachedTrace, events int64) {
+// evictOldest notes an entry's size, and drops the traces read longest ago until the cache is within cachedEvents.
+func (c *traceCache) evictOldest(entry *cachedTrace, events int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry.events = events

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/format/yamlfile"
 	"github.com/dizgin/dizgin/internal/listing"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/killswitch"
@@ -67,11 +67,11 @@ func (s runPages) runFilter(v *visit) (f query.Filter, err error) {
 		return f, err
 	}
 	if since := v.query("since"); since != "" {
-		i := slices.IndexFunc(runPeriods(), func(p runPeriod) bool { return p.Value == since })
-		if i < 0 {
+		length, err := yamlfile.ParseDuration(since)
+		if err != nil || !hasOption(runPeriods, since) {
 			return f, problem.New(problem.Invalid, "invalid_filter", "since is %q. Choose a period from the list, or use from and to.", since)
 		}
-		if from := s.reader.Now().Add(-runPeriods()[i].length); from.After(f.From) {
+		if from := s.reader.Now().Add(-length); from.After(f.From) {
 			f.From = from
 		}
 	}
@@ -79,28 +79,14 @@ func (s runPages) runFilter(v *visit) (f query.Filter, err error) {
 	return f, err
 }
 
-type runPeriod struct {
-	ui.Option
-	length time.Duration
-}
-
-func runPeriods() []runPeriod {
-	const day = 24 * time.Hour
-	return []runPeriod{
-		{ui.Option{Value: "15m", Label: "Last 15 minutes"}, 15 * time.Minute},
-		{ui.Option{Value: "1h", Label: "Last hour"}, time.Hour},
-		{ui.Option{Value: "24h", Label: "Last 24 hours"}, day},
-		{ui.Option{Value: "7d", Label: "Last 7 days"}, 7 * day},
-		{ui.Option{Value: "30d", Label: "Last 30 days"}, 30 * day},
-	}
-}
-
-func (l runList) periods() []ui.Option {
-	options := ui.Options("Any time")
-	for _, p := range runPeriods() {
-		options = append(options, p.Option)
-	}
-	return options
+// runPeriods are the choices of the since filter.
+var runPeriods = []ui.Option{
+	{Label: "Any time"},
+	{Value: "15m", Label: "Last 15 minutes"},
+	{Value: "1h", Label: "Last hour"},
+	{Value: "24h", Label: "Last 24 hours"},
+	{Value: "7d", Label: "Last 7 days"},
+	{Value: "30d", Label: "Last 30 days"},
 }
 
 // choices lists a filter's usual values in words, and the one in the address if that is another.

@@ -65,7 +65,7 @@ func (c bulkCommand) forAll(list *url.URL) string {
 	return ui.With(&url.URL{Path: c.path(), RawQuery: list.RawQuery}, "after", "")
 }
 
-// within is the statuses that it applies to under a filter for one, or for any.
+// within lists the command's statuses that a status filter lets through. An empty filter lets all through.
 func (c bulkCommand) within(status kernel.Status) []kernel.Status {
 	return slices.DeleteFunc(slices.Clone(c.statuses), func(s kernel.Status) bool { return s != cmp.Or(status, s) })
 }

@@ -38,7 +38,7 @@ type settingsView struct {
 	tenants  []query.Tenant
 }
 
-// keyForm is the form for a new key, and what came of it.
+// keyForm is the form for a new key, and what came of it. The secret is shown only in the answer to that form.
 type keyForm struct {
 	name, tenant    string
 	role            auth.Role
@@ -47,26 +47,35 @@ type keyForm struct {
 }
 
 func (s setUpPages) drawSettings(v *visit, form keyForm) (err error) {
-	view := settingsView{Server: s.Server, Settings: s.settings, url: v.r.URL, who: v.who, form: form}
-	if view.tenants, err = s.costs.Tenants(v.ctx, v.who); err != nil {
+	shown := settingsView{Server: s.Server, Settings: s.settings, url: v.r.URL, who: v.who, form: form}
+	if shown.tenants, err = s.costs.Tenants(v.ctx, v.who); err != nil {
 		return err
 	}
 	if v.who.Can(auth.ManageKeys) {
-		if view.keys, err = s.access.Keys(v.ctx, v.who, v.paging()); err != nil {
+		if shown.keys, err = s.access.Keys(v.ctx, v.who, v.paging()); err != nil {
 			return err
 		}
-		if view.stray, err = s.access.StrayKeys(v.ctx, v.who); err != nil {
+		if shown.stray, err = s.access.StrayKeys(v.ctx, v.who); err != nil {
 			return err
 		}
 	}
-	return v.page(ui.Frame{Title: "Settings", Section: ui.Settings}, settingsPage(view))
+	return v.page(ui.Frame{Title: "Settings", Section: ui.Settings}, settingsPage(shown))
+}
+
+// makeKey puts a refusal that the sender can correct into the form, and returns any other error.
+func (s setUpPages) makeKey(v *visit, typed url.Values, role auth.Role) (form keyForm, err error) {
+	form = keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: role}
+	form.made, form.secret, err = s.access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
+	if form.failure = v.refused(err); form.failure != "" {
+		return form, nil
+	}
+	return form, err
 }
 
 // createKey answers with the page itself: a redirect would have to keep the secret somewhere.
-func (s setUpPages) createKey(v *visit, typed url.Values) (err error) {
-	form := keyForm{name: typed.Get("name"), tenant: typed.Get("tenant"), role: auth.Role(typed.Get("role"))}
-	form.made, form.secret, err = s.access.CreateKey(v.ctx, v.who, form.name, form.role, form.tenant)
-	if form.failure = v.refused(err); err != nil && form.failure == "" {
+func (s setUpPages) createKey(v *visit, typed url.Values) error {
+	form, err := s.makeKey(v, typed, auth.Role(typed.Get("role")))
+	if err != nil {
 		return err
 	}
 	if v.who == access.SetUp() && form.made.EndsSetUp() {
@@ -99,23 +108,23 @@ func roleOptions() []ui.Option {
 	}
 }
 
-func (view settingsView) tenantOptions() []ui.Option {
-	if view.who.Tenant != "" {
-		return ui.Options("", view.who.Tenant)
+func (shown settingsView) tenantOptions() []ui.Option {
+	if shown.who.Tenant != "" {
+		return ui.Options("", shown.who.Tenant)
 	}
-	return append(ui.Options("The usual one for the role", view.Settings.TenantNames(view.who)...),
+	return append(ui.Options("The usual one for the role", shown.Settings.TenantNames(shown.who)...),
 		ui.Option{Value: access.AllTenants, Label: "All tenants, those added later too"})
 }
 
-func (view settingsView) tenantHint() string {
-	if view.who.Tenant != "" {
+func (shown settingsView) tenantHint() string {
+	if shown.who.Tenant != "" {
 		return ""
 	}
 	return "Unless you choose, a runner or a reviewer belongs to the tenant “" + query.DefaultTenant + "”, and the other roles see all tenants."
 }
 
-func (view settingsView) reviewPolicy(tenant, risk string) (quota, times string) {
-	p := view.Settings.Tenant(tenant).Review[risk]
+func (shown settingsView) reviewPolicy(tenant, risk string) (quota, times string) {
+	p := shown.Settings.Tenant(tenant).Review[risk]
 	return ui.Plural(p.Quota, "item"), fmt.Sprintf("due in %s, expires in %s", ui.Duration(p.SLA), ui.Duration(p.MaxWait))
 }
 
@@ -127,8 +136,8 @@ func providerText(p query.Provider) string {
 	return dotted(p.API, p.Host, key)
 }
 
-func (view settingsView) retention() string {
-	if keep := view.Settings.Retention(); keep > 0 {
+func (shown settingsView) retention() string {
+	if keep := shown.Settings.Retention(); keep > 0 {
 		return "Finished runs are deleted after " + ui.Duration(keep)
 	}
 	return "Nothing is deleted"

@@ -47,8 +47,8 @@ func signInURL(next string) string {
 	return pathWith(ui.SignInPath, "next", next)
 }
 
-// wanted is the page to come back to after signing in. A form's own address is no page, so it is the one that held the form.
-func (v *visit) wanted() string {
+// returnTo is the page to come back to after signing in. A form's own address is no page, so it is the one that held the form.
+func (v *visit) returnTo() string {
 	if v.r.Method != http.MethodPost {
 		return v.r.URL.RequestURI()
 	}
@@ -65,7 +65,7 @@ func (s signInPages) showSignIn(v *visit) error {
 
 func (s signInPages) signInByKey(v *visit, form url.Values) error {
 	session, err := s.access.SignIn(v.ctx, strings.TrimSpace(form.Get("key")))
-	return s.enter(v, session, form.Get("next"), err)
+	return s.finishSignIn(v, session, form.Get("next"), err)
 }
 
 // openLink uses a link up only when a person opens it. A preview or a prefetch gets a button, which does nothing until pressed.
@@ -85,14 +85,14 @@ func (s signInPages) redeemLink(v *visit) error {
 			return v.redirect(localPath(v.query("next")), "")
 		}
 	}
-	return s.enter(v, session, v.query("next"), err)
+	return s.finishSignIn(v, session, v.query("next"), err)
 }
 
 func (s signInPages) beginSSO(v *visit) error {
 	next := localPath(v.query("next"))
 	provider, attempt, err := s.access.BeginSSO(v.ctx, s.PublicURL+callbackPath)
 	if err != nil {
-		return s.enter(v, access.Session{}, next, err)
+		return s.finishSignIn(v, access.Session{}, next, err)
 	}
 	s.Door.SetCookie(v.w, v.r, ssoCookie, url.Values{"attempt": {attempt}, "next": {next}}.Encode(), time.Now().Add(ssoTime))
 	return v.redirect(provider, "")
@@ -107,15 +107,15 @@ func (s signInPages) finishSSO(v *visit) error {
 	}
 	s.Door.SetCookie(v.w, v.r, ssoCookie, "", time.Time{})
 	if refusal := v.query("error"); refusal != "" {
-		return s.enter(v, access.Session{}, kept.Get("next"),
+		return s.finishSignIn(v, access.Session{}, kept.Get("next"),
 			problem.New(problem.Unauthorized, "sso_refused", "The identity provider did not sign you in: %.40q.", refusal))
 	}
 	session, err := s.access.FinishSSO(v.ctx, s.PublicURL+callbackPath, kept.Get("attempt"), v.query("state"), v.query("code"))
-	return s.enter(v, session, kept.Get("next"), err)
+	return s.finishSignIn(v, session, kept.Get("next"), err)
 }
 
-// enter ends an attempt to sign in, by any means.
-func (s signInPages) enter(v *visit, session access.Session, next string, err error) error {
+// finishSignIn ends an attempt to sign in, by any means.
+func (s signInPages) finishSignIn(v *visit, session access.Session, next string, err error) error {
 	err = s.Door.Attempted(v.r, err)
 	if refusal, ok := errors.AsType[*problem.Problem](err); ok {
 		v.status = int(refusal.Kind)

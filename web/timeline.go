@@ -24,9 +24,10 @@ type timeline struct {
 	ticks []timelineTick
 	gaps  []timelineGap
 	views []ui.Tab
-	// position and pages are set if there is more than one page.
+	// position and the buttons are set if there is more than one page. later is one of pages.
 	position string
 	pages    []ui.Action
+	later    ui.Action
 }
 
 type timelineTick struct {
@@ -111,10 +112,11 @@ func (m *timelineMaker) page() timeline {
 	if len(m.lines) > rowsPerPage {
 		show, last := m.url.Query().Get("show"), (len(m.lines)-1)/rowsPerPage*rowsPerPage
 		page.position = fmt.Sprintf("Rows %s to %s of %s", ui.Count(m.offset+1), ui.Count(m.offset+len(m.shown)), ui.Count(len(m.lines)))
+		page.later = ui.Action{Label: "Later", Key: "]", URL: address(show, m.offset+rowsPerPage), Disabled: m.offset == last}
 		page.pages = []ui.Action{
 			{Label: "First", URL: address(show, 0), Disabled: m.offset == 0},
 			{Label: "Earlier", Key: "[", URL: address(show, m.offset-rowsPerPage), Disabled: m.offset == 0},
-			{Label: "Later", Key: "]", URL: address(show, m.offset+rowsPerPage), Disabled: m.offset == last},
+			page.later,
 			{Label: "Last", URL: address(show, last), Disabled: m.offset == last},
 		}
 	}
@@ -183,9 +185,9 @@ func (m *timelineMaker) foldedRow(line trace.Line) timelineRow {
 }
 
 func (m *timelineMaker) rowsURL(of *trace.Span, folded string, skip int) string {
-	query := m.url.Query()
+	params := m.url.Query()
 	return pathWith(fmt.Sprintf("%s/rows/%d", m.url.Path, of.ID), "folded", folded, "skip", strconv.Itoa(skip),
-		"after", query.Get("after"), "step", query.Get("step"), "show", query.Get("show"), "v", strconv.FormatInt(m.trace.Seq, 10))
+		"after", params.Get("after"), "step", params.Get("step"), "show", params.Get("show"), "v", strconv.FormatInt(m.trace.Seq, 10))
 }
 
 // nestedRows are the rows inside a child run or a fold.

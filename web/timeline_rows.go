@@ -54,7 +54,7 @@ func (r *timelineRow) badge(holds bool, tone ui.Tone, text string) {
 	}
 }
 
-// describeSpan words a span. Where it lies and what opens under it are left to the caller.
+// describeSpan gives a span's row its name, icon and badges. Where it lies and what opens under it are left to the caller.
 func describeSpan(s *trace.Span) timelineRow {
 	e := s.Opened
 	row := timelineRow{kind: s.Kind}
@@ -179,7 +179,7 @@ func (s *site) fillPreviews(v *visit, run string, rows []timelineRow) error {
 	heads, err := s.reader.Heads(v.ctx, v.who, run, slices.Compact(refs))
 	eachRow(rows, func(r *timelineRow) {
 		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
-			r.result = brieflySaid(heads[r.output])
+			r.result = brieflyAnswered(heads[r.output])
 		}
 	})
 	return err
@@ -192,8 +192,8 @@ func eachRow(rows []timelineRow, do func(*timelineRow)) {
 	}
 }
 
-// brieflySaid is the start of a model's answer, or the tools that it asks for.
-func brieflySaid(head view.Head) string {
+// brieflyAnswered is the start of a model's answer, or the tools that it asks for.
+func brieflyAnswered(head view.Head) string {
 	message := head.Text
 	if head.Size > len(message) {
 		message += ` "` // ends the string in which the head breaks off

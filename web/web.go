@@ -90,7 +90,7 @@ func (s *site) signedIn(h handler) http.HandlerFunc {
 	return s.anyone(func(v *visit) (err error) {
 		v.who, err = s.Door.Identify(v.r)
 		if problem.Is(err, problem.Unauthorized) && door.Bearer(v.r) == "" && !v.background() {
-			return v.redirect(signInURL(v.wanted()), "")
+			return v.redirect(signInURL(v.returnTo()), "")
 		}
 		if err != nil {
 			return err

@@ -30,30 +30,30 @@ type workflowView struct {
 
 func (s workflowPages) showWorkflow(v *visit, version string, start startForm) (err error) {
 	name := v.param("name")
-	view := workflowView{who: v.who, start: start, url: &url.URL{Path: "/workflows/" + name, RawQuery: v.r.URL.RawQuery}}
-	if view.versions, err = s.workflows.Versions(v.ctx, v.who, name); err != nil {
+	shown := workflowView{who: v.who, start: start, url: &url.URL{Path: "/workflows/" + name, RawQuery: v.r.URL.RawQuery}}
+	if shown.versions, err = s.workflows.Versions(v.ctx, v.who, name); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(view.versions, func(each catalog.Version) bool { return each.Active }); i >= 0 {
-		view.active = view.versions[i]
+	if i := slices.IndexFunc(shown.versions, func(each catalog.Version) bool { return each.Active }); i >= 0 {
+		shown.active = shown.versions[i]
 	}
-	version = cmp.Or(version, view.active.Version, view.versions[0].Version)
-	at := slices.IndexFunc(view.versions, func(each catalog.Version) bool { return each.Version == version })
+	version = cmp.Or(version, shown.active.Version, shown.versions[0].Version)
+	at := slices.IndexFunc(shown.versions, func(each catalog.Version) bool { return each.Version == version })
 	if at < 0 {
 		return problem.New(problem.NotFound, "workflow_not_found", "Workflow %q has no version %q.", name, version)
 	}
-	view.Version, view.tenants = view.versions[at], s.settings.TenantNames(v.who)
+	shown.Version, shown.tenants = shown.versions[at], s.settings.TenantNames(v.who)
 	if v.who.Can(auth.ReadWorkflows) {
-		if view.definition, err = s.workflows.Definition(v.ctx, v.who, name, version); err != nil {
+		if shown.definition, err = s.workflows.Definition(v.ctx, v.who, name, version); err != nil {
 			return err
 		}
-		if base := cmp.Or(v.query("from"), view.usualBase(at)); base != "" {
-			if view.base, err = s.workflows.Definition(v.ctx, v.who, name, base); err != nil {
+		if base := cmp.Or(v.query("from"), shown.usualBase(at)); base != "" {
+			if shown.base, err = s.workflows.Definition(v.ctx, v.who, name, base); err != nil {
 				return err
 			}
 		}
 	}
-	return v.page(ui.Frame{Title: name, Section: ui.Workflows, Live: ui.Live{URL: versionURL(name, version, "tab", view.tab())}}, workflowPage(view))
+	return v.page(ui.Frame{Title: name, Section: ui.Workflows, Live: ui.Live{URL: versionURL(name, version, "tab", shown.tab())}}, workflowPage(shown))
 }
 
 // usualBase is what a version is compared with: the active one, which it would replace, or else the one before it.

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/static"
 	"github.com/dizgin/dizgin/web/ui"
@@ -60,7 +61,7 @@ func newSite(t *testing.T) *site {
 		}
 	})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", ui.ContentSecurityPolicy)
+		w.Header().Set("Content-Security-Policy", door.PagePolicy)
 		mux.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)

@@ -22,9 +22,7 @@ type integer interface{ ~int | ~int32 | ~int64 }
 func Count[N integer](n N) string { return humanize.Comma(int64(n)) }
 
 // Plural counts a noun: "1 run", "1,204 runs", "2 switches".
-func Plural[N integer](n N, noun string) string {
-	return Count(n) + " " + english.PluralWord(int(n), noun, "")
-}
+func Plural[N integer](n N, noun string) string { return english.Plural(int(n), noun, "") }
 
 // Tokens writes a number in full below 10,000 and to three digits above: 9,400, 14.2k, 6.8M.
 func Tokens[N integer](n N) string {

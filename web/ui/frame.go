@@ -83,7 +83,7 @@ func (v Viewer) initial() string {
 	return ""
 }
 
-func (v Viewer) standing() string {
+func (v Viewer) roleAndTenant() string {
 	if v.Tenant == "" {
 		return v.Role + " · all tenants"
 	}

@@ -19,13 +19,13 @@ import (
 // With is the address of the same page with one query parameter changed, or removed when value is empty.
 // It drops the pager's cursor, which belongs to the old query.
 func With(page *url.URL, name, value string) string {
-	query := page.Query()
-	query.Del(cursorParameter)
-	query.Del(name)
+	params := page.Query()
+	params.Del(cursorParameter)
+	params.Del(name)
 	if value != "" {
-		query.Set(name, value)
+		params.Set(name, value)
 	}
-	return (&url.URL{Path: page.Path, RawPath: page.RawPath, RawQuery: query.Encode()}).String()
+	return (&url.URL{Path: page.Path, RawPath: page.RawPath, RawQuery: params.Encode()}).String()
 }
 
 const cursorParameter = "after"
@@ -344,10 +344,10 @@ func Filters(page *url.URL) templ.Component {
 
 func filtersSet(page *url.URL) string {
 	var set []string
-	query := page.Query()
-	for _, name := range slices.Sorted(maps.Keys(query)) {
+	params := page.Query()
+	for _, name := range slices.Sorted(maps.Keys(params)) {
 		if name != cursorParameter {
-			set = append(set, strings.ReplaceAll(name, "_", " ")+" "+query.Get(name))
+			set = append(set, strings.ReplaceAll(name, "_", " ")+" "+params.Get(name))
 		}
 	}
 	return strings.Join(set, " · ")

@@ -1,14 +1,10 @@
 // Package ui owns the look of the pages: the shell around them, the components inside them and the
 // way that figures are written. It knows nothing of storage or permissions; pages hand it plain values.
 //
-// Nothing here writes an inline script or style, so every page works under ContentSecurityPolicy.
+// Nothing here writes an inline script or style, so every page works under door.PagePolicy.
 package ui
 
 import "cmp"
-
-// ContentSecurityPolicy is the header value that the components are written and tested against.
-const ContentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
-	"font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // The addresses that the shell and its scripts rely on.
 const (

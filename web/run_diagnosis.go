@@ -12,8 +12,8 @@ import (
 	"github.com/dizgin/dizgin/web/ui"
 )
 
-// runVerdict is what the trace adds to a run's own reason.
-type runVerdict struct {
+// runDiagnosis is what the trace adds to a run's own reason.
+type runDiagnosis struct {
 	// evidence leads to the steps that the last trip names or that failed, and to children that did not succeed.
 	evidence []ui.Link
 	// observed are the trips that observe mode let pass.
@@ -27,12 +27,12 @@ type runVerdict struct {
 // mostNamed bounds each list of links at the top of a run's page.
 const mostNamed = 6
 
-func newRunVerdict(t *trace.Trace, run *trace.Span) (v runVerdict) {
+func newRunDiagnosis(t *trace.Trace, run *trace.Span) (v runDiagnosis) {
 	var last *trace.Span
 	for _, trip := range t.Trips {
 		if trip.Within(run) {
 			if last = trip; trip.Opened.Observed {
-				v.observed = appendNew(v.observed, trip.Opened.Message)
+				v.observed = appendDistinct(v.observed, trip.Opened.Message)
 			}
 		}
 	}
@@ -49,9 +49,9 @@ func newRunVerdict(t *trace.Trace, run *trace.Span) (v runVerdict) {
 	for s := range run.Tree() {
 		switch {
 		case s.Kind == trace.Model:
-			v.models = appendNew(v.models, s.Opened.Model)
+			v.models = appendDistinct(v.models, s.Opened.Model)
 		case s.Kind == trace.Tool:
-			v.tools = appendNew(v.tools, s.Opened.Tool)
+			v.tools = appendDistinct(v.tools, s.Opened.Tool)
 		case s.Kind == trace.Review && s.End == 0:
 			v.openReviews++
 		case s.Kind == trace.Run && s != run && s.Troubled && s.Closed != nil && s.Closed.Status != string(kernel.Succeeded) && hasOwnTrouble(s):
@@ -102,14 +102,15 @@ func hasOwnTrouble(child *trace.Span) bool {
 	return slices.ContainsFunc(child.Children, func(s *trace.Span) bool { return s.Trouble() && s.Opened.Type != kernel.RunEnded })
 }
 
-func appendNew(names []string, name string) []string {
+// appendDistinct adds a name that the list lacks, up to mostNamed.
+func appendDistinct(names []string, name string) []string {
 	if len(names) == mostNamed || slices.Contains(names, name) {
 		return names
 	}
 	return append(names, name)
 }
 
-// headline opens the reason of a run that has one.
+// headline is the title of the callout that gives a run's reason.
 func (r runView) headline() string {
 	if r.Status == kernel.Waiting || r.Status == kernel.Cancelled {
 		return runCause(r.Run)
@@ -117,7 +118,7 @@ func (r runView) headline() string {
 	return ui.Words(string(r.Status)) + ": " + cmp.Or(lowerWords(r.Reason), "no reason given")
 }
 
-// summary answers for a run that has no reason to give.
+// summary is the sentence under the title of a run that has no reason.
 func (r runView) summary() string {
 	work := fmt.Sprintf("%s and %s, for %s", ui.Plural(r.Usage.Steps, "step"), ui.Plural(r.Usage.ToolCalls, "tool call"), r.Usage.Cost)
 	switch {
@@ -157,8 +158,8 @@ func (r runView) advice() string {
 		return "If other runs of this version loop too, stop it with a kill switch and roll back."
 	case reason == guard.TenantBudget:
 		return "Resume it in the next period, or after raising the tenant's budget."
-	case (reason == guard.TokenBudget || reason == guard.CostBudget) && r.verdict.growth != "":
-		return r.verdict.growth + " " + raise
+	case (reason == guard.TokenBudget || reason == guard.CostBudget) && r.diagnosis.growth != "":
+		return r.diagnosis.growth + " " + raise
 	case limitOf(reason).key != "":
 		return raise
 	case r.Reason == kernel.ReasonContract || r.Reason == kernel.ReasonMergeMismatch:
