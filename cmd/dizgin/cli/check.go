@@ -117,10 +117,10 @@ func estimates(w *workflow.Workflow, input []byte, available *offlineCatalog) (a
 				return nil, err
 			}
 		}
-		tokens, cost := kernel.Estimate(f, plan, model.Rates)
+		tokens, price := kernel.Estimate(f, plan, model.Rates)
 		e := estimate{Step: step.ID, Records: plan.Records(), Shards: plan.Shards(), Tokens: tokens.Total()}
 		if available != nil {
-			e.Cost = &cost
+			e.Cost = &price
 		}
 		all = append(all, e)
 	}

@@ -72,9 +72,9 @@ func (h *History) Finish() {
 		}
 	}
 	h.Times, h.Costs = stats.Shifts(timeWas, timeIs, 50, 95, 99), stats.Shifts(costWas, costIs, 50, 95, 99)
-	for _, workflow := range slices.Sorted(maps.Keys(needs)) {
-		if successes := len(needs[workflow]); successes >= FewestSuccesses {
-			h.Suggestions = append(h.Suggestions, Suggestion{workflow, successes, suggest(needs[workflow])})
+	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		if successes := len(needs[name]); successes >= FewestSuccesses {
+			h.Suggestions = append(h.Suggestions, Suggestion{name, successes, suggest(needs[name])})
 		}
 	}
 	slices.SortStableFunc(h.Outcomes, func(a, b Outcome) int {
