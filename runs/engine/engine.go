@@ -83,7 +83,10 @@ func (e *Engine) start(job func()) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.closed {
-		e.jobs.Go(job)
+		e.jobs.Go(func() {
+			growStack(0)
+			job()
+		})
 	}
 	return !e.closed
 }
