@@ -158,7 +158,7 @@ func (x *exchange) meter(caller guarded.Caller) error {
 		Retry: retries != "" && retries != "0", Patience: min(patience, maxWait), Forward: x.forward,
 	}
 	outcome, err := x.calls.Call(x.r.Context(), x.call)
-	return x.deliver(&outcome, err)
+	return x.deliver(outcome, err)
 }
 
 // passFree passes on a request that costs nothing.

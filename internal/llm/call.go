@@ -56,16 +56,16 @@ func (o *Outcome) ErrorEvent(status int, code, message string) []byte {
 }
 
 // Relay makes a caller's call. Its bytes pass unchanged, apart from the cap, the request for usage and the provider's key.
-func (s *Providers) Relay(ctx context.Context, r Relayed) Outcome {
+func (s *Providers) Relay(ctx context.Context, r Relayed) *Outcome {
 	m, err := s.model(r.Model)
 	if err != nil {
-		return Outcome{Fault: &fault.Fault{Code: fault.Rejected, Message: err.Error()}}
+		return &Outcome{Fault: &fault.Fault{Code: fault.Rejected, Message: err.Error()}}
 	}
 	c := &modelCall{model: m, relayed: &r, Outcome: Outcome{answer: protocol.NewAnswer(r.Request.Protocol)}}
 	c.answer.MaxLetters, c.options.Cap = r.MaxLetters, m.capFor(r.Request, r.Limit)
 	c.asksUsage = r.Request.Stream && !r.Request.IncludeUsage && r.Request.Protocol.Traits().UsageIsOptional
 	c.run(ctx, Call{Method: http.MethodPost, Path: r.Request.Path, Query: r.Query, Header: r.Header, Stream: r.Request.Stream}, r.Request.Patched)
-	return c.Outcome
+	return &c.Outcome
 }
 
 // A modelCall is one call to a model, hosted or relayed, from its first attempt to its Outcome.
@@ -108,8 +108,10 @@ func (c *modelCall) run(ctx context.Context, call Call, write func(protocol.Opti
 			break
 		}
 	}
-	c.Reply, c.ID = c.answer.Reply(), c.answer.ID
+	c.finish()
 }
+
+func (c *modelCall) finish() { c.Reply, c.ID = c.answer.Reply(), c.answer.ID }
 
 // leastCap is below the largest answer of any model in use.
 const leastCap = 1024

@@ -65,24 +65,25 @@ func (r Refusal) Error() string { return r.Message }
 
 // Call admits a model call, makes it and charges it, and returns once the charge is durable. The caller may have
 // what the outcome holds unless there is an error. A patient caller's call is made again if it is paused on its way.
-func (g *Gateway) Call(ctx context.Context, call *ModelCall) (llm.Outcome, error) {
+func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, error) {
 	if err := g.identify(ctx, call); err != nil {
-		return llm.Outcome{}, err
+		return nil, err
 	}
 	for until := time.Now().Add(call.Patience); ; {
 		admitted, err := g.admit(ctx, call, time.Until(until))
 		if err != nil {
-			return llm.Outcome{}, err
+			return nil, err
 		}
+		number := admitted.Reply.Call // so that the commit is not kept while the call is open
 		outcome := g.relay(ctx, call, admitted)
-		err = g.charge(call, admitted.Reply.Call, outcome)
+		err = g.charge(call, number, outcome)
 		refusal, refused := errors.AsType[Refusal](err)
 		if paused := refused && refusal.On != "" && refusal.On != kernel.OnBudget; !paused || call.forwarded || time.Until(until) <= 0 {
 			return outcome, err
 		}
 		ask := store.Change{Task: call.Run, Input: func(*kernel.Task, kernel.Payloads) kernel.Input { return kernel.Input{Traffic: &kernel.Traffic{}} }}
 		if _, err := g.applyAndWait(ctx, call.Caller, &ask, time.Until(until), time.Until(until)); err != nil {
-			return llm.Outcome{}, err
+			return nil, err
 		}
 	}
 }
@@ -142,8 +143,8 @@ func (g *Gateway) admit(ctx context.Context, call *ModelCall, patience time.Dura
 }
 
 // relay makes an admitted call. A kill switch or the end of the run can cut it.
-func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Commit) (outcome llm.Outcome) {
-	open, grant := g.engine.Take(ctx, admitted), admitted.Reply.Grant
+func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Commit) *llm.Outcome {
+	open, grant, header := g.engine.Take(ctx, admitted), admitted.Reply.Grant, admitted.Header
 	defer open.Close()
 	relayed := llm.Relayed{
 		Model: call.model, Request: call.Request, Query: call.Query, Header: call.Header, MaxLetters: grant.MaxLetters,
@@ -152,12 +153,13 @@ func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Co
 			return call.Forward(head, events)
 		},
 		Withholds: func(tool string) bool {
-			return g.switches.View().Match(store.TargetOf(admitted.Header, "", traffic.Name(tool))) != nil
+			return g.switches.View().Match(store.TargetOf(header, "", traffic.Name(tool))) != nil
 		},
 	}
 	if grant.Capped {
 		relayed.Limit = max(1, grant.Tokens.Output/call.Request.N)
 	}
+	outcome := &llm.Outcome{}
 	if outcome.Fault = open.WaitToSend(open.Context(), g.providers.Pool(call.Provider)); outcome.Fault == nil {
 		outcome = g.providers.Relay(open.Context(), relayed)
 	}
@@ -168,7 +170,7 @@ func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Co
 }
 
 // charge books a call. Its error says why the caller must not have what the outcome holds.
-func (g *Gateway) charge(call *ModelCall, number int, outcome llm.Outcome) error {
+func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) error {
 	result := g.engine.ModelResult(number, call.model, call.Request.Service, outcome.Reply)
 	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Reply.Drawn, g.store.Now())
 	var output []byte

@@ -89,7 +89,7 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 }
 
 // links are the ways in which a later request may show that it carries on from this answer.
-func (call *ModelCall) links(answer chat.Message, outcome llm.Outcome) (rows [][]any) {
+func (call *ModelCall) links(answer chat.Message, outcome *llm.Outcome) (rows [][]any) {
 	request := call.Request
 	add := func(l link) {
 		l.task = call.Run
