@@ -150,3 +150,11 @@ func Value[T any](row Scanner) (value T, err error) {
 	err = row.Scan(&value)
 	return value, err
 }
+
+// Into scans a row into the fields of a T that a function lists; pass it to All.
+func Into[T any](fields func(*T) []any) func(Scanner) (T, error) {
+	return func(row Scanner) (value T, err error) {
+		err = row.Scan(fields(&value)...)
+		return value, err
+	}
+}

@@ -73,7 +73,7 @@ func (d *DB) finalCheckpoint(ctx context.Context) error {
 	var busy, pages, copied int
 	err := d.writer.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &copied)
 	if err == nil && busy != 0 {
-		return errors.New("the log is in use, so it could not be folded into the file")
+		return errors.New("the log is in use, so it could not be written into the file")
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -131,7 +132,12 @@ func (p path) find(vars *Vars) (gjson.Result, error) {
 			return gjson.Result{}, err
 		}
 	}
-	value := gjson.ParseBytes(text)
+	var value gjson.Result
+	if next < len(p) && p[next] != "" && bytes.HasPrefix(text, []byte("{")) {
+		value, next = gjson.GetBytes(text, gjson.Escape(p[next])), next+1 // It copies only the member, however large the text is.
+	} else {
+		value = gjson.ParseBytes(text)
+	}
 	for ; value.Exists() && next < len(p); next++ {
 		value = Member(value, p[next])
 	}

@@ -111,6 +111,7 @@ func (c *modelCall) run(ctx context.Context, call Call, write func(protocol.Opti
 	c.finish()
 }
 
+// finish is apart from run, whose frame stays on the stack of every open stream and should be small.
 func (c *modelCall) finish() { c.Reply, c.ID = c.answer.Reply(), c.answer.ID }
 
 // leastCap is below the largest answer of any model in use.
@@ -119,15 +120,19 @@ const leastCap = 1024
 // giveWay changes the option that a refusal names, and reports whether there was one.
 func (c *modelCall) giveWay(refusal []byte) bool {
 	invalid := c.Status == http.StatusBadRequest || c.Status == http.StatusUnprocessableEntity
-	// Local servers answer 500 when they cannot turn a schema into a grammar.
-	if !invalid && c.Status != http.StatusInternalServerError && c.Status != http.StatusNotImplemented {
+	// Local servers answer 500 when they cannot turn a schema into a grammar. A relayed 500 is its caller's to retry.
+	mayBeOption := invalid || c.Status == http.StatusInternalServerError || c.Status == http.StatusNotImplemented
+	if c.relayed != nil {
+		mayBeOption = c.Status < http.StatusInternalServerError
+	}
+	if !mayBeOption {
 		return false
 	}
 	o, text := &c.options, strings.ToLower(string(refusal))
 	names := func(word string) bool { return strings.Contains(text, word) }
 	// What a caller wrote itself is for the caller to put right.
 	callerCapped := c.relayed != nil && c.relayed.Request.Cap > 0
-	addsOlderCap := o.Cap.Name == protocol.MaxTokens && (c.relayed == nil || o.Cap.Limit > 0 && !c.relayed.Request.CappedAs(protocol.MaxTokens))
+	addsOlderCap := o.Cap.Name == protocol.MaxTokens && (c.relayed == nil || invalid && o.Cap.Limit > 0 && !c.relayed.Request.CappedAs(protocol.MaxTokens))
 	switch {
 	case o.Structure != nil && slices.ContainsFunc([]string{"response_format", "schema", "output_config", "grammar", "structured", "json mode"}, names):
 		o.Structure = nil
@@ -135,7 +140,7 @@ func (c *modelCall) giveWay(refusal []byte) bool {
 		o.NoUsage = true
 	case addsOlderCap && names(protocol.MaxCompletionTokens):
 		o.Cap.Name, c.toldNewerCap = protocol.MaxCompletionTokens, true
-	case addsOlderCap && invalid && callerCapped && names(protocol.MaxTokens):
+	case addsOlderCap && callerCapped && names(protocol.MaxTokens):
 		// Without a cap of the caller's under the newer name, the server may not know that name, and would ignore it.
 		o.Cap.Name = protocol.MaxCompletionTokens
 	case invalid && !callerCapped && o.Cap.Limit > leastCap && names("tokens"):

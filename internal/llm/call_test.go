@@ -43,7 +43,7 @@ func TestASinkThatFailsCutsTheCall(t *testing.T) {
 
 func TestHostedAndRelayedCallsFailAlike(t *testing.T) {
 	for code, handle := range map[string]func(http.ResponseWriter, received){
-		fault.Malformed:   says(200, ""),
+		fault.Malformed:   says(200, opening+"data: {oops\n\n"),
 		fault.Dropped:     says(200, opening),
 		fault.RateLimited: says(429, "slow down"),
 		fault.Unavailable: says(200, opening+`data: {"error":{"message":"busy"}}`+"\n\n"),
@@ -64,6 +64,36 @@ func TestNoAnswerQuotesTheKey(t *testing.T) {
 }
 
 // Otherwise one caller's request could cost every tenant its usage.
+func TestAHostedCallIgnoresWhatFollowsTheLastEvent(t *testing.T) {
+	for _, after := range []string{
+		`{"error":{"message":"late"}}`, `{"choices":[{"delta":{"content":" more"}}]}`,
+		`{"choices":[{"delta":{"tool_calls":[{"id":"1","function":{"name":"pay","arguments":"{}"}}]}}]}`,
+	} {
+		reply, err := script(t, Config{}, says(200, hello+"data: "+after+"\n\n")).Complete(t.Context(), "main/m", question)
+		require.NoError(t, err)
+		require.Equal(t, "Hello", reply.Message.Text)
+		require.Empty(t, reply.Message.Calls)
+	}
+}
+
+func TestARelayedCallIsSentAgainOnlyAfterAClientError(t *testing.T) {
+	for status, sent := range map[int]int{400: 2, 403: 2, 404: 2, 500: 1, 501: 1} {
+		s := script(t, Config{}, says(status, "stream_options is not known"))
+		require.NotNil(t, s.Relay(t.Context(), relayed(t, `"stream":true`)).Fault)
+		require.Len(t, s.got(), sent, status)
+	}
+	for status, sent := range map[int]int{400: 2, 403: 1, 500: 1} {
+		s, call := script(t, Config{}, says(status, "use max_completion_tokens")), relayed(t, `"n":1`)
+		call.Limit = 100
+		require.NotNil(t, s.Relay(t.Context(), call).Fault)
+		require.Len(t, s.got(), sent, status)
+	}
+}
+
+func TestARelayedStreamThatNeverBeginsWasDropped(t *testing.T) {
+	require.Equal(t, fault.Dropped, script(t, Config{}, says(200, "")).Relay(t.Context(), relayed(t, `"stream":true`)).Fault.Code)
+}
+
 func TestACallersRefusedUsageOptionIsNotRemembered(t *testing.T) {
 	s := script(t, Config{}, func(w http.ResponseWriter, r received) {
 		if r.body.Get("stream_options").Exists() {

@@ -39,10 +39,11 @@ func (c *modelCall) readEvents(stream *protocol.Stream) error {
 	c.Streamed = true
 	var ready []byte
 	var begun, called, last bool
-	for !last || stream.Ready() {
+	// A caller gets what came together with the last event too. Dizgin itself must not act on that.
+	for !last || c.relayed != nil && stream.Ready() {
 		event, err := stream.Next()
 		switch {
-		case !begun && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		case !begun && c.relayed == nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
 			return protocol.ErrMalformed
 		case errors.Is(err, io.EOF) && c.answer.Finished:
 			return nil

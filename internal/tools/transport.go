@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/fault"
-	"github.com/dizgin/dizgin/internal/httpx/retryafter"
+	"github.com/dizgin/dizgin/internal/httpx/outbound"
 )
 
 // idleTimeout is below the shortest common keep-alive (Gunicorn's 2 s). A write sent just as the
@@ -62,7 +62,7 @@ const statusClosedEarly = 499
 // idempotency keys, whose 409 may mean that an earlier attempt is still at work.
 func refused(resp *http.Response, detail string, knowsKeys bool) *fault.Fault {
 	status := resp.StatusCode
-	f := &fault.Fault{Code: fault.Rejected, RetryAfter: retryafter.Of(resp.Header, time.Now())}
+	f := &fault.Fault{Code: fault.Rejected, RetryAfter: outbound.RetryAfter(resp.Header, time.Now())}
 	switch {
 	case status == http.StatusTooManyRequests || status == http.StatusTooEarly:
 		f.Code, f.Retryable = fault.RateLimited, true

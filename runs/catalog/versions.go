@@ -11,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/suggest"
 	"github.com/dizgin/dizgin/internal/tools"
@@ -111,3 +112,28 @@ func (v *Versions) CheckTools(w *workflow.Workflow) error {
 func errUnsuited(cause error) error {
 	return problem.New(problem.Invalid, "invalid_workflow", "That version no longer suits this server's config: %v", cause)
 }
+
+// Configured is the workflow.Catalog of a server's config.
+type Configured struct {
+	Providers *llm.Providers
+	Tools     *tools.Set
+	At        time.Time
+}
+
+func (c Configured) CheckModel(name string) error {
+	_, err := c.Providers.Model(name, c.At)
+	return err
+}
+
+func (c Configured) Tool(name string) (workflow.ToolFacts, error) {
+	tool, err := c.Tools.Tool(name)
+	if err != nil {
+		return workflow.ToolFacts{}, err
+	}
+	return workflow.ToolFacts{Irreversible: tool.Effect == tools.Irreversible, Untrusted: tool.Untrusted}, nil
+}
+
+// anyModel leaves the models to each call's admission, where a fallback may stand in for one.
+type anyModel struct{ Configured }
+
+func (anyModel) CheckModel(string) error { return nil }

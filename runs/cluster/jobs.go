@@ -13,6 +13,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs/store"
 )
 
@@ -88,10 +89,8 @@ func (n *Node) Work(ctx context.Context, tasks *store.Store) {
 	n.tasks.Store(tasks)
 	// Ending River's own context would cut the jobs in hand.
 	for n.jobs.Start(context.WithoutCancel(ctx)) != nil {
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Second) {
 			return
-		case <-time.After(time.Second):
 		}
 	}
 	<-ctx.Done()

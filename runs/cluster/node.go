@@ -86,7 +86,6 @@ func (n *Node) Leave() {
 	n.listener.Close()
 }
 
-// ID implements store.Node.
 func (n *Node) ID() string {
 	if l := n.lease.Load(); l.good() {
 		return l.id
@@ -94,7 +93,6 @@ func (n *Node) ID() string {
 	return ""
 }
 
-// Holds implements store.Node.
 func (n *Node) Holds(id string) bool { return id != "" && id == n.ID() }
 
 // Gone implements store.Node. A lease that this node has not heard of may be brand new, so it asks:
@@ -126,7 +124,6 @@ func (n *Node) Crowded(tasks int) bool {
 	return false
 }
 
-// Dispatch implements store.Node.
 func (n *Node) Dispatch(ctx context.Context, tx *db.Tx, batch []*store.Commit) error {
 	if err := n.fence(ctx, tx, batch); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/pool"
 	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/store"
@@ -40,11 +41,12 @@ type Engine struct {
 	jobs   sync.WaitGroup
 }
 
-// New attaches an engine to a store that was made with those options. Nothing is recovered until Run.
+// New attaches an engine to a store that was made with those options. Nothing is recovered until the first Sweep.
 func New(tasks *store.Store, o store.Options, log *slog.Logger) *Engine {
 	e := &Engine{
 		Pools: pool.NewSet(o.Config.TenantNames()...), store: tasks,
 		providers: o.Providers, tools: o.Tools, switches: o.Switches, node: o.Node, log: log,
+		open: openCalls{byTask: map[string][]*OpenCall{}},
 	}
 	e.life, e.endLife = context.WithCancel(context.Background())
 	tasks.OnCommit(e.act)
@@ -54,7 +56,7 @@ func New(tasks *store.Store, o store.Options, log *slog.Logger) *Engine {
 }
 
 // soon is the longest wait that gets a timer of its own; the sweep finds the rest.
-const soon = 2 * sweepEvery
+const soon = 2 * SweepEvery
 
 func (e *Engine) act(c *store.Commit) {
 	for _, number := range c.Cut {
@@ -74,7 +76,7 @@ func (e *Engine) act(c *store.Commit) {
 	// A task that this node could not serve is left to the sweep, or it would be woken without pause.
 	if wait := time.UnixMilli(c.WakeAt).Sub(e.store.Now()); c.WakeAt != 0 && c.Node != "" && wait < soon {
 		task := c.ID
-		time.AfterFunc(wait+time.Millisecond, func() { e.start(func() { e.wake(task) }) })
+		time.AfterFunc(wait+time.Millisecond, func() { e.start(func() { e.wakeTask(task) }) })
 	}
 }
 
@@ -91,7 +93,7 @@ func (e *Engine) start(job func()) bool {
 	return !e.closed
 }
 
-func (e *Engine) wake(task string) {
+func (e *Engine) wakeTask(task string) {
 	if err := e.store.Wake(e.life, task); err != nil && e.life.Err() == nil {
 		e.log.Error("wake a task", "task", task, "error", err)
 	}
@@ -110,10 +112,8 @@ func (e *Engine) Settle(result *kernel.Result, change store.Change) *store.Commi
 			result.Output, result.Fault = "", &fault.Fault{Code: fault.Malformed, Message: "Dizgin could not process the answer; its log has the cause", Uncertain: true}
 		}
 		e.log.Error("record a call's result", "task", change.Task, "call", result.Call, "error", err)
-		select {
-		case <-e.life.Done():
+		if !wake.Sleep(e.life, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/dizgin/dizgin/internal/fault"
@@ -33,10 +34,12 @@ type callKey struct {
 	call int
 }
 
-// Cut is the cause of an OpenCall's context when Dizgin ended the call.
-type Cut struct{ Reason, Message string }
+// cutError is the cause of an OpenCall's context when Dizgin ended the call.
+type cutError string
 
-func (c *Cut) Error() string { return c.Message }
+func (c cutError) Error() string { return string(c) }
+
+const errRunOver cutError = "the run is over"
 
 // track registers a call at its commit, before any later transition of the task can want it cut.
 func (e *Engine) track(parent context.Context, c *store.Commit, call kernel.Call) *OpenCall {
@@ -59,7 +62,7 @@ func (e *Engine) Take(ctx context.Context, c *store.Commit) *OpenCall {
 	return o
 }
 
-// Context ends when the call is cut; its cause is then a *Cut.
+// Context ends when the call is cut.
 func (o *OpenCall) Context() context.Context { return o.ctx }
 
 // WaitToSend waits for a place in the pool and takes the last look before sending: at the kill switches,
@@ -73,7 +76,7 @@ func (o *OpenCall) WaitToSend(ctx context.Context, spec pool.Spec) *fault.Fault 
 	if sw := view.Match(o.target); sw != nil {
 		o.cancel(cutBy(sw))
 	} else if !view.Fresh() || !o.engine.node.Holds(o.node) {
-		o.cancel(&Cut{Reason: "node_unavailable", Message: "this node has lost touch with its database"})
+		o.cancel(cutError("this node has lost touch with its database"))
 	}
 	switch {
 	case o.ctx.Err() != nil:
@@ -93,8 +96,8 @@ func (o *OpenCall) Explain(failure *fault.Fault) *fault.Fault {
 		return failure
 	}
 	message := "the caller or the server went away"
-	if cut, ok := errors.AsType[*Cut](context.Cause(o.ctx)); ok {
-		message = cut.Message
+	if cut, ok := errors.AsType[cutError](context.Cause(o.ctx)); ok {
+		message = cut.Error()
 	}
 	return &fault.Fault{Code: fault.Cut, Message: message, Retryable: true, Uncertain: failure.Uncertain}
 }
@@ -112,7 +115,7 @@ func (o *OpenCall) Close() {
 }
 
 // cut ends the call, unless it is a write that has left: cutting that would only make its outcome unknown.
-func (o *OpenCall) cut(why *Cut) {
+func (o *OpenCall) cut(why cutError) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.writes || !o.sent {
@@ -120,11 +123,9 @@ func (o *OpenCall) cut(why *Cut) {
 	}
 }
 
-func cutBy(sw *killswitch.Switch) *Cut {
-	return &Cut{Reason: kernel.ReasonKillSwitch, Message: "kill switch " + sw.ID + " cut the call: " + sw.Reason}
+func cutBy(sw *killswitch.Switch) cutError {
+	return cutError("kill switch " + sw.ID + " cut the call: " + sw.Reason)
 }
-
-var errRunOver = &Cut{Reason: kernel.ReasonCancelled, Message: "the run is over"}
 
 // openCalls is the calls in flight on this node, by task.
 type openCalls struct {
@@ -135,22 +136,15 @@ type openCalls struct {
 func (all *openCalls) add(o *OpenCall) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.byTask == nil {
-		all.byTask = map[string][]*OpenCall{}
-	}
 	all.byTask[o.key.task] = append(all.byTask[o.key.task], o)
 }
 
 func (all *openCalls) remove(o *OpenCall) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	var rest []*OpenCall
-	for _, other := range all.byTask[o.key.task] {
-		if other != o {
-			rest = append(rest, other)
-		}
-	}
-	if all.byTask[o.key.task] = rest; rest == nil {
+	// It is cloned, since callers of `of` read the list without the lock.
+	rest := slices.DeleteFunc(slices.Clone(all.byTask[o.key.task]), func(other *OpenCall) bool { return other == o })
+	if all.byTask[o.key.task] = rest; len(rest) == 0 {
 		delete(all.byTask, o.key.task)
 	}
 }

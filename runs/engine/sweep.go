@@ -8,29 +8,14 @@ import (
 )
 
 const (
-	sweepEvery = time.Second
+	// SweepEvery is how often a node should Sweep. The first one is how a restart recovers.
+	SweepEvery = time.Second
 	// sweepBatch tasks are woken at once, enough to fill a few group commits.
 	sweepBatch = 256
 	// sharedWindow is how many of the oldest due tasks a node draws its batch from, so that nodes which
 	// work through one backlog seldom pick the same.
 	sharedWindow = 16 * sweepBatch
 )
-
-// Run wakes due and orphaned tasks until ctx ends: at once, which is how a restart recovers, and then every second.
-func (e *Engine) Run(ctx context.Context) {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		if err := e.Sweep(ctx); err != nil && ctx.Err() == nil {
-			e.log.Error("look for due tasks", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
-}
 
 // Sweep wakes every task that is due now. A task that stays due, because it cannot be decided, is tried once.
 func (e *Engine) Sweep(ctx context.Context) error {
@@ -54,7 +39,7 @@ func (e *Engine) Sweep(ctx context.Context) error {
 			}
 			if !stuck[task] && !next[task] && len(next) < sweepBatch {
 				next[task] = true
-				group.Go(func() { e.wake(task) })
+				group.Go(func() { e.wakeTask(task) })
 			}
 		}
 		group.Wait()

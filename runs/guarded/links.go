@@ -38,10 +38,9 @@ func keptLink(c Caller, id string) link {
 
 // findLinks gives up to two links that meet a condition: enough to tell one from several.
 func (g *Gateway) findLinks(ctx context.Context, condition string, args ...any) ([]link, error) {
-	return db.All(ctx, g.db, func(row db.Scanner) (l link, err error) {
-		err = row.Scan(&l.mark, &l.history, &l.task, &l.passed, &l.tokens)
-		return l, err
-	}, `SELECT mark, history, task_id, passed, tokens FROM gateway_links l
+	return db.All(ctx, g.db, db.Into(func(l *link) []any {
+		return []any{&l.mark, &l.history, &l.task, &l.passed, &l.tokens}
+	}), `SELECT mark, history, task_id, passed, tokens FROM gateway_links l
 	    WHERE `+condition+` AND EXISTS (SELECT 1 FROM tasks WHERE tasks.id = l.task_id) LIMIT 2`, args...)
 }
 

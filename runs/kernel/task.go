@@ -9,6 +9,7 @@ package kernel
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/limits"
@@ -89,8 +90,9 @@ func Decode(state []byte) (*Task, error) {
 		t.fromFormat1()
 	}
 	for r := range t.Root.Tree() {
+		r.Why.findSwitch()
 		for _, op := range r.Ops {
-			if op.Child != nil {
+			if op.Why.findSwitch(); op.Child != nil {
 				op.Child.parent = r
 			}
 		}
@@ -107,6 +109,15 @@ func (t *Task) fromFormat1() {
 		}
 	}
 }
+
+// findSwitch migrates a Why from the time when only its message had the switch's id.
+func (w *Why) findSwitch() {
+	if w != nil && w.Reason == ReasonKillSwitch && w.Switch == "" {
+		w.Switch = switchID.FindString(w.Message)
+	}
+}
+
+var switchID = regexp.MustCompile(`ks_\w+`)
 
 // OpenCalls lists the calls that are in flight, with the node that each belongs to.
 func (t *Task) OpenCalls() []*Op {

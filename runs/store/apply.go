@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/format/stored"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/review"
 	"github.com/dizgin/dizgin/runs/cost"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -43,10 +44,8 @@ func (s *Store) Apply(ctx context.Context, change Change) (*Commit, error) {
 			return commit, err
 		}
 		live.forget()
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Duration(min(conflicts, 50))*time.Millisecond) {
 			return nil, ctx.Err()
-		case <-time.After(time.Duration(min(conflicts, 50)) * time.Millisecond):
 		}
 	}
 }

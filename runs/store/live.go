@@ -56,9 +56,6 @@ func (l *liveTasks) acquire(id string) *liveTask {
 	l.mu.Lock()
 	live := l.byID[id]
 	if live == nil {
-		if l.byID == nil {
-			l.byID = map[string]*liveTask{}
-		}
 		live = &liveTask{id: id}
 		l.byID[id] = live
 	}

@@ -33,7 +33,6 @@ func (s *Store) Payloads(ctx context.Context, task string) *Payloads {
 	return &Payloads{db: s.db, task: task, ctx: ctx, known: map[kernel.Ref][]byte{}}
 }
 
-// Get implements kernel.Payloads.
 func (p *Payloads) Get(ref kernel.Ref) []byte {
 	body, ok := p.known[ref]
 	if ok || ref == "" || p.Err != nil {
@@ -60,7 +59,6 @@ func (p *Payloads) read(ref kernel.Ref) ([]byte, error) {
 	return body, err
 }
 
-// Put implements kernel.Payloads.
 func (p *Payloads) Put(body []byte) kernel.Ref {
 	ref := kernel.Digest(body)
 	if _, ok := p.known[ref]; !ok {

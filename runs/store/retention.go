@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/view"
 )
@@ -51,10 +52,9 @@ type expiredTask struct {
 func Purge(ctx context.Context, d *db.DB, before time.Time) error {
 	guarded := false
 	for after := ""; ; {
-		tasks, err := db.All(ctx, d, func(row db.Scanner) (t expiredTask, err error) {
-			err = row.Scan(&t.id, &t.version, &t.events, &t.kind)
-			return t, err
-		}, expiredTasks, after, view.FirstID(before.Add(time.Second)), before.UnixMilli(), tasksPerPurge)
+		tasks, err := db.All(ctx, d, db.Into(func(t *expiredTask) []any {
+			return []any{&t.id, &t.version, &t.events, &t.kind}
+		}), expiredTasks, after, view.FirstID(before.Add(time.Second)), before.UnixMilli(), tasksPerPurge)
 		if err != nil {
 			return fmt.Errorf("look for expired tasks: %w", err)
 		}
@@ -117,10 +117,6 @@ func purgeStep(ctx context.Context, d *db.DB, step func(*db.Tx) error) error {
 	if err := d.Write(ctx, step); err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Since(began)):
-		return nil
-	}
+	wake.Sleep(ctx, time.Since(began))
+	return ctx.Err()
 }

@@ -62,6 +62,7 @@ func New(o Options, versions *catalog.Versions, ledger *cost.Ledger, queue *revi
 	s := &Store{
 		db: o.DB, config: o.Config, providers: o.Providers, tools: o.Tools, switches: o.Switches, node: o.Node, now: o.Now, jitter: o.Jitter,
 		versions: versions, ledger: ledger, queue: queue, onStale: func(Stale) {},
+		live: liveTasks{byID: map[string]*liveTask{}}, watchers: watchers{byTask: map[string]map[*Watcher]struct{}{}},
 	}
 	s.batcher = db.NewBatcher(o.DB, s.write)
 	s.batcher.Callers = s.AtWork

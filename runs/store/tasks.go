@@ -85,10 +85,9 @@ type OpenTask struct {
 // OpenTasks lists the open tasks of all tenants, newest first. With no other condition or order in
 // the SQL, it reads the index by status, and so takes no longer as finished runs pile up.
 func (s *Store) OpenTasks(ctx context.Context) ([]OpenTask, error) {
-	tasks, err := db.All(ctx, s.db, func(row db.Scanner) (t OpenTask, err error) {
-		err = row.Scan(&t.ID, &t.Tenant, &t.Workflow, &t.Version, &t.Kind, &t.WaitsOn)
-		return t, err
-	}, `SELECT id, tenant, workflow, version, kind, waits_on FROM runs`+s.db.IndexedBy("runs_by_status")+
+	tasks, err := db.All(ctx, s.db, db.Into(func(t *OpenTask) []any {
+		return []any{&t.ID, &t.Tenant, &t.Workflow, &t.Version, &t.Kind, &t.WaitsOn}
+	}), `SELECT id, tenant, workflow, version, kind, waits_on FROM runs`+s.db.IndexedBy("runs_by_status")+
 		` WHERE root_id = '' AND `+StatusIn(kernel.Status.Open))
 	slices.SortFunc(tasks, func(a, b OpenTask) int { return cmp.Compare(b.ID, a.ID) })
 	return tasks, err

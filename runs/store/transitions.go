@@ -30,10 +30,9 @@ func (s *Store) transitions(ctx context.Context, task string, afterSeq int64, wi
 	return func(yield func(Transition, error) bool) {
 		last := Transition{LastSeq: afterSeq + 1}
 		for {
-			rows, err := db.All(ctx, s.db, func(row db.Scanner) (r Transition, err error) {
-				err = row.Scan(&r.LastSeq, &r.StateVersion, &r.At, &r.Input, &r.Events)
-				return r, err
-			}, `SELECT last_seq, state_version, at, `+input+`, events FROM transitions
+			rows, err := db.All(ctx, s.db, db.Into(func(r *Transition) []any {
+				return []any{&r.LastSeq, &r.StateVersion, &r.At, &r.Input, &r.Events}
+			}), `SELECT last_seq, state_version, at, `+input+`, events FROM transitions
 			    WHERE task_id = $1 AND last_seq >= $2 AND state_version > $3 ORDER BY last_seq, state_version LIMIT `+strconv.Itoa(transitionsPerRead),
 				task, last.LastSeq, last.StateVersion)
 			if err != nil {

@@ -36,9 +36,6 @@ func (s *Store) Watch(task string) (added *Watcher, stop func()) {
 	w, added := &s.watchers, &Watcher{Changed: make(chan struct{}, 1)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.byTask == nil {
-		w.byTask = map[string]map[*Watcher]struct{}{}
-	}
 	if w.byTask[task] == nil {
 		w.byTask[task] = map[*Watcher]struct{}{}
 	}

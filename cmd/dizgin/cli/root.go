@@ -3,12 +3,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -172,3 +175,22 @@ func (a *app) onExit(step func()) { a.cleanups = append(a.cleanups, step) }
 func (a *app) sayf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
 
 func (a *app) loadConfig() (*config.Config, error) { return config.Load(a.configPath, a.getenv) }
+
+// versionOf falls back on the module's version, which `go install` records.
+func versionOf(stamp string) string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		stamp = cmp.Or(stamp, info.Main.Version)
+	}
+	return cmp.Or(stamp, "dev")
+}
+
+func versionCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			return a.printf(map[string]string{"version": a.version, "go": runtime.Version(), "platform": platform},
+				"dizgin %s (%s, %s)", a.version, runtime.Version(), platform)
+		},
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const (
@@ -57,7 +58,7 @@ func (h HelpDesk) Start(ctx context.Context) ([]Opening, error) {
 
 // flow takes one ticket at a time, so that a pause collects no more.
 func (h HelpDesk) flow(ctx context.Context, from int) {
-	for n := from; n < mostTickets && sim.Pause(ctx, ticketEvery); n++ {
+	for n := from; n < mostTickets && wake.Sleep(ctx, ticketEvery); n++ {
 		t, err := h.open(ctx, n)
 		if err == nil {
 			err = h.work(ctx, t)

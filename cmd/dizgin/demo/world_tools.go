@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 type object = map[string]any
@@ -21,7 +21,7 @@ type tool func(args gjson.Result) object
 func (w *world) serve(answer tool) http.HandlerFunc {
 	return func(out http.ResponseWriter, r *http.Request) {
 		args, err := io.ReadAll(http.MaxBytesReader(out, r.Body, 1<<20))
-		if err != nil || !sim.Pause(r.Context(), latency(w.pace/4)) {
+		if err != nil || !wake.Sleep(r.Context(), latency(w.pace/4)) {
 			panic(http.ErrAbortHandler)
 		}
 		result := answer(gjson.ParseBytes(args))

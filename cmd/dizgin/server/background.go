@@ -8,12 +8,13 @@ import (
 
 	"github.com/dizgin/dizgin/runs/cluster"
 	"github.com/dizgin/dizgin/runs/cost"
+	"github.com/dizgin/dizgin/runs/engine"
 	"github.com/dizgin/dizgin/runs/store"
 )
 
 // keepUp starts the work that no request asks for: waking runs, expiring review items, adding up costs and deleting old tasks.
 func (s *Server) keepUp(context.Context) error {
-	s.work(s.Engine.Run)
+	s.every(engine.SweepEvery, "look for due tasks", s.Engine.Sweep)
 	s.work(func(ctx context.Context) { s.Runs.Switches.Follow(ctx, s.Log) })
 	s.every(time.Second, "expire review items", func(ctx context.Context) error { return s.Runs.Reviews.Expire(ctx, s.Now()) })
 	s.every(cost.TrimEvery, "add up costs", s.Runs.Ledger.Trim)

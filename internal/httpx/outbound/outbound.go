@@ -1,4 +1,4 @@
-// Package outbound posts to the addresses that watch Dizgin: alert receivers and trace collectors.
+// Package outbound is for requests to other servers. Post serves those that watch Dizgin: alert receivers and trace collectors.
 // Such an address may be a secret, so no error quotes it, and no redirect carries a request elsewhere.
 package outbound
 
@@ -10,9 +10,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
-
-	"github.com/dizgin/dizgin/internal/httpx/retryafter"
 )
 
 const (
@@ -50,7 +49,7 @@ func Post(ctx context.Context, address string, header http.Header, body []byte) 
 	// The status says whether it was accepted, however the body ends.
 	answer, _ = io.ReadAll(io.LimitReader(response.Body, mostAnswer))
 	if response.StatusCode/100 != 2 {
-		return nil, &Refusal{response.StatusCode, retryafter.Of(response.Header, time.Now())}
+		return nil, &Refusal{response.StatusCode, RetryAfter(response.Header, time.Now())}
 	}
 	return answer, nil
 }
@@ -62,12 +61,25 @@ func Lingering(ctx context.Context, grace time.Duration) (context.Context, conte
 	return late, func() { stop(); cancel() }
 }
 
-// Pause waits that long, and reports false if ctx ended first.
-func Pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
+// longestRetryAfter keeps an absurd header from overflowing a Duration.
+const longestRetryAfter = 365 * 24 * time.Hour
+
+// RetryAfter reads how long a response asks its caller to wait: `retry-after-ms`, which model
+// providers send, or else `Retry-After` as seconds or a date. It is zero when the response does not say.
+func RetryAfter(h http.Header, now time.Time) time.Duration {
+	if wait := amount(h.Get("Retry-After-Ms"), time.Millisecond); wait > 0 {
+		return wait
 	}
+	text := h.Get("Retry-After")
+	if at, err := http.ParseTime(text); err == nil {
+		return min(max(at.Sub(now), 0), longestRetryAfter)
+	}
+	return amount(text, time.Second)
+}
+
+func amount(text string, unit time.Duration) time.Duration {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return time.Duration(min(n*float64(unit), float64(longestRetryAfter)))
+	}
+	return 0
 }

@@ -10,14 +10,15 @@ import (
 )
 
 func (*chatProtocol) Encode(request chat.Request, o Options) []byte {
-	var messages, tools []object
+	var messages []object
+	var tools []ordered // Some servers write them into the prompt as they come.
 	for _, m := range request.Messages {
 		messages = append(messages, chatMessage(m, o))
 	}
 	body := object{"model": o.Model, "stream": true, "messages": messages, o.Cap.Name: request.MaxOutput}
 	for _, tool := range request.Tools {
-		function := object{"name": o.Names.sent(tool.Name), "description": tool.Description, "parameters": objectSchema(tool.Input)}
-		tools = append(tools, object{"type": "function", "function": function})
+		function := ordered{{"name", o.Names.sent(tool.Name)}, {"description", tool.Description}, {"parameters", objectSchema(tool.Input)}}
+		tools = append(tools, ordered{{"type", "function"}, {"function", function}})
 		body["tools"] = tools
 	}
 	if !o.NoUsage {

@@ -15,9 +15,9 @@ func (*messagesProtocol) Encode(request chat.Request, o Options) []byte {
 	if !blank(system) {
 		body["system"] = system
 	}
-	var tools []object
+	var tools []ordered
 	for _, tool := range request.Tools {
-		tools = append(tools, object{"name": o.Names.sent(tool.Name), "description": tool.Description, "input_schema": objectSchema(tool.Input)})
+		tools = append(tools, ordered{{"name", o.Names.sent(tool.Name)}, {"description", tool.Description}, {"input_schema", objectSchema(tool.Input)}})
 		body["tools"] = tools
 	}
 	if o.Structure != nil {

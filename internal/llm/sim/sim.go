@@ -19,13 +19,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const largestRequest = 64 << 20
@@ -166,7 +166,7 @@ func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte,
 	a := newAnswer(request, p.script(request))
 	maps.Copy(w.Header(), a.Header)
 	switch {
-	case !Pause(r.Context(), a.Delay), a.Drop, a.DropAfter > 0 && !request.Stream:
+	case !wake.Sleep(r.Context(), a.Delay), a.Drop, a.DropAfter > 0 && !request.Stream:
 		panic(http.ErrAbortHandler)
 	case a.Status != 0:
 		refuse(w, api, a.Status, cmp.Or(a.Text, "Simulated failure."))
@@ -190,7 +190,7 @@ func (p *Provider) stream(ctx context.Context, w http.ResponseWriter, a *answer,
 		}
 		if e.chunk {
 			sent++
-			if a.ChunkDelay > 0 && (flush() != nil || !Pause(ctx, a.ChunkDelay)) {
+			if a.ChunkDelay > 0 && (flush() != nil || !wake.Sleep(ctx, a.ChunkDelay)) {
 				return
 			}
 		}
@@ -204,17 +204,6 @@ func (p *Provider) stream(ctx context.Context, w http.ResponseWriter, a *answer,
 			return
 		}
 	}
-}
-
-// Pause waits, and reports false if ctx ended first.
-func Pause(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err() == nil
 }
 
 func refuse(w http.ResponseWriter, api dialect, status int, message string) {

@@ -142,10 +142,9 @@ type total struct {
 
 // totals sums the minutes from from, up to but not including to, and keeps the sums that meet a condition.
 func (m *Monitor) totals(ctx context.Context, from, to int64, having string) ([]total, error) {
-	return db.All(ctx, m.board.db, func(row db.Scanner) (t total, err error) {
-		err = row.Scan(&t.tenant, &t.guarded, &t.workflow, &t.version, &t.started, &t.looped, &t.timed, &t.slow)
-		return t, err
-	}, `SELECT CASE WHEN min(tenant) = max(tenant) THEN min(tenant) ELSE '' END, guarded, workflow, version, sum(started), sum(looped), sum(timed), sum(slow)
+	return db.All(ctx, m.board.db, db.Into(func(t *total) []any {
+		return []any{&t.tenant, &t.guarded, &t.workflow, &t.version, &t.started, &t.looped, &t.timed, &t.slow}
+	}), `SELECT CASE WHEN min(tenant) = max(tenant) THEN min(tenant) ELSE '' END, guarded, workflow, version, sum(started), sum(looped), sum(timed), sum(slow)
 	    FROM alert_counts WHERE minute >= $1 AND minute < $2
 	    GROUP BY guarded, workflow, version, CASE WHEN guarded THEN tenant ELSE '' END HAVING `+having, from, to)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/httpx/outbound"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 // The outbox keeps real time whatever the node's clock says, as its receivers do.
@@ -46,7 +47,7 @@ func (b *Board) Deliver(ctx context.Context, to *Destination, log *slog.Logger) 
 		failure, err := b.attempt(ctx, to, n)
 		if failure != nil {
 			log.Warn("an alert was not delivered, and will be sent again", "to", to.place, "alert", n.Name, "attempts", n.attempts+1, "error", failure)
-			outbound.Pause(ctx, askedWait(failure))
+			wake.Sleep(ctx, askedWait(failure))
 		}
 		if failure != nil || err != nil {
 			return err

@@ -126,10 +126,3 @@ func (h *Hub) leave(who auth.Principal, a *audience, forget func()) {
 func (h *Hub) rest() time.Duration {
 	return min(time.Duration(h.viewers.Load())*restPerViewer, longestRest)
 }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

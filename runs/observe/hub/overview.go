@@ -115,7 +115,7 @@ func (o *overview) read(ctx context.Context) {
 		o.hub.mu.RLock()
 		deliveries := len(messages) * o.viewers
 		o.hub.mu.RUnlock()
-		sleep(ctx, max(o.hub.rest(), min(time.Duration(deliveries)*restPerDelivery, usageEvery)))
+		wake.Sleep(ctx, max(o.hub.rest(), min(time.Duration(deliveries)*restPerDelivery, usageEvery)))
 	}
 }
 

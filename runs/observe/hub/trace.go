@@ -120,7 +120,7 @@ func (t *trace) read(ctx context.Context) {
 			t.hint()
 			rest = pollEvery
 		}
-		sleep(ctx, max(rest, t.hub.rest()))
+		wake.Sleep(ctx, max(rest, t.hub.rest()))
 	}
 }
 

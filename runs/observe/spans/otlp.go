@@ -21,6 +21,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/httpx/outbound"
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const (
@@ -168,7 +169,7 @@ func (e *Exporter) post(ctx context.Context, batch []*trace.Span) (rejected int6
 			}
 			wait = max(wait, refusal.RetryAfter)
 		}
-		if attempt+1 == attempts || wait > longestWait || !outbound.Pause(ctx, wait) {
+		if attempt+1 == attempts || wait > longestWait || !wake.Sleep(ctx, wait) {
 			return 0, err
 		}
 	}
