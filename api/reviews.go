@@ -83,11 +83,6 @@ func (a reviewAPI) decideBulk(ctx context.Context, who auth.Principal, in *struc
 	return a.reviews.DecideAll(ctx, who, in.Body)
 }
 
-type finishNowInput struct {
-	RunPath
-	Body *note
-}
-
-func (a reviewAPI) finishNow(ctx context.Context, who auth.Principal, in *finishNowInput) (view.Run, error) {
+func (a reviewAPI) finishNow(ctx context.Context, who auth.Principal, in *commandInput) (view.Run, error) {
 	return a.commands.FinishNow(ctx, who, in.ID, given(in.Body).Reason)
 }

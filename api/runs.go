@@ -122,12 +122,12 @@ func (a runAPI) listChildren(ctx context.Context, who auth.Principal, in *listCh
 	return a.reader.List(ctx, who, query.Filter{Task: run.Task, Status: in.Status, Paging: in.paging()})
 }
 
-type cancelInput struct {
+type commandInput struct {
 	RunPath
 	Body *note
 }
 
-func (a runAPI) cancelRun(ctx context.Context, who auth.Principal, in *cancelInput) (view.Run, error) {
+func (a runAPI) cancelRun(ctx context.Context, who auth.Principal, in *commandInput) (view.Run, error) {
 	return a.commands.Cancel(ctx, who, in.ID, given(in.Body).Reason)
 }
 

@@ -35,7 +35,6 @@ type Gateway struct {
 	log   *slog.Logger
 }
 
-// New makes a Gateway.
 func New(calls *guarded.Gateway, door *door.Door, log *slog.Logger) *Gateway {
 	return &Gateway{calls, door, log}
 }

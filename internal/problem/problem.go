@@ -10,7 +10,6 @@ import (
 // Kind is the class of a Problem; its value is the HTTP status.
 type Kind int
 
-// The kinds of Problem.
 const (
 	Invalid      Kind = 422
 	Unauthorized Kind = 401

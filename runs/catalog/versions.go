@@ -32,7 +32,6 @@ type versionKey struct{ name, version string }
 // cachedVersions is how many compiled workflow versions stay in memory.
 const cachedVersions = 256
 
-// NewVersions starts with nothing in memory.
 func NewVersions(d *db.DB, toolset *tools.Set) *Versions {
 	v := &Versions{db: d, tools: toolset}
 	v.compiled, _ = lru.New[versionKey, *workflow.Workflow](cachedVersions)

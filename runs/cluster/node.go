@@ -17,7 +17,6 @@ import (
 	"github.com/dizgin/dizgin/runs/store"
 )
 
-// Options are a Node's parts.
 type Options struct {
 	DB *db.DB
 	// Location is the database's URL, for the connection on which River listens.

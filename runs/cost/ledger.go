@@ -34,7 +34,6 @@ type Ledger struct {
 	known map[string]standing
 }
 
-// NewLedger makes the ledger of one database.
 func NewLedger(d *db.DB, budget func(tenant string) Budget) *Ledger {
 	l := &Ledger{db: d, budget: budget, known: map[string]standing{}}
 	l.logged.Store(longLog) // Earlier processes may each have left a little.

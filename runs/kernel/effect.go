@@ -9,7 +9,6 @@ import (
 // EffectStatus is what is known of a write.
 type EffectStatus string
 
-// The statuses of an effect.
 const (
 	EffectPending   EffectStatus = "pending"
 	EffectSucceeded EffectStatus = "succeeded"

@@ -128,7 +128,6 @@ type Edge struct {
 // Via is the kind of an Edge.
 type Via string
 
-// The kinds of edge.
 const (
 	ViaTransfer Via = "transfer"
 	ViaDelegate Via = "delegate"

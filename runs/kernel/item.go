@@ -11,7 +11,6 @@ import (
 // ItemKind says what a person is asked.
 type ItemKind string
 
-// The kinds of review item.
 const (
 	RecordItem   ItemKind = "record"
 	BreakerItem  ItemKind = "breaker"

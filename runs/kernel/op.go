@@ -8,7 +8,6 @@ import (
 // OpKind says what an Op does.
 type OpKind string
 
-// The kinds of op.
 const (
 	ModelOp    OpKind = "model"
 	ToolOp     OpKind = "tool"
@@ -21,7 +20,6 @@ const (
 // Phase is how far an Op has come.
 type Phase string
 
-// The phases of an op.
 const (
 	Ready   Phase = "ready"   // to be admitted, not before Until
 	Open    Phase = "open"    // a call is in flight

@@ -8,7 +8,6 @@ import (
 // Status is where a run stands.
 type Status string
 
-// The statuses of a run.
 const (
 	Queued    Status = "queued"
 	Running   Status = "running"

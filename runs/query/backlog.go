@@ -12,7 +12,6 @@ import (
 // Backlog reads what is still open, for all tenants. It serves alerts and metrics, and never touches a finished run.
 type Backlog struct{ db *db.DB }
 
-// NewBacklog reads that database.
 func NewBacklog(d *db.DB) *Backlog { return &Backlog{d} }
 
 // OpenEffects is the effects of one tenant's tool that share a status.

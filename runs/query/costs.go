@@ -18,7 +18,6 @@ type Costs struct {
 	now    func() time.Time
 }
 
-// NewCosts reads that ledger.
 func NewCosts(ledger *cost.Ledger, c *config.Config, now func() time.Time) *Costs {
 	return &Costs{ledger, c, now}
 }

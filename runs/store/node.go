@@ -45,7 +45,6 @@ func (SingleNode) Dispatch(context.Context, *db.Tx, []*Commit) error { return ni
 // Drain stops this node from starting calls. Results are still recorded, and what they make possible is left due.
 func (s *Store) Drain() { s.draining.Store(true) }
 
-// Draining reports whether Drain has been called.
 func (s *Store) Draining() bool { return s.draining.Load() }
 
 // MayCall reports whether this node may start calls now.

@@ -55,7 +55,6 @@ func runRow(r view.Run, origin *Origin, firstSeq int64) []any {
 	}
 }
 
-// ScanRun reads a row of SelectRuns.
 func ScanRun(row db.Scanner) (r view.Run, err error) {
 	var created, updated int64
 	u := &r.Usage

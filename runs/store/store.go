@@ -18,7 +18,6 @@ import (
 	"github.com/dizgin/dizgin/runs/cost"
 )
 
-// Options are a Store's parts.
 type Options struct {
 	DB        *db.DB
 	Config    *config.Config
@@ -91,7 +90,6 @@ func (s *Store) OnCommit(observe func(*Commit)) { s.observers = append(s.observe
 // Stale is a kind of work that arrived too late.
 type Stale string
 
-// What can be stale.
 const (
 	StaleDecision Stale = "decision" // it lost a race and was made again
 	StaleResult   Stale = "result"   // its call was already settled

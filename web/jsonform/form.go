@@ -19,7 +19,6 @@ import (
 // Kind is the control that a field needs.
 type Kind int
 
-// The kinds of field.
 const (
 	JSON Kind = iota
 	Text

@@ -10,7 +10,6 @@ import (
 // Role says who wrote a message.
 type Role string
 
-// The roles of a conversation.
 const (
 	System    Role = "system"
 	User      Role = "user"

@@ -25,7 +25,6 @@ type Stream struct {
 	read bytes.Buffer
 }
 
-// NewStream reads from source.
 func NewStream(source io.Reader) *Stream {
 	return &Stream{source: bufio.NewReaderSize(source, 2048)} // every open stream holds this much
 }

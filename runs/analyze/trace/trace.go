@@ -12,7 +12,6 @@ import (
 // Kind is what a Span stands for.
 type Kind string
 
-// The kinds of span.
 const (
 	Run    Kind = "run"
 	Step   Kind = "step" // of the workflow; the calls made in it follow it as its siblings

@@ -27,7 +27,6 @@ const (
 // Names lists the built-in alerts.
 func Names() []Name { return []Name{NoProgress, SlowRuns, EffectUnknown, ReviewOverdue, TenantBudget} }
 
-// The statuses of an alert.
 const (
 	Firing  = "firing"
 	Cleared = "cleared"
