@@ -1,7 +1,7 @@
 package engine
 
 // growStack gives a new goroutine the stack that a call and its decision need. Left to the runtime, the stack is copied
-// when it is deepest, which costs steps-postgres and step-latency 5 to 8% of their rate (docs/benchmarks.md has the rows).
+// when it is deepest, which costs steps-postgres and step-latency 5 to 8% of their rate.
 //
 //go:noinline
 func growStack(at int) byte {
