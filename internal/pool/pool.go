@@ -68,12 +68,10 @@ func NewSet(tenants ...string) *Set {
 }
 
 func (s *Set) noteTenant(tenant string) {
-	first := s.first.Load()
-	if first == nil {
+	if s.first.Load() == nil {
 		s.first.CompareAndSwap(nil, new(tenant))
-		first = s.first.Load()
 	}
-	if *first != tenant && !s.shared.Load() {
+	if *s.first.Load() != tenant && !s.shared.Load() {
 		s.shared.Store(true)
 	}
 }
@@ -165,13 +163,11 @@ func (p *pool) await(ctx context.Context, own *share) error {
 		p.waiting = append(p.waiting, own)
 	}
 	p.mu.Unlock()
-	timer := time.NewTimer(p.Wait)
 	select {
 	case <-granted:
-	case <-timer.C:
+	case <-time.After(p.Wait):
 	case <-ctx.Done():
 	}
-	timer.Stop()
 	p.mu.Lock()
 	select {
 	case <-granted:

@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -96,5 +95,5 @@ func (a *Agent) modelPath(i int) string {
 	if i == 0 {
 		return a.path() + ".model"
 	}
-	return fmt.Sprintf("%s.fallback[%d]", a.path(), i-1)
+	return item(a.path()+".fallback", i-1)
 }

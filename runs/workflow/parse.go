@@ -124,24 +124,21 @@ func (p *parser) schema(path string, source yamlfile.JSON) *schema.Schema {
 	}
 	for _, fault := range faults {
 		fault.At = append([]string{path}, fault.At...)
-		p.fail(strings.Join(bracketed(fault.At), ""), "%s: %s", strings.Join(fault.At, "."), fault.Message)
+		p.fail(bracketed(fault.At), "%s: %s", strings.Join(fault.At, "."), fault.Message)
 	}
 	return compiled
 }
 
-func bracketed(steps []string) []string {
+// bracketed writes keys and list positions as a path in the file.
+func bracketed(steps []string) string {
 	path := make([]string, len(steps))
 	for i, step := range steps {
-		if path[i] = "." + step; isPosition(step) {
+		path[i] = "." + step
+		if _, err := strconv.Atoi(step); err == nil {
 			path[i] = "[" + step + "]"
 		}
 	}
-	return path
-}
-
-func isPosition(step string) bool {
-	_, err := strconv.Atoi(step)
-	return err == nil
+	return strings.Join(path, "")
 }
 
 func (p *parser) field(name string, entry fieldEntry) *Field {

@@ -119,9 +119,7 @@ func elementOf(node gjson.Result) gjson.Result {
 
 // declared lists the fields that a schema names. known is false where more may come from elsewhere.
 func declared(node gjson.Result) (names []string, known bool) {
-	for name := range node.Get("properties").ForEach {
-		names = append(names, name.Str)
-	}
+	names = keysOf(node.Get("properties"))
 	for _, name := range node.Get("required").Array() {
 		if !slices.Contains(names, name.Str) {
 			names = append(names, name.Str)

@@ -35,8 +35,11 @@ type Fault struct {
 	Message string
 }
 
-// Path is At as people write it: records[3].label.
-func (f Fault) Path() string {
+// String puts the path first, as people write it: records[3].label.
+func (f Fault) String() string {
+	if len(f.At) == 0 {
+		return f.Message
+	}
 	var path strings.Builder
 	for _, step := range f.At {
 		if _, err := strconv.ParseUint(step, 10, 32); err == nil {
@@ -47,14 +50,7 @@ func (f Fault) Path() string {
 			path.WriteString("." + step)
 		}
 	}
-	return strings.TrimPrefix(path.String(), ".")
-}
-
-func (f Fault) String() string {
-	if len(f.At) == 0 {
-		return f.Message
-	}
-	return f.Path() + ": " + f.Message
+	return strings.TrimPrefix(path.String(), ".") + ": " + f.Message
 }
 
 func (e *Error) Error() string {
@@ -85,11 +81,9 @@ func faultsOf(err *jsonschema.ValidationError) []Fault {
 	if len(err.Causes) == 0 {
 		return []Fault{{err.InstanceLocation, describe(err.ErrorKind)}}
 	}
-	_, choice := err.ErrorKind.(*kind.AnyOf)
-	if _, one := err.ErrorKind.(*kind.OneOf); one {
-		choice = true
-	}
-	causes := err.Causes
+	_, anyOf := err.ErrorKind.(*kind.AnyOf)
+	_, oneOf := err.ErrorKind.(*kind.OneOf)
+	choice, causes := anyOf || oneOf, err.Causes
 	if choice {
 		causes = likelyOptions(err)
 	}

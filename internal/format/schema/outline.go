@@ -79,7 +79,7 @@ func (o *outline) read(tokens *decoder, at []string, found *Error) (any, error) 
 			return nil, err
 		}
 		return tokens.object(func(name string) (any, error) {
-			return o.members[name].read(tokens, append(slices.Clip(at), name), found)
+			return o.members[name].read(tokens, under(at, name), found)
 		})
 	case o != nil && kind == '[' && o.items != nil:
 		return o.readList(tokens, at, found)
@@ -99,7 +99,7 @@ func (o *outline) readList(tokens *decoder, at []string, found *Error) (any, err
 		}
 		tokens.held = held
 		if err := o.items.Validate(item); err != nil {
-			found.add(append(slices.Clip(at), strconv.Itoa(count)), err)
+			found.add(under(at, strconv.Itoa(count)), err)
 		}
 		if found.partial = len(found.Faults) >= mostFaults; found.partial {
 			return nil, errEnoughFaults

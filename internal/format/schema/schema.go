@@ -27,10 +27,6 @@ type Schema struct {
 
 const location = "schema:///schema.json"
 
-type noLoader struct{}
-
-func (noLoader) Load(string) (any, error) { return nil, errors.ErrUnsupported }
-
 // Compile reads a schema of draft 2020-12, or of the draft that its $schema names. Its error is an *Error.
 func Compile(source []byte) (*Schema, error) {
 	document, err := decode(source)
@@ -39,7 +35,7 @@ func Compile(source []byte) (*Schema, error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
-	compiler.UseLoader(noLoader{})
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // It knows no scheme, so it loads nothing.
 	compiler.AssertFormat()
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, compileError(err)

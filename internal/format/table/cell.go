@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -89,9 +90,7 @@ func (c *column) number(cell string) (string, error) {
 	if c.kind == "integer" && (fraction != "" || scientific) {
 		return "", errors.New("is not a whole number; write out all its digits, or type the column as number")
 	}
-	if whole = strings.TrimLeft(whole, "0"); whole == "" {
-		whole = "0"
-	}
+	whole = cmp.Or(strings.TrimLeft(whole, "0"), "0")
 	number := sign + strings.TrimSuffix(whole+"."+fraction, ".")
 	if scientific {
 		number += "e" + exponent

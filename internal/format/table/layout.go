@@ -123,11 +123,11 @@ func firstBelowTitles(sample []row) int {
 		!slices.ContainsFunc(sample, func(r row) bool { return len(r.cells) < sample[wider].width }) {
 		return wider
 	}
-	for i, r := range sample[:max(full, 0)] {
+	for i, r := range sample[:full] {
 		setOff := slices.ContainsFunc(sample[i+1:full+1], func(below row) bool { return below.afterGap })
 		if r.filled > 1 && !setOff && !strings.HasPrefix(r.cells[0], "#") {
 			return i
 		}
 	}
-	return max(full, 0)
+	return full
 }

@@ -61,9 +61,6 @@ func (e *expander) tagged(node *yaml.Node) bool {
 		return false
 	}
 	if e.runes[node.Line] == nil {
-		if e.runes == nil {
-			e.runes = map[int][]rune{}
-		}
 		e.runes[node.Line] = []rune(e.lines[node.Line-1])
 	}
 	line := e.runes[node.Line]

@@ -77,7 +77,7 @@ func (f *File) parse() error {
 			return f.errorAt(document.Line, "a second YAML document starts here; keep one to a file")
 		}
 		found = true
-		tree := expander{file: f, lines: lines}
+		tree := expander{file: f, lines: lines, runes: map[int][]rune{}}
 		var err error
 		if f.root, err = tree.expand(document.Content[0], 0); err != nil {
 			return err

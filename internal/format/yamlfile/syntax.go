@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"slices"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -47,15 +48,8 @@ func withoutLine(err error) string {
 // firstFailing finds, by halving, the line from which the file fails for that cause. The parser's own
 // number is the line where the enclosing block began, which may be a screen away.
 func firstFailing(cause string, lines []string) int {
-	low, high := 1, len(lines)
-	for low < high {
-		middle := (low + high) / 2
-		err := yaml.Unmarshal([]byte(strings.Join(lines[:middle], "\n")+"\n"), new(yaml.Node))
-		if err != nil && withoutLine(err) == cause {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
+	return 1 + sort.Search(len(lines)-1, func(i int) bool {
+		err := yaml.Unmarshal([]byte(strings.Join(lines[:i+1], "\n")+"\n"), new(yaml.Node))
+		return err != nil && withoutLine(err) == cause
+	})
 }
