@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -105,9 +106,7 @@ func (p Principal) Sees(tenant string) bool {
 
 // Scope is the tenant that a request for asked ("" if it names none) is confined to: "" for all.
 func (p Principal) Scope(asked string) (string, error) {
-	if asked == "" {
-		asked = p.Tenant
-	}
+	asked = cmp.Or(asked, p.Tenant)
 	if !p.Sees(asked) {
 		return "", problem.New(problem.Forbidden, "forbidden", "Your access is limited to the tenant %q.", p.Tenant)
 	}

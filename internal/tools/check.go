@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -23,8 +22,8 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
-// Check finds every mistake that shows without reading a secret or reaching a server.
-func (o Options) Check() []*ConfigError {
+// Check finds every mistake that shows without reading a secret or reaching a server. Each is a *ConfigError.
+func (o Options) Check() []error {
 	c := &checker{pools: o.Pools}
 	for _, name := range sortedKeys(o.Pools) {
 		p := o.Pools[name]
@@ -41,18 +40,10 @@ func (o Options) Check() []*ConfigError {
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-type mistakes []*ConfigError
+type mistakes []error
 
 func (m *mistakes) add(path, format string, args ...any) {
 	*m = append(*m, &ConfigError{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (m *mistakes) err() error {
-	var all []error
-	for _, mistake := range *m {
-		all = append(all, mistake)
-	}
-	return errors.Join(all...)
 }
 
 type checker struct {

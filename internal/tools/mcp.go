@@ -20,7 +20,8 @@ func (m *mcpServer) call(ctx context.Context, t *Tool, remote string, r Request)
 	params := &mcp.CallToolParams{Name: remote, Arguments: json.RawMessage(r.Args), Meta: mcp.Meta{
 		"dizgin/idempotency-key": r.Key, "dizgin/tenant": r.Tenant, "dizgin/run": r.Run, "dizgin/agent": r.Agent,
 	}}
-	ctx, seen := recordExchange(ctx, t)
+	seen := &exchange{tool: t}
+	ctx = context.WithValue(ctx, exchangeKey{}, seen)
 
 	// The SDK blocks, whatever the context says, on a program that has stopped reading its input.
 	var result *mcp.CallToolResult

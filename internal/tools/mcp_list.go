@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const (
@@ -53,15 +55,10 @@ func (s *Set) listAll(ctx context.Context, o Options) mistakes {
 
 func (s *Set) listLater(name string, o Options) {
 	life := s.servers[name].life
-	for pause := firstListRetry; ; pause = min(2*pause, lastListRetry) {
-		select {
-		case <-life.Done():
-			return
-		case <-time.After(pause):
-		}
+	for pause := firstListRetry; wake.Sleep(life, pause); pause = min(2*pause, lastListRetry) {
 		switch found, down := s.list(life, name, o); {
 		case len(found) > 0:
-			slog.Error("an MCP server does not fit the config, so its tools stay unusable; mend it and restart", "server", name, "error", found.err())
+			slog.Error("an MCP server does not fit the config, so its tools stay unusable; mend it and restart", "server", name, "error", errors.Join(found...))
 			return
 		case down == nil:
 			slog.Info("an MCP server is up", "server", name)

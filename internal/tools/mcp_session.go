@@ -164,11 +164,6 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-func recordExchange(ctx context.Context, t *Tool) (context.Context, *exchange) {
-	seen := &exchange{tool: t}
-	return context.WithValue(ctx, exchangeKey{}, seen), seen
-}
-
 type mcpRoundTripper struct {
 	base   *http.Transport
 	header http.Header

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -38,8 +39,8 @@ type Set struct {
 // New reads the secrets, and asks each MCP server for its tools. One that is down is asked again until it answers.
 // The error joins one *ConfigError per mistake.
 func New(ctx context.Context, o Options) (*Set, error) {
-	if found := mistakes(o.Check()); len(found) > 0 {
-		return nil, found.err()
+	if err := errors.Join(o.Check()...); err != nil {
+		return nil, err
 	}
 	s := &Set{tools: map[string]*Tool{}, servers: map[string]*mcpServer{}, transport: newTransport()}
 	v := &credentialReader{getenv: o.Getenv, secrets: &s.secrets}
@@ -52,7 +53,7 @@ func New(ctx context.Context, o Options) (*Set, error) {
 	if len(v.mistakes) == 0 {
 		v.mistakes = s.listAll(ctx, o)
 	}
-	if err := cmp.Or(ctx.Err(), v.err()); err != nil {
+	if err := cmp.Or(ctx.Err(), errors.Join(v.mistakes...)); err != nil {
 		s.Close()
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -176,15 +177,10 @@ func (k Key) Reach() string {
 }
 
 // StrayKeys lists the stray keys that by manages, newest first.
-func (s *Service) StrayKeys(ctx context.Context, by auth.Principal) (stray []Key, err error) {
+func (s *Service) StrayKeys(ctx context.Context, by auth.Principal) ([]Key, error) {
 	if err := by.Require(auth.ManageKeys); err != nil || by.Tenant != "" {
 		return nil, err
 	}
 	keys, err := db.All(ctx, s.db, scanKey, `SELECT `+keyColumns+` FROM api_keys WHERE tenant = '' ORDER BY id DESC`)
-	for _, key := range keys {
-		if key.Stray {
-			stray = append(stray, key)
-		}
-	}
-	return stray, err
+	return slices.DeleteFunc(keys, func(k Key) bool { return !k.Stray }), err
 }

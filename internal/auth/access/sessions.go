@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -68,12 +69,9 @@ func (s *Service) NewLink(ctx context.Context, p auth.Principal) (token string, 
 func (s *Service) RedeemLink(ctx context.Context, token string) (session Session, err error) {
 	spent := problem.New(problem.Unauthorized, "invalid_link",
 		"This sign-in link has been used, or has run out. Sign in with a key; if there is no admin yet, restart the server for a new link.")
-	principal, ok, err := s.principalOf(ctx, linkKind, token)
+	principal, err := s.principalOf(ctx, linkKind, token, spent)
 	if err != nil {
 		return Session{}, err
-	}
-	if !ok {
-		return Session{}, spent
 	}
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
 		deleted, err := tx.Exec(ctx, `DELETE FROM sessions WHERE digest = $1`, digest(token))
@@ -91,11 +89,8 @@ func (s *Service) RedeemLink(ctx context.Context, token string) (session Session
 
 // Session returns the person behind a session's token.
 func (s *Service) Session(ctx context.Context, token string) (auth.Principal, error) {
-	principal, ok, err := s.principalOf(ctx, sessionKind, token)
-	if err == nil && !ok {
-		err = problem.New(problem.Unauthorized, "signed_out", "You are not signed in, or your session has ended.")
-	}
-	return principal, err
+	signedOut := problem.New(problem.Unauthorized, "signed_out", "You are not signed in, or your session has ended.")
+	return s.principalOf(ctx, sessionKind, token, signedOut)
 }
 
 // SignOut ends a session, if it has not ended.
@@ -126,24 +121,25 @@ func (s *Service) issue(ctx context.Context, tx *db.Tx, kind string, p auth.Prin
 	return session, err
 }
 
-func (s *Service) principalOf(ctx context.Context, kind, token string) (p auth.Principal, ok bool, err error) {
+// principalOf fails with refusal if the token is not, or is no longer, a good one of that kind.
+func (s *Service) principalOf(ctx context.Context, kind, token string, refusal error) (p auth.Principal, err error) {
 	var proof string
 	err = s.db.QueryRow(ctx, `SELECT s.proof, s.principal_id, s.name, s.role, s.tenant
 		FROM sessions s LEFT JOIN api_keys k ON k.id = s.principal_id
 		WHERE s.digest = $1 AND s.kind = $2 AND s.expires_at > $3 AND k.revoked_at IS NULL`,
 		digest(token), kind, s.now().UnixMilli()).Scan(&proof, &p.ID, &p.Name, &p.Role, &p.Tenant)
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return auth.Principal{}, false, cannotCheck(err)
+		return auth.Principal{}, cannotCheck(err)
 	}
 	if err != nil || !equalSecrets(proof, s.proof(token, p)) {
-		return auth.Principal{}, false, nil
+		return auth.Principal{}, refusal
 	}
 	if p.ID == SetUp().ID {
 		if has, err := s.hasAdmin(ctx); has || err != nil {
-			return auth.Principal{}, false, cannotCheck(err)
+			return auth.Principal{}, cmp.Or(cannotCheck(err), refusal)
 		}
 	}
-	return p, true, nil
+	return p, nil
 }
 
 // proof ties a session to what let it in, so that it ends with the admin key, the mapping of groups

@@ -51,18 +51,13 @@ func (d *Door) Require(next http.Handler) http.Handler {
 			d.Fail(w, r, err)
 			return
 		}
-		next.ServeHTTP(w, As(r, who))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 	})
 }
 
 type callerKey struct{}
 
-// As gives a request whose context names its caller.
-func As(r *http.Request, who auth.Principal) *http.Request {
-	return r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
-}
-
-// Who is the caller that As named, or else the zero Principal, who may do nothing.
+// Who is the caller that Require identified, or else the zero Principal, who may do nothing.
 func Who(ctx context.Context) auth.Principal {
 	who, _ := ctx.Value(callerKey{}).(auth.Principal)
 	return who

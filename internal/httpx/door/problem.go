@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 
 	"github.com/dizgin/dizgin/internal/db"
@@ -51,9 +52,7 @@ func (d *Door) Explain(ctx context.Context, what string, err error) *Problem {
 // Fail answers with an error.
 func (d *Door) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	p := d.Explain(r.Context(), r.Method+" "+r.Pattern, err)
-	for name, values := range p.GetHeaders() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), p.GetHeaders())
 	w.Header().Set("Content-Type", ProblemType)
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // A client that has gone cannot be told.
