@@ -115,11 +115,7 @@ func openToRead(ctx context.Context, location string) (_ *DB, err error) {
 			return nil, err
 		}
 		// Its tables are copied as this build knows them, so they must be exactly those.
-		migrator, err := d.dialect.migrator(d.reader)
-		if err != nil {
-			return nil, err
-		}
-		behind, err := d.needsMigration(ctx, migrator)
+		behind, err := d.needsMigration(ctx)
 		if err == nil && behind {
 			err = errors.New("the database is empty or was written by an older Dizgin: use that version, or pg_dump")
 		}

@@ -61,11 +61,7 @@ func migratedTables(ctx context.Context) ([]table, error) {
 		return nil, err
 	}
 	defer pool.Close()
-	migrator, err := sqliteDialect.migrator(pool)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := migrator.Up(ctx); err != nil {
+	if err := sqliteDialect.migrate(ctx, pool); err != nil {
 		return nil, err
 	}
 	scratch := &DB{reader: pool}

@@ -34,9 +34,22 @@ func (d *dialect) migrator(pool *sql.DB) (*goose.Provider, error) {
 		goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
 }
 
+// migrate brings the schema up to date through pool.
+func (d *dialect) migrate(ctx context.Context, pool *sql.DB) error {
+	migrator, err := d.migrator(pool)
+	if err == nil {
+		_, err = migrator.Up(ctx)
+	}
+	return err
+}
+
 // needsMigration reports whether the database lacks migrations, and refuses one that has more than this
 // build knows. It only reads.
-func (d *DB) needsMigration(ctx context.Context, migrator *goose.Provider) (bool, error) {
+func (d *DB) needsMigration(ctx context.Context) (bool, error) {
+	migrator, err := d.dialect.migrator(d.reader)
+	if err != nil {
+		return false, err
+	}
 	var tables, version int64
 	if err := d.QueryRow(ctx, d.dialect.hasTable, versionTable).Scan(&tables); err != nil || tables == 0 {
 		return true, err

@@ -87,14 +87,10 @@ func (d *DB) migratePostgres(ctx context.Context) error {
 	if encoding != "UTF8" {
 		return fmt.Errorf("its encoding is %s: create it with ENCODING 'UTF8'", encoding)
 	}
-	migrator, err := d.dialect.migrator(d.reader)
-	if err != nil {
-		return err
-	}
-	behind, err := d.needsMigration(ctx, migrator)
+	behind, err := d.needsMigration(ctx)
 	if err == nil && behind {
 		err = d.Exclusively(ctx, func() error {
-			if behind, err := d.needsMigration(ctx, migrator); err != nil || !behind {
+			if behind, err := d.needsMigration(ctx); err != nil || !behind {
 				return err
 			}
 			if err := d.awaitOlderNodes(ctx); err != nil {
@@ -103,8 +99,7 @@ func (d *DB) migratePostgres(ctx context.Context) error {
 			if _, err := d.reader.ExecContext(ctx, createMarks); err != nil {
 				return err
 			}
-			_, err := migrator.Up(ctx)
-			return err
+			return d.dialect.migrate(ctx, d.reader)
 		})
 	}
 	if err != nil {

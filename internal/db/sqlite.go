@@ -50,10 +50,6 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 	if d.writer, err = d.filePool(writerSettings, 1); err != nil {
 		return err
 	}
-	migrator, err := d.dialect.migrator(d.writer)
-	if err != nil {
-		return err
-	}
 	var foreign bool
 	err = d.QueryRow(ctx, `SELECT count(*) > 0 AND sum(name = $1) = 0 FROM sqlite_schema`, versionTable).Scan(&foreign)
 	if err != nil {
@@ -62,14 +58,12 @@ func (d *DB) openSQLite(ctx context.Context, path string) (err error) {
 	if foreign {
 		return errors.New("it holds another program's tables and has been left untouched: choose another path")
 	}
-	behind, err := d.needsMigration(ctx, migrator)
+	behind, err := d.needsMigration(ctx)
+	if err == nil && behind {
+		err = d.dialect.migrate(ctx, d.writer)
+	}
 	if err != nil {
 		return err
-	}
-	if behind {
-		if _, err := migrator.Up(ctx); err != nil {
-			return err
-		}
 	}
 	if d.checkpointer, err = d.filePool(writerSettings, 1); err != nil {
 		return err

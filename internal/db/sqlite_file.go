@@ -115,11 +115,7 @@ func writeSchema(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	migrator, err := sqliteDialect.migrator(pool)
-	if err == nil {
-		_, err = migrator.Up(ctx)
-	}
-	if err == nil {
+	if err = sqliteDialect.migrate(ctx, pool); err == nil {
 		_, err = pool.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
 	}
 	return errors.Join(err, pool.Close())
