@@ -114,10 +114,7 @@ func compactInput(input []byte) ([]byte, error) {
 	if len(input) > MaxInputBytes {
 		return nil, problem.New(problem.TooLarge, "input_too_large", "The input has %d bytes; the most is %d. Split it into several runs.", len(input), MaxInputBytes)
 	}
-	if len(input) == 0 {
-		return []byte("{}"), nil
-	}
-	return view.CompactJSON("input", input)
+	return view.OptionalJSON("input", input, "{}")
 }
 
 // withVersion calls start with that version of a workflow, or with none given the active one. guessed says that its commit must check that.

@@ -68,8 +68,6 @@ type cells map[Part]*cell
 // mostCells bounds a row against traffic that gives every agent or tool a new name.
 const mostCells = 1024
 
-func (c cells) at(p Part) *cell { return obtain(c, p) }
-
 // obtain gives a map's value, which it makes if there is none.
 func obtain[K comparable, V any](m map[K]*V, key K) *V {
 	value := m[key]
@@ -85,13 +83,13 @@ func obtain[K comparable, V any](m map[K]*V, key K) *V {
 func (c cells) plus(stored []byte) ([]byte, error) {
 	row, r := cells{}, reader{rest: stored}
 	for r.more() {
-		row.at(r.part()).mergeFrom(&r)
+		obtain(row, r.part()).mergeFrom(&r)
 	}
 	for part, change := range c {
 		if row[part] == nil && len(row) >= mostCells {
 			part = part.lumped()
 		}
-		row.at(part).merge(change)
+		obtain(row, part).merge(change)
 	}
 	out := make([]byte, 0, len(stored)+256)
 	for part, cell := range row {

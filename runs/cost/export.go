@@ -2,6 +2,7 @@ package cost
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -69,11 +70,11 @@ func (f Figures) columns() []column {
 		}
 	}
 	amounts := func(name string, of *Amounts) {
-		a := orZero(of)
+		a := cmp.Or(of, &Amounts{})
 		optional(of != nil, usd(name+"_mean", a.Mean), usd(name+"_p50", a.P50), usd(name+"_p95", a.P95))
 	}
 	times := func(name string, of *Times) {
-		t := orZero(of)
+		t := cmp.Or(of, &Times{})
 		optional(of != nil, count(name+"_p50_ms", t.P50), count(name+"_p95_ms", t.P95), count(name+"_p99_ms", t.P99))
 	}
 	amounts("per_task", f.PerTask)
@@ -81,11 +82,4 @@ func (f Figures) columns() []column {
 	times("run", f.RunTime)
 	times("call", f.CallTime)
 	return columns
-}
-
-func orZero[T any](p *T) (value T) {
-	if p != nil {
-		value = *p
-	}
-	return value
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sort"
 )
 
 // A histogram can be merged, and a value can be taken out again, which a reopened task needs and sketch
@@ -36,14 +37,7 @@ func (h histogram) find(from int, index int64) int {
 	if h[to-1].index < index {
 		return to
 	}
-	for from < to {
-		if middle := (from + to) / 2; h[middle].index < index {
-			from = middle + 1
-		} else {
-			to = middle
-		}
-	}
-	return from
+	return from + sort.Search(to-from, func(i int) bool { return h[from+i].index >= index })
 }
 
 func (h *histogram) put(at int, b bucket) {

@@ -92,7 +92,7 @@ func (r *rows) at(c cut, p Part) *cell {
 	if r[c] == nil {
 		r[c] = cells{}
 	}
-	return r[c].at(c.of(p))
+	return obtain(r[c], c.of(p))
 }
 
 // change is what some postings add to the totals.

@@ -111,7 +111,7 @@ func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
 		return err
 	}
 	if call.from == (link{}) {
-		call.from, err = g.continued(ctx, call, call.conversation)
+		call.from, err = g.continued(ctx, call)
 	}
 	call.Run = call.from.task
 	return err

@@ -24,8 +24,6 @@ var upsertLinks = db.NewInsert("gateway_links",
 	[]string{"mark TEXT", "history TEXT", "task_id TEXT", "passed BOOLEAN", "tokens BIGINT"},
 	"ON CONFLICT (mark, history, task_id) DO UPDATE SET passed = excluded.passed, tokens = excluded.tokens")
 
-func (l link) row() []any { return []any{l.mark, l.history, l.task, l.passed, l.tokens} }
-
 // turnLink is how a key's own traffic shows an answer.
 func turnLink(c Caller, shown traffic.Link) link {
 	return link{mark: string(kernel.Digest([]byte(c.Tenant + "\x00" + c.Who.ID + "\x00" + shown.Turn))), history: shown.History}
@@ -46,8 +44,8 @@ func (g *Gateway) findLinks(ctx context.Context, condition string, args ...any) 
 
 // continued finds the one run of this key that gave the answer which the request carries on from, if only one did.
 // A run that has since gone further is no rival, or a program that always says the same would join a run only once.
-func (g *Gateway) continued(ctx context.Context, call *ModelCall, conversation *traffic.Conversation) (link, error) {
-	for _, shown := range conversation.Links() {
+func (g *Gateway) continued(ctx context.Context, call *ModelCall) (link, error) {
+	for _, shown := range call.conversation.Links() {
 		l := turnLink(call.Caller, shown)
 		// A retry may follow an answer that was lost on its way, so its own run may be the one that went further.
 		found, err := g.findLinks(ctx, `mark = $1 AND history = $2 AND (NOT passed OR $3)`, l.mark, l.history, call.Retry)
@@ -90,10 +88,7 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 // links are the ways in which a later request may show that it carries on from this answer.
 func (call *ModelCall) links(answer chat.Message, outcome *llm.Outcome) (rows [][]any) {
 	request := call.Request
-	add := func(l link) {
-		l.task = call.Run
-		rows = append(rows, l.row())
-	}
+	add := func(l link) { rows = append(rows, []any{l.mark, l.history, call.Run, l.passed, l.tokens}) }
 	if request.Protocol.Traits().KeepsAnswers {
 		tokens := call.from.tokens + request.Demand.Tokens + outcome.Reply.Seen.Output
 		if outcome.Reply.Usage != nil {
