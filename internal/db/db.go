@@ -158,3 +158,25 @@ func Into[T any](fields func(*T) []any) func(Scanner) (T, error) {
 		return value, err
 	}
 }
+
+// Time is what to scan a stored time into. Zero and NULL stand for no time, and give the zero Time.
+func Time(into *time.Time) sql.Scanner { return (*storedTime)(into) }
+
+type storedTime time.Time
+
+func (t *storedTime) Scan(value any) error {
+	var ms sql.NullInt64
+	err := ms.Scan(value)
+	if *t = (storedTime{}); ms.Int64 != 0 {
+		*t = storedTime(time.UnixMilli(ms.Int64).UTC())
+	}
+	return err
+}
+
+// Optional drops the error of a row that is not there.
+func Optional(err error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	}
+	return err
+}

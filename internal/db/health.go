@@ -35,10 +35,7 @@ func (d *DB) probeOutages() {
 		}
 		var wait backoff
 		for !d.Damaged() && wait.sleep(d.life.Done()) {
-			err := d.Write(d.life, func(t *Tx) error {
-				_, err := t.Exec(d.life, d.dialect.probe)
-				return err
-			})
+			_, err := d.Exec(d.life, d.dialect.probe)
 			// A full disk may take the probe's one page and still refuse a batch.
 			if err == nil && d.stalled.Load() == 0 {
 				d.down.Store(false)

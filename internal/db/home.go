@@ -57,10 +57,8 @@ func (d *DB) Adopt(ctx context.Context, restored func(*Tx) error) error {
 }
 
 func readHome(ctx context.Context, q Querier) (home string, err error) {
-	if err = q.QueryRow(ctx, `SELECT place FROM home`).Scan(&home); errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return home, err
+	err = q.QueryRow(ctx, `SELECT place FROM home`).Scan(&home)
+	return home, Optional(err)
 }
 
 func setHome(ctx context.Context, tx *Tx, place string) error {

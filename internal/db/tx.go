@@ -54,6 +54,15 @@ func (d *DB) Write(ctx context.Context, f func(*Tx) error) error {
 	}
 }
 
+// Exec is a Write of one statement. It returns the number of rows that it changed.
+func (d *DB) Exec(ctx context.Context, query string, args ...any) (affected int64, err error) {
+	err = d.Write(ctx, func(tx *Tx) (err error) {
+		affected, err = tx.Exec(ctx, query, args...)
+		return err
+	})
+	return affected, err
+}
+
 func (d *DB) transact(ctx context.Context, f func(*Tx) error) (after []func(), err error) {
 	if d.Damaged() {
 		return nil, ErrDamaged

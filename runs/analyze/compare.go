@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -49,10 +50,8 @@ func (a *Analyst) Compare(ctx context.Context, who auth.Principal, tasks []Compa
 	if err != nil {
 		return report, err
 	}
-	return report, a.db.Write(ctx, func(tx *db.Tx) error {
-		_, err := tx.Exec(ctx, `INSERT INTO comparisons (id, tenant, report) VALUES ($1, $2, $3)`, report.ID, report.Tenant, stored)
-		return err
-	})
+	_, err = a.db.Exec(ctx, `INSERT INTO comparisons (id, tenant, report) VALUES ($1, $2, $3)`, report.ID, report.Tenant, stored)
+	return report, err
 }
 
 // trials reads one side's runs of one task. The first run that it meets gives the report its tenant, and the side its version.
@@ -66,9 +65,7 @@ func (a *Analyst) trials(ctx context.Context, who auth.Principal, report *compar
 		if err != nil {
 			return nil, err
 		}
-		if report.Tenant == "" {
-			report.Tenant = run.Tenant
-		}
+		report.Tenant = cmp.Or(report.Tenant, run.Tenant)
 		own := compare.Side{Workflow: run.Workflow, Version: run.Version}
 		if side.Workflow == "" {
 			*side = own

@@ -3,8 +3,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 	"time"
 
@@ -18,7 +16,6 @@ import (
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
-	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/runs/workflow"
 )
 
@@ -103,7 +100,7 @@ func (c *Workflows) Activate(ctx context.Context, who auth.Principal, name, vers
 func (c *Workflows) activate(ctx context.Context, tx *db.Tx, who auth.Principal, name, version, reason string) error {
 	var before string
 	err := tx.QueryRow(ctx, `SELECT active_version FROM workflows WHERE name = $1`+tx.ForUpdate(), name).Scan(&before)
-	if before == version || err != nil && !errors.Is(err, sql.ErrNoRows) {
+	if before == version || db.Optional(err) != nil {
 		return err
 	}
 	if _, err := tx.Exec(ctx, `
@@ -123,9 +120,7 @@ const selectVersions = `
 	FROM workflow_versions v LEFT JOIN workflows w ON w.name = v.name AND w.active_version = v.version`
 
 func scanVersion(row db.Scanner) (v Version, err error) {
-	var created int64
-	err = row.Scan(&v.Name, &v.Version, &v.Active, &created, &v.CreatedBy)
-	v.CreatedAt = view.TimeOf(created)
+	err = row.Scan(&v.Name, &v.Version, &v.Active, db.Time(&v.CreatedAt), &v.CreatedBy)
 	return v, err
 }
 

@@ -52,10 +52,9 @@ func (g *Gateway) dropOwned(ctx context.Context, tenant string, byDigest map[str
 	for some := range slices.Chunk(slices.Collect(maps.Keys(byDigest)), perRead) {
 		var q listing.Query
 		listing.WhereIn(&q, "id", some)
-		owned, err := db.All(ctx, g.db, func(row db.Scanner) (o struct{ digest, tenant string }, err error) {
-			err = row.Scan(&o.digest, &o.tenant)
-			return o, err
-		}, `SELECT id, tenant FROM gateway_owners`+q.SQL(), q.Args()...)
+		owned, err := db.All(ctx, g.db, db.Into(func(o *struct{ digest, tenant string }) []any {
+			return []any{&o.digest, &o.tenant}
+		}), `SELECT id, tenant FROM gateway_owners`+q.SQL(), q.Args()...)
 		if err != nil {
 			return err
 		}

@@ -170,8 +170,6 @@ func (r *Runs) share(ctx context.Context, who auth.Principal, task string, o vie
 	if who.ID == o.Key || o.SharedAt != 0 {
 		return nil
 	}
-	return r.db.Write(ctx, func(tx *db.Tx) error {
-		_, err := tx.Exec(ctx, `UPDATE runs SET shared_at = $2 WHERE root_id = '' AND id = $1 AND (shared_at = 0 OR shared_at > $2)`, task, at)
-		return err
-	})
+	_, err := r.db.Exec(ctx, `UPDATE runs SET shared_at = $2 WHERE root_id = '' AND id = $1 AND (shared_at = 0 OR shared_at > $2)`, task, at)
+	return err
 }

@@ -57,12 +57,9 @@ func (r *Reader) Effects(ctx context.Context, who auth.Principal, f EffectFilter
 	if f.Run != "" {
 		q.Where("id > ? AND id < ?", view.TaskOf(f.Run)+"-", view.TaskOf(f.Run)+".")
 	}
-	effects, err := db.All(ctx, r.db, func(row db.Scanner) (e Effect, err error) {
-		var created, updated int64
-		err = row.Scan(&e.ID, &e.Run, &e.Tenant, &e.Agent, &e.Tool, &e.Irreversible, &e.Status, &e.IdempotencyKey, &e.Args, &e.Result, &created, &updated)
-		e.CreatedAt, e.UpdatedAt = view.TimeOf(created), view.TimeOf(updated)
-		return e, err
-	}, `SELECT id, run_id, tenant, agent, tool, irreversible, status, idempotency_key, args, result, created_at, updated_at FROM effects`+
+	effects, err := db.All(ctx, r.db, db.Into(func(e *Effect) []any {
+		return []any{&e.ID, &e.Run, &e.Tenant, &e.Agent, &e.Tool, &e.Irreversible, &e.Status, &e.IdempotencyKey, &e.Args, &e.Result, db.Time(&e.CreatedAt), db.Time(&e.UpdatedAt)}
+	}), `SELECT id, run_id, tenant, agent, tool, irreversible, status, idempotency_key, args, result, created_at, updated_at FROM effects`+
 		r.db.IndexedBy(f.index())+q.Page(newestFirst, f.Paging), q.Args()...)
 	if err != nil {
 		return listing.Page[Effect]{}, err

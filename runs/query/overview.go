@@ -109,12 +109,9 @@ func (r *Reader) countRoots(ctx context.Context, tenant string, status kernel.St
 // waits reads the index of waiting runs and no row.
 func (r *Reader) waits(ctx context.Context, tenant string) ([]Wait, error) {
 	q := rootsOf(tenant, "waits_on <> ''")
-	waits, err := db.All(ctx, r.db, func(row db.Scanner) (w Wait, err error) {
-		var since int64
-		err = row.Scan(&w.On, &w.Reason, &w.Count, &since)
-		w.Since = view.TimeOf(since)
-		return w, err
-	}, `SELECT waits_on, reason, COUNT(*), MIN(updated_at) FROM runs`+r.db.IndexedBy("runs_by_wait")+q.SQL()+` GROUP BY waits_on, reason`, q.Args()...)
+	waits, err := db.All(ctx, r.db, db.Into(func(w *Wait) []any {
+		return []any{&w.On, &w.Reason, &w.Count, db.Time(&w.Since)}
+	}), `SELECT waits_on, reason, COUNT(*), MIN(updated_at) FROM runs`+r.db.IndexedBy("runs_by_wait")+q.SQL()+` GROUP BY waits_on, reason`, q.Args()...)
 	slices.SortFunc(waits, func(a, b Wait) int {
 		return cmp.Or(b.Count-a.Count, cmp.Compare(a.On, b.On), cmp.Compare(a.Reason, b.Reason))
 	})
@@ -126,13 +123,10 @@ func (r *Reader) recentTrips(ctx context.Context, tenant string) (all []Trips, e
 	now := r.store.Now()
 	for _, reason := range guard.Reasons() {
 		q := rootsOf(tenant, "reason <> '' AND reason = ? AND id >= ?", string(reason), view.FirstID(now.Add(-24*time.Hour)))
-		trips, err := db.All(ctx, r.db, func(row db.Scanner) (Trips, error) {
-			var at int64
-			t := Trips{Reason: reason, Tally: Tally{Count: 1}}
-			err := row.Scan(&t.Run, &t.Workflow, &t.Version, &t.Wasted, &at)
-			t.At = view.TimeOf(at)
-			return t, err
-		}, `SELECT id, workflow, version, wasted_micros, updated_at FROM runs`+r.db.IndexedBy("runs_by_reason")+
+		trips, err := db.All(ctx, r.db, db.Into(func(t *Trips) []any {
+			t.Reason, t.Count = reason, 1
+			return []any{&t.Run, &t.Workflow, &t.Version, &t.Wasted, db.Time(&t.At)}
+		}), `SELECT id, workflow, version, wasted_micros, updated_at FROM runs`+r.db.IndexedBy("runs_by_reason")+
 			q.Page(newestFirst, listing.Paging{Limit: mostTripsPerReason}), q.Args()...)
 		if err != nil {
 			return nil, err

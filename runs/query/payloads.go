@@ -3,8 +3,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/auth"
@@ -49,10 +47,7 @@ func (r *Reader) ownerFor(ctx context.Context, who auth.Principal, task string) 
 	if view.ReadsOnlyItsOwn(who) {
 		err = r.db.QueryRow(ctx, `SELECT started_by, shared_at FROM runs WHERE root_id = '' AND id = $1`, task).Scan(&o.Key, &o.SharedAt)
 	}
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return o, err
+	return o, db.Optional(err)
 }
 
 // Grant says how much the caller may read of a task that it sees.

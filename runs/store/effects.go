@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/db"
@@ -57,10 +55,7 @@ func holdKey(ctx context.Context, tx *db.Tx, c *Commit, id string, e kernel.Effe
 func readPrior(ctx context.Context, q db.Querier, tenant, tool, key string) (prior kernel.Prior, result []byte, err error) {
 	err = q.QueryRow(ctx, `SELECT status, run_id, args, result FROM business_keys WHERE tenant = $1 AND tool = $2 AND digest = $3`,
 		tenant, tool, string(kernel.KeyDigest(key))).Scan(&prior.Status, &prior.Run, &prior.Args, &result)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return prior, result, err
+	return prior, result, db.Optional(err)
 }
 
 func readOccurred(ctx context.Context, d *db.DB, task, tool string, args kernel.Ref) (last int, err error) {

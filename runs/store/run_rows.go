@@ -56,18 +56,16 @@ func runRow(r view.Run, origin *Origin, firstSeq int64) []any {
 }
 
 func ScanRun(row db.Scanner) (r view.Run, err error) {
-	var created, updated int64
 	u := &r.Usage
 	err = row.Scan(
 		&r.ID, &r.Parent, &r.Kind, &r.Label, &r.Tenant, &r.Workflow, &r.Version,
-		&r.Name, &r.StartedBy, &r.InputRef, &created, &r.FirstSeq,
-		&r.Status, &r.Reason, &r.Message, &r.Detail, &r.WaitsOn, &r.Switch, &r.OutputRef, &updated, &r.ElapsedMs,
+		&r.Name, &r.StartedBy, &r.InputRef, db.Time(&r.CreatedAt), &r.FirstSeq,
+		&r.Status, &r.Reason, &r.Message, &r.Detail, &r.WaitsOn, &r.Switch, &r.OutputRef, db.Time(&r.UpdatedAt), &r.ElapsedMs,
 		&u.Steps, &u.ToolCalls, &u.DuplicateCalls, &u.Effects, &u.Handoffs, &u.Retries,
 		&u.InputTokens, &u.OutputTokens, &u.WastedTokens,
 		&u.Cost, &u.Reserved, &u.EstimatedCost, &u.WastedCost, &r.Owner.SharedAt,
 	)
-	r.Owner.Key = r.StartedBy
-	r.Task, r.CreatedAt, r.UpdatedAt = view.TaskOf(r.ID), view.TimeOf(created), view.TimeOf(updated)
+	r.Task, r.Owner.Key = view.TaskOf(r.ID), r.StartedBy
 	return r, err
 }
 

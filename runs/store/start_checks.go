@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 
 	"github.com/dizgin/dizgin/internal/db"
@@ -23,10 +22,7 @@ func (s *Store) Named(ctx context.Context, tenant string, kind kernel.Kind, name
 func named(ctx context.Context, q db.Querier, tenant string, kind kernel.Kind, name string) (id string, o view.Owner, err error) {
 	err = q.QueryRow(ctx, `SELECT id, started_by, shared_at FROM runs WHERE tenant = $1 AND kind = $2 AND name = $3 AND name <> ''`,
 		tenant, string(kind), name).Scan(&id, &o.Key, &o.SharedAt)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return id, o, err
+	return id, o, db.Optional(err)
 }
 
 // refuseTakenNames turns away, all at once, the starts whose name another run has. After a stall, many clients

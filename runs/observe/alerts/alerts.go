@@ -61,11 +61,9 @@ type Alert struct {
 const selectAlerts = `SELECT id, name, subject, tenant, workflow, version, title, message, link, fired_at, cleared_at FROM alerts`
 
 func scanAlert(row db.Scanner) (a Alert, err error) {
-	var fired, cleared int64
-	err = row.Scan(&a.ID, &a.Name, &a.Subject, &a.Tenant, &a.Workflow, &a.Version, &a.Title, &a.Message, &a.Link, &fired, &cleared)
-	a.Status, a.FiredAt = Firing, time.UnixMilli(fired).UTC()
-	if cleared != 0 {
-		a.Status, a.ClearedAt = Cleared, time.UnixMilli(cleared).UTC()
+	err = row.Scan(&a.ID, &a.Name, &a.Subject, &a.Tenant, &a.Workflow, &a.Version, &a.Title, &a.Message, &a.Link, db.Time(&a.FiredAt), db.Time(&a.ClearedAt))
+	if a.Status = Firing; !a.ClearedAt.IsZero() {
+		a.Status = Cleared
 	}
 	return a, err
 }

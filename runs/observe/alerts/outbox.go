@@ -2,7 +2,6 @@ package alerts
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -39,10 +38,8 @@ func (b *Board) Deliver(ctx context.Context, to *Destination, log *slog.Logger) 
 			SELECT name, subject, revision, attempts, alert FROM alert_outbox o WHERE destination = $1 AND due_at <= $2
 			AND NOT EXISTS (SELECT 1 FROM alert_outbox e WHERE e.destination = o.destination AND e.name = o.name AND e.subject = o.subject AND e.revision < o.revision)
 			ORDER BY due_at, revision LIMIT 1`, to.id, time.Now().UnixMilli()).Scan(&n.Name, &n.Subject, &n.revision, &n.attempts, &n.alert)
-		if errors.Is(err, sql.ErrNoRows) {
-			return nil
-		} else if err != nil {
-			return err
+		if err != nil {
+			return db.Optional(err)
 		}
 		failure, err := b.attempt(ctx, to, n)
 		if failure != nil {
@@ -68,7 +65,7 @@ func (b *Board) attempt(ctx context.Context, to *Destination, n notice) (failure
 	defer stopRecording()
 	const which = ` WHERE destination = $1 AND name = $2 AND subject = $3 AND revision = $4 AND attempts = $5`
 	change := func(statement string, args ...any) (int64, error) {
-		return b.exec(recording, statement+which, append([]any{to.id, string(n.Name), n.Subject, n.revision, n.attempts}, args...)...)
+		return b.db.Exec(recording, statement+which, append([]any{to.id, string(n.Name), n.Subject, n.revision, n.attempts}, args...)...)
 	}
 	claimed, err := change(`UPDATE alert_outbox SET attempts = attempts + 1, due_at = $6`, time.Now().Add(claimFor).UnixMilli())
 	if err != nil || claimed == 0 {
@@ -93,17 +90,9 @@ func askedWait(failure error) time.Duration {
 
 // DropStale gives up the notices that have waited too long, those of entries that left the config included.
 func (b *Board) DropStale(ctx context.Context, log *slog.Logger) error {
-	dropped, err := b.exec(ctx, `DELETE FROM alert_outbox WHERE queued_at < $1`, time.Now().Add(-giveUpAfter).UnixMilli())
+	dropped, err := b.db.Exec(ctx, `DELETE FROM alert_outbox WHERE queued_at < $1`, time.Now().Add(-giveUpAfter).UnixMilli())
 	if dropped > 0 {
 		log.Error("gave up alerts that their destination never accepted", "notices", dropped, "after", giveUpAfter)
 	}
 	return err
-}
-
-func (b *Board) exec(ctx context.Context, statement string, args ...any) (affected int64, err error) {
-	err = b.db.Write(ctx, func(tx *db.Tx) (err error) {
-		affected, err = tx.Exec(ctx, statement, args...)
-		return err
-	})
-	return affected, err
 }

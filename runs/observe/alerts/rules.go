@@ -128,7 +128,7 @@ func (m *Monitor) slowRuns(ctx context.Context, now time.Time, _ alreadyFiring) 
 }
 
 func (m *Monitor) unknownEffects(ctx context.Context, now time.Time, _ alreadyFiring) (found []Condition, err error) {
-	groups, err := query.NewBacklog(m.board.db).EffectsSince(ctx, kernel.EffectUnknown, now.Add(-unknownFor))
+	groups, err := query.EffectsSince(ctx, m.board.db, kernel.EffectUnknown, now.Add(-unknownFor))
 	for _, g := range groups {
 		items, err := m.Queue.List(ctx, auth.Principal{Role: auth.Viewer}, review.Query{
 			Filter: review.Filter{Run: g.Task, Kind: string(kernel.EffectItem)}, Paging: listing.Paging{Limit: 1},

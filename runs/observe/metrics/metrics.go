@@ -41,7 +41,7 @@ type Options struct {
 // New starts measuring, and gives the handler of /metrics.
 func New(o Options) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{o, query.NewBacklog(o.DB)})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{o})
 	f := factory{promauto.With(registry)}
 	o.Store.OnCommit(newObserver(f).observe)
 

@@ -17,10 +17,7 @@ import (
 const readTimeout = 5 * time.Second
 
 // state reads its figures at each scrape, so they cost nothing while nobody asks.
-type state struct {
-	Options
-	backlog *query.Backlog
-}
+type state struct{ Options }
 
 // Describe names nothing, which makes this an unchecked collector: each metric is described where it is read.
 func (state) Describe(chan<- *prometheus.Desc) {}
@@ -87,13 +84,13 @@ func (s state) node(out scrape) {
 func (s state) queue(ctx context.Context, out scrape) error {
 	open := out.gauge("runs_open", "Root runs that are not over.", "status")
 	for _, status := range kernel.Statuses(kernel.Status.Open) {
-		count, err := s.backlog.CountOpen(ctx, status)
+		count, err := query.CountOpen(ctx, s.DB, status)
 		if err != nil {
 			return err
 		}
 		open(float64(count), string(status))
 	}
-	lag, err := s.backlog.DispatchLag(ctx, s.Store.Now())
+	lag, err := query.DispatchLag(ctx, s.DB, s.Store.Now())
 	if err == nil {
 		out.gauge("dispatch_lag_seconds", "How long the task that has been due longest has waited for a node.")(lag.Seconds())
 	}
@@ -105,7 +102,7 @@ func (s state) effects(ctx context.Context, out scrape) error {
 	age := out.gauge("effects_oldest_age_seconds", "How long the oldest of them has had that status.", "status")
 	for _, status := range []kernel.EffectStatus{kernel.EffectPending, kernel.EffectUnknown} {
 		now := s.Store.Now()
-		groups, err := s.backlog.EffectsSince(ctx, status, now)
+		groups, err := query.EffectsSince(ctx, s.DB, status, now)
 		if err != nil {
 			return err
 		}
