@@ -136,9 +136,7 @@ func List(ctx context.Context, from db.Querier, by auth.Principal, f Filter, pag
 }
 
 func scan(row db.Scanner) (item Item, err error) {
-	var at int64
-	err = row.Scan(&item.ID, &at, &item.By.ID, &item.By.Name, &item.By.Role, &item.Tenant, &item.Action, &item.Subject,
+	err = row.Scan(&item.ID, db.Time(&item.At), &item.By.ID, &item.By.Name, &item.By.Role, &item.Tenant, &item.Action, &item.Subject,
 		&item.Reason, (*[]byte)(&item.Policy), (*[]byte)(&item.Before), (*[]byte)(&item.After))
-	item.At = time.UnixMilli(at).UTC()
 	return item, err
 }

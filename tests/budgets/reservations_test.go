@@ -209,7 +209,8 @@ func TestAnotherRequestOfTheSameSizeBoundsNothing(t *testing.T) {
 		if strings.Contains(string(r.Body), "Pictures.") {
 			return sim.Reply{Text: "Done.", Usage: &money.Tokens{Input: 3000, Output: 100}}
 		}
-		return sim.Reply{Text: r.Input(), Usage: &money.Tokens{Input: 100_000, Output: 100}, Delay: 100 * time.Millisecond}
+		// Sixteen of these leave no room for another. With room, whether the last one passes the budget alone would depend on timing.
+		return sim.Reply{Text: r.Input(), Usage: &money.Tokens{Input: 103_400, Output: 100}, Delay: 100 * time.Millisecond}
 	}})
 	read := func(text string) object {
 		source := object{"type": "base64", "media_type": "application/pdf", "data": strings.Repeat("QUJD", 75_000)}

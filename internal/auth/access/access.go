@@ -212,10 +212,7 @@ func (s *Service) recordUses(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case u := <-s.uses:
-			err := s.db.Write(ctx, func(tx *db.Tx) error {
-				_, err := tx.Exec(ctx, `UPDATE api_keys SET last_used_at = $2 WHERE id = $1`, u.key, u.at)
-				return err
-			})
+			_, err := s.db.Exec(ctx, `UPDATE api_keys SET last_used_at = $2 WHERE id = $1`, u.key, u.at)
 			if err != nil && ctx.Err() == nil {
 				slog.Debug("a key's use was not recorded", "key", u.key, "cause", err)
 			}

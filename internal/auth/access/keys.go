@@ -44,19 +44,10 @@ type Key struct {
 const keyColumns = `id, name, role, tenant, all_tenants, hint, created_at, created_by, last_used_at, revoked_at`
 
 func scanKey(row db.Scanner) (k Key, err error) {
-	var created, used, revoked sql.NullInt64
 	var allTenants bool
-	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &allTenants, &k.Hint, &created, &k.CreatedBy, &used, &revoked)
-	k.CreatedAt, k.LastUsedAt, k.RevokedAt = optionalTime(created), optionalTime(used), optionalTime(revoked)
-	k.Stray = k.Tenant == "" && !allTenants && servesOneTenant(k.Role) && !revoked.Valid
+	err = row.Scan(&k.ID, &k.Name, &k.Role, &k.Tenant, &allTenants, &k.Hint, db.Time(&k.CreatedAt), &k.CreatedBy, db.Time(&k.LastUsedAt), db.Time(&k.RevokedAt))
+	k.Stray = k.Tenant == "" && !allTenants && servesOneTenant(k.Role) && k.RevokedAt.IsZero()
 	return k, err
-}
-
-func optionalTime(millis sql.NullInt64) time.Time {
-	if !millis.Valid {
-		return time.Time{}
-	}
-	return time.UnixMilli(millis.Int64).UTC()
 }
 
 // CreateKey returns a new key and its secret. asked is a tenant, AllTenants, or "" for the usual one of the role.

@@ -95,10 +95,8 @@ func (s *Service) Session(ctx context.Context, token string) (auth.Principal, er
 
 // SignOut ends a session, if it has not ended.
 func (s *Service) SignOut(ctx context.Context, token string) error {
-	return s.db.Write(ctx, func(tx *db.Tx) error {
-		_, err := tx.Exec(ctx, `DELETE FROM sessions WHERE digest = $1`, digest(token))
-		return err
-	})
+	_, err := s.db.Exec(ctx, `DELETE FROM sessions WHERE digest = $1`, digest(token))
+	return err
 }
 
 func (s *Service) startSession(ctx context.Context, tx *db.Tx, p auth.Principal, life time.Duration) (Session, error) {
