@@ -23,6 +23,8 @@ type OpenCall struct {
 	writes bool
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// unlink stops following the request of a gateway call.
+	unlink func() bool
 
 	mu      sync.Mutex
 	sent    bool
@@ -55,7 +57,7 @@ func (e *Engine) track(parent context.Context, c *store.Commit, call kernel.Call
 // Take gives the gateway the call that a commit admitted, which it must Close. The call ends with ctx.
 func (e *Engine) Take(ctx context.Context, c *store.Commit) *OpenCall {
 	o := e.open.find(c.ID, c.Reply.Call)
-	context.AfterFunc(ctx, func() { o.cancel(nil) })
+	o.unlink = context.AfterFunc(ctx, func() { o.cancel(nil) })
 	if ctx.Err() != nil {
 		o.cancel(nil) // AfterFunc does it only soon, and the call must not leave meanwhile.
 	}
@@ -104,7 +106,9 @@ func (o *OpenCall) Explain(failure *fault.Fault) *fault.Fault {
 
 // Close gives up the call's place in its pool.
 func (o *OpenCall) Close() {
-	o.engine.open.remove(o)
+	if o.engine.open.remove(o); o.unlink != nil {
+		o.unlink()
+	}
 	o.cancel(nil)
 	o.mu.Lock()
 	defer o.mu.Unlock()
