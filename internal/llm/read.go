@@ -109,5 +109,9 @@ func readWhole(body io.Reader) ([]byte, error) {
 	if _, failed := errors.AsType[*fault.Fault](err); failed {
 		return nil, err
 	}
-	return bytes.Join(pieces, nil), nil // any other error is the end of the body
+	// Any other error is the end of the body.
+	if len(pieces) == 1 {
+		return first, nil
+	}
+	return bytes.Join(pieces, nil), nil
 }

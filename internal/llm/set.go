@@ -125,9 +125,6 @@ func (p *provider) seller() string {
 	return prices.SellerAt(p.BaseURL)
 }
 
-// Names lists the providers in order.
-func (s *Providers) Names() []string { return slices.Sorted(maps.Keys(s.providers)) }
-
 // API is the name of the protocol.API that a provider speaks.
 func (s *Providers) API(name string) (string, error) {
 	p, err := s.provider(name)
@@ -160,5 +157,5 @@ func (s *Providers) choices() string {
 	if len(s.providers) == 0 {
 		return "set OPENAI_API_KEY or ANTHROPIC_API_KEY for the server, or add one under `providers:` in dizgin.yaml"
 	}
-	return "use " + strings.Join(s.Names(), " or ") + ", or add one under `providers:` in dizgin.yaml"
+	return "use " + strings.Join(slices.Sorted(maps.Keys(s.providers)), " or ") + ", or add one under `providers:` in dizgin.yaml"
 }

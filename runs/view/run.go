@@ -71,7 +71,7 @@ func RunOf(t *kernel.Task, r *kernel.Run, stateVersion int64) Run {
 	run := Run{
 		ID: r.ID, Task: t.ID, Kind: r.Kind, Label: r.Label, Workflow: t.Workflow, Version: t.Version, Tenant: t.Tenant,
 		Status: r.Status, StateVersion: stateVersion, Usage: r.Usage, Streak: streakOf(r), InputRef: r.Input, OutputRef: r.Output,
-		CreatedAt: TimeOf(r.CreatedAt), UpdatedAt: TimeOf(r.ChangedAt), ElapsedMs: r.ElapsedMs,
+		CreatedAt: timeOf(r.CreatedAt), UpdatedAt: timeOf(r.ChangedAt), ElapsedMs: r.ElapsedMs,
 	}
 	if parent := r.Parent(); parent != nil {
 		run.Parent = parent.ID
@@ -108,8 +108,8 @@ func TaskOf(run string) string {
 	return task
 }
 
-// TimeOf gives a stored time, which is in milliseconds.
-func TimeOf(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+// timeOf gives a stored time, which is in milliseconds.
+func timeOf(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
 
 // ErrNoRun is the answer for a run that does not exist, or is another tenant's.
 func ErrNoRun(id string) error {
@@ -130,7 +130,7 @@ func Numbered(task string, events []kernel.Event, lastSeq, at int64) []Event {
 		if e.Run == "" {
 			e.Run = task
 		}
-		trace[i] = Event{Seq: lastSeq - int64(len(events)-1-i), At: TimeOf(at), Event: e}
+		trace[i] = Event{Seq: lastSeq - int64(len(events)-1-i), At: timeOf(at), Event: e}
 	}
 	return trace
 }

@@ -12,11 +12,10 @@ import (
 // observe attaches what watches the runs from outside: alerts, exported traces and metrics.
 // An idle node sends nothing, so it needs none of their secrets.
 func (s *Server) observe(ctx context.Context) (err error) {
-	s.Alerts = alerts.NewBoard(s.DB)
-	if !s.Idle {
-		if err := s.raiseAlerts(ctx); err != nil {
-			return err
-		}
+	if s.Idle {
+		s.Alerts = alerts.NewBoard(s.DB)
+	} else if err := s.raiseAlerts(ctx); err != nil {
+		return err
 	}
 	measured := metrics.Options{
 		DB: s.DB, Store: s.Runs.Store, Costs: s.Runs.Costs, Queue: s.Runs.Queue, Switches: s.Parts.Switches,
