@@ -9,6 +9,38 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
+// Turn is one step of a thread, as its next request or a transcript shows it.
+type Turn struct {
+	Number int
+	// Messages are an assistant message and all that follows it, up to the next one. Those that open a thread have no assistant message.
+	Messages []chat.Message
+	// Next says where the messages after the assistant's were found.
+	Next Context
+	// WaitedMs is the time from the answer to the next request, or zero where that was not recorded.
+	WaitedMs int64
+	// Polls and Writes name the tools that the config or an adapter says are such.
+	Polls, Writes []string
+}
+
+// Context says how a request follows the answer before it.
+type Context string
+
+const (
+	// Same is a history that carries on.
+	Same Context = ""
+	// Compacted is a fresh context of the same agent, which opens with that answer as the summary of its work.
+	Compacted Context = "compacted"
+	// HandedOn is a fresh context that opens with that answer, and is no compaction: the next agent of a pipeline, say.
+	HandedOn Context = "handed_on"
+	// Unrelated is a fresh context that shows nothing of that answer.
+	Unrelated Context = "unrelated"
+)
+
+// Judge judges one turn of a thread.
+func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
+	return m.Turn(t.Number, t.Messages, l)
+}
+
 // Turn judges one step of a conversation: an assistant message, then what follows it up to the next one.
 // Messages that open a conversation have no assistant message before them, and only note the user.
 //
@@ -21,7 +53,7 @@ func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Judg
 	}
 	for _, message := range messages {
 		if message.Role == chat.User && message.Name == "" && m.UserSpoke(message.Text).Progress {
-			judgement = Judgement{Progress: true}
+			judgement = Judgement{Progress: true, Person: true}
 		}
 	}
 	return judgement

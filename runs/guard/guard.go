@@ -28,12 +28,18 @@ type Step struct {
 	Calls       []Call
 	// Feedback is what the framework said back, such as a code executor's output.
 	Feedback string
+	// WaitedMs is how long the step's calls took, up to the next request.
+	WaitedMs int64
 }
 
 // Judgement says whether a step made progress, and whether a loop rule trips on it.
 type Judgement struct {
 	Progress bool
 	Trip     *Trip
+	// Polled is set when the step only waited for something, which is neither progress nor a stall.
+	Polled bool
+	// Person is set when a person said something new after the step.
+	Person bool
 }
 
 // Reason is the stable code of a trip.

@@ -25,6 +25,8 @@ type Message struct {
 	Calls   []ToolCall `json:"calls,omitempty"`
 	CallID  string     `json:"call_id,omitempty"`
 	IsError bool       `json:"is_error,omitempty"`
+	// Served lists the calls that the provider ran itself while it wrote this turn.
+	Served []ServedCall `json:"served,omitempty"`
 	// Thinking holds the signed blocks that Anthropic wants back unchanged.
 	Thinking []json.RawMessage `json:"thinking,omitempty"`
 }
@@ -34,6 +36,12 @@ type ToolCall struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	Args string `json:"args"`
+}
+
+// ServedCall is a call to one of the provider's own tools, such as its web search. Result is empty if the turn does not show it.
+type ServedCall struct {
+	ToolCall
+	Result string `json:"result,omitempty"`
 }
 
 // ToolSpec offers a tool to a model.
