@@ -20,6 +20,7 @@ type object = map[string]any
 type answer struct {
 	Reply
 	id, model string
+	request   []byte
 	created   int64
 	usage     money.Tokens
 	truncated bool
@@ -33,7 +34,7 @@ type event struct {
 }
 
 func newAnswer(request Request, reply Reply) *answer {
-	a := &answer{Reply: reply, id: rand.Text(), model: request.Model, created: time.Now().Unix()}
+	a := &answer{Reply: reply, id: rand.Text(), model: request.Model, request: request.Body, created: time.Now().Unix()}
 	a.Calls = slices.Clone(a.Calls)
 	for i := range a.Calls {
 		if a.Calls[i].ID == "" {

@@ -36,10 +36,7 @@ func (r responses) items(a *answer) []object {
 		items = append(items, object{"id": "msg_" + a.id, "type": "message", "role": "assistant", "status": r.status(a), "content": []object{textPart(a.Text)}})
 	}
 	for i, call := range a.Calls {
-		items = append(items, object{
-			"id": "fc_" + a.id + strconv.Itoa(i), "type": "function_call", "status": r.status(a),
-			"call_id": call.ID, "name": call.Name, "arguments": call.Args,
-		})
+		items = append(items, merged(callItem(a.request, call), object{"id": "fc_" + a.id + strconv.Itoa(i), "status": r.status(a)}))
 	}
 	return items
 }
@@ -85,6 +82,9 @@ func (r responses) stream(a *answer, _ []byte) []event {
 			send("content_part.added", at, object{"part": textPart("")})
 			spell("output_text", merged(at, object{"logprobs": []object{}}), "text", a.Text)
 			send("content_part.done", at, object{"part": textPart(a.Text)})
+		case "custom_tool_call":
+			add(object{"input": "", "status": "in_progress"})
+			spell("custom_tool_call_input", at, "input", item["input"].(string))
 		default:
 			add(object{"arguments": "", "status": "in_progress"})
 			spell("function_call_arguments", merged(at, object{"name": item["name"]}), "arguments", item["arguments"].(string))
