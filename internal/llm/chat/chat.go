@@ -27,6 +27,8 @@ type Message struct {
 	IsError bool       `json:"is_error,omitempty"`
 	// Served lists the calls that the provider ran itself while it wrote this turn.
 	Served []ServedCall `json:"served,omitempty"`
+	// Summary marks a provider's compaction of the history. Its Text is the summary or, if that is encrypted, a digest.
+	Summary bool `json:"summary,omitempty"`
 	// Thinking holds the signed blocks that Anthropic wants back unchanged.
 	Thinking []json.RawMessage `json:"thinking,omitempty"`
 }
@@ -64,6 +66,10 @@ type Request struct {
 // Reply is a model's answer.
 type Reply struct {
 	Message Message
+	// Summary is the Text of a compaction that came in the answer, as its Message or beside it.
+	Summary string
+	// ItemIDs name the parts of the answer, where a later request may refer to them in place of a copy.
+	ItemIDs []string
 	// Usage is nil when the provider reported none. Seen is then what the answer showed.
 	Usage *money.Tokens
 	Seen  money.Seen

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -30,6 +29,8 @@ var (
 type reader interface {
 	readBody(root gjson.Result)
 	readEvent(event gjson.Result) Effect
+	// retell writes the first choice into a turn, as far as it has come.
+	retell(t *turn)
 	// thinking is the reasoning that the provider wants back with this turn.
 	thinking() []json.RawMessage
 	errorEvent(status int, code, message string) []byte
@@ -62,7 +63,6 @@ type Answer struct {
 
 	traits    *Traits
 	reader    reader
-	text      []byte
 	parts     []*part
 	size      int
 	truncated bool
@@ -72,15 +72,18 @@ type Answer struct {
 	named []string
 }
 
-// A part is a tool call or a thinking block, which deltas find by its place.
+// A part is a block, an item or a tool call, which deltas find by its place.
 type part struct {
 	choice, index int64
-	isCall        bool
-	call          chat.ToolCall
-	// deltas are a call's arguments or a block's thinking.
+	// isCall is set if the caller is to run a tool. call then has as much as tells it from the others.
+	isCall bool
+	call   chat.ToolCall
+	// deltas are its text, arguments or thinking.
 	deltas, signature []byte
-	// raw is a thinking block as it began, or what a provider attached to a call.
+	// raw is the block or item as it was last stated, or in Chat what a provider attached to a call.
 	raw string
+	// done is set once an item has been stated whole.
+	done bool
 }
 
 // Effect is what a relay needs to know of an event before it passes it on.
@@ -141,13 +144,11 @@ func (a *Answer) checkSize() error {
 
 // Reply is the first choice, as far as it has come.
 func (a *Answer) Reply() chat.Reply {
-	reply := chat.Reply{Message: chat.Message{Role: chat.Assistant, Text: string(a.text), Thinking: a.reader.thinking()}, Truncated: a.truncated}
-	for _, p := range a.parts {
-		if p.choice == 0 && p.isCall {
-			call := p.call
-			call.Args = cmp.Or(string(p.deltas), call.Args, "{}")
-			reply.Message.Calls = append(reply.Message.Calls, call)
-		}
+	var t turn
+	a.reader.retell(&t)
+	reply := t.answer()
+	if reply.Truncated = a.truncated; a.Origin != "" {
+		reply.Message.Thinking = a.reader.thinking()
 	}
 	a.bill(&reply)
 	return reply
@@ -180,13 +181,18 @@ func (a *Answer) grow(buffer *[]byte, text string) {
 // add keeps a new part. One past the limit is kept, so that checkSize sees it.
 func (a *Answer) add(p *part) {
 	a.begun = true
-	a.size += len(p.raw) + len(p.call.ID) + len(p.call.Name) + len(p.call.Args)
+	a.size += len(p.raw)
 	if len(a.parts) <= maxParts {
 		a.parts = append(a.parts, p)
 	}
 	if p.isCall && p.call.Name != "" {
 		a.named = append(a.named, p.call.Name)
 	}
+}
+
+// restate replaces what a part began as.
+func (a *Answer) restate(p *part, raw string) {
+	a.size, p.raw = a.size+len(raw)-len(p.raw), raw
 }
 
 // find returns the latest part at that place, or nil.

@@ -191,6 +191,7 @@ func TestThinkingBlocksAreRebuilt(t *testing.T) {
 		`{"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"c2ln"}}`,
 		`{"type":"content_block_start","index":1,"content_block":{"type":"redacted_thinking","data":"opaque"}}`,
 	))
+	answer.Origin = "claude"
 	blocks := answer.Reply().Message.Thinking
 	require.Len(t, blocks, 2)
 	require.JSONEq(t, `{"type":"thinking","thinking":"Let me \"see\"","signature":"c2ln"}`, string(blocks[0]))

@@ -39,27 +39,39 @@ func (*chatProtocol) edits(r *Request, o Options) []edit {
 	return append(edits, r.set("stream_options", options+"}"))
 }
 
-func (*chatProtocol) messages(entry gjson.Result) []chat.Message {
+func (*chatProtocol) messages(item []byte) []chat.Message {
 	m := chat.Message{Role: chat.User}
-	for key, value := range entry.All() {
+	var content, refusal gjson.Result
+	var t turn
+	for key, value := range gjson.ParseBytes(item).All() {
 		switch key.Str {
 		case "role":
 			m.Role = roleOf(value.Str)
 		case "name":
 			m.Name = value.Str
 		case "content":
-			m.Text = textOf(value)
+			content = value
+		case "refusal":
+			refusal = value
 		case "tool_call_id":
 			m.CallID = value.Str
 		case "tool_calls":
 			for _, call := range elements(value) {
-				m.Calls = append(m.Calls, readChatCall(call).ToolCall)
+				t.call(readChatCall(call).ToolCall)
 			}
 		case "function_call":
 			if value.IsObject() {
-				m.Calls = append(m.Calls, readFunction(value))
+				t.call(readFunction(value))
 			}
 		}
 	}
-	return []chat.Message{m}
+	if m.Role != chat.Assistant {
+		m.Text = textOf(content)
+		return []chat.Message{m}
+	}
+	t.say(spokenText(content))
+	t.say(spokenText(refusal))
+	messages := t.messages()
+	messages[0].Name = m.Name
+	return messages
 }

@@ -13,7 +13,16 @@ import (
 
 type chatReader struct {
 	*Answer
-	reasoning []byte
+	text, refusal, reasoning []byte
+}
+
+func (a *chatReader) retell(t *turn) {
+	t.text = slices.Concat(a.text, a.refusal)
+	for _, p := range a.parts {
+		if p.choice == 0 {
+			t.call(chat.ToolCall{ID: p.call.ID, Name: p.call.Name, Args: string(p.deltas)})
+		}
+	}
 }
 
 func (a *chatReader) readBody(root gjson.Result) { a.readEvent(root) }
@@ -72,9 +81,11 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 	var reasoned string
 	for key, value := range message.All() {
 		switch key.Str {
-		case "content", "refusal":
-			a.readContent(choice, value)
-			a.Declined = a.Declined || choice == 0 && key.Str == "refusal" && value.Str != ""
+		case "content":
+			a.readContent(choice, value, &a.text)
+		case "refusal":
+			a.readContent(choice, value, &a.refusal)
+			a.Declined = a.Declined || choice == 0 && value.Str != ""
 		case "reasoning_content", "reasoning":
 			// Some servers give the same text under both names.
 			if value.Str != reasoned {
@@ -98,13 +109,10 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 	}
 }
 
-func (a *chatReader) readContent(choice int64, content gjson.Result) {
-	text := content.Str
-	for _, part := range elements(content) {
-		text += part.Get("text").Str
-	}
+func (a *chatReader) readContent(choice int64, content gjson.Result, into *[]byte) {
+	text := spokenText(content)
 	if a.show(text); choice == 0 {
-		a.grow(&a.text, text)
+		a.grow(into, text)
 	}
 }
 
@@ -169,7 +177,7 @@ type reasoning struct {
 }
 
 func (a *chatReader) thinking() []json.RawMessage {
-	if a.Origin == "" || !slices.ContainsFunc(a.parts, func(p *part) bool { return p.choice == 0 }) {
+	if !slices.ContainsFunc(a.parts, func(p *part) bool { return p.choice == 0 }) {
 		return nil
 	}
 	kept := reasoning{Origin: a.Origin, Text: string(a.reasoning)}

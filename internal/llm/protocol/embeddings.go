@@ -11,7 +11,7 @@ var Embeddings Protocol = &embeddingsProtocol{openAIBase{base{Traits{API: openAI
 
 type embeddingsProtocol struct{ openAIBase }
 
-func (*embeddingsProtocol) messages(gjson.Result) []chat.Message { return nil }
+func (*embeddingsProtocol) messages([]byte) []chat.Message { return nil }
 
 func (*embeddingsProtocol) newReader(a *Answer) reader {
 	return &embeddingsReader{chatReader{Answer: a}}

@@ -1,15 +1,24 @@
 package protocol
 
 import (
-	"cmp"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/tidwall/gjson"
-	"github.com/zeebo/xxh3"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
+
+// Item is one entry of a history: a message, a tool's result, or all that a model wrote in one turn. Request.Messages reads it.
+type Item struct {
+	// Raw is as the caller wrote it. A turn of Responses is several JSON values, with commas between.
+	Raw []byte
+	// Refers lists the ids that stand in a turn in place of its parts, as in chat.Reply's ItemIDs.
+	Refers []string
+	// role is set when Raw is bare content and not a message.
+	role chat.Role
+	// joints are the places in Raw where another answer may begin.
+	joints []int
+}
 
 // IsSystem reports whether an item is a system prompt, without decoding its text.
 func (item Item) IsSystem() bool {
@@ -31,43 +40,22 @@ func roleOf(name string) chat.Role {
 	return chat.User
 }
 
-// textOf joins the text of a string or a list of parts. Any other part, such as an image, stands
-// as its type and digest, so that two screenshots differ and neither is kept.
-func textOf(content gjson.Result) string {
-	if content.Type == gjson.String || content.Type == gjson.Null {
-		return content.Str
-	}
-	if !content.IsArray() {
-		return partText(content)
-	}
-	var texts []string
-	for part := range content.Values() {
-		texts = append(texts, partText(part))
-	}
-	return strings.Join(texts, "\n")
-}
-
-func partText(part gjson.Result) string {
-	for _, text := range [...]gjson.Result{part, part.Get("text"), part.Get("refusal")} {
-		if text.Type == gjson.String {
-			return text.Str
-		}
-	}
-	return "[" + cmp.Or(part.Get("type").Str, "data") + " " + strconv.FormatUint(xxh3.HashString(part.Raw), 36) + "]"
-}
-
-// argsOf takes arguments as a string, which is the rule, or as an object, which some servers send.
-func argsOf(value gjson.Result) string {
-	if value.Type == gjson.JSON {
-		return value.Raw
-	}
-	return value.Str
-}
-
-// Messages reads one item of the history.
+// Messages reads one item of the history. A model's turn is one message, after any compaction that came with it.
 func (r *Request) Messages(item Item) []chat.Message {
 	if item.role != "" {
 		return []chat.Message{{Role: item.role, Text: textOf(gjson.ParseBytes(item.Raw))}}
 	}
-	return r.Protocol.messages(gjson.ParseBytes(item.Raw))
+	return r.Protocol.messages(item.Raw)
+}
+
+// maxTails bounds what Tails returns.
+const maxTails = 8
+
+// Tails gives the other readings of a turn's last answer, the shortest first. Responses does not
+// mark where an answer begins, so answers with no input between them are one Item.
+func (r *Request) Tails(item Item) (tails []chat.Message) {
+	for _, at := range slices.Backward(item.joints[max(0, len(item.joints)-maxTails):]) {
+		tails = append(tails, r.Protocol.messages(item.Raw[at:])...)
+	}
+	return tails
 }

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,31 +47,55 @@ func (*messagesProtocol) finishRequest(r *Request) error {
 	return nil
 }
 
-// messages gives a message for each tool result of a turn, and then one for its text and calls.
-func (*messagesProtocol) messages(entry gjson.Result) []chat.Message {
-	turn, content := chat.Message{Role: roleOf(entry.Get("role").Str)}, entry.Get("content")
+// messages gives a message for each tool result of a user's turn, and then one for its text.
+func (*messagesProtocol) messages(item []byte) []chat.Message {
+	entry := gjson.ParseBytes(item)
+	role, content := roleOf(entry.Get("role").Str), entry.Get("content")
 	if !content.IsArray() {
-		turn.Text = content.Str
-		return []chat.Message{turn}
+		return []chat.Message{{Role: role, Text: content.Str}}
+	}
+	if role == chat.Assistant {
+		var t turn
+		for block := range content.Values() {
+			t.addBlock(block, "")
+		}
+		return t.messages()
 	}
 	var messages []chat.Message
 	var texts []string
 	for block := range content.Values() {
-		switch block.Get("type").Str {
-		case "tool_use":
-			turn.Calls = append(turn.Calls, readToolUse(block))
-		case "tool_result":
+		if block.Get("type").Str == "tool_result" {
 			messages = append(messages, chat.Message{
 				Role: chat.Tool, CallID: block.Get("tool_use_id").Str, Text: textOf(block.Get("content")), IsError: block.Get("is_error").Bool(),
 			})
-		case "thinking", "redacted_thinking":
-		default:
+		} else {
 			texts = append(texts, partText(block))
 		}
 	}
-	if len(texts) == 0 && len(turn.Calls) == 0 {
+	if texts == nil {
 		return messages
 	}
-	turn.Text = strings.Join(texts, "\n")
-	return append(messages, turn)
+	return append(messages, chat.Message{Role: role, Text: strings.Join(texts, "\n")})
+}
+
+// addBlock reads one block that a model wrote. In a stream the block is as it opened, and streamed is what its deltas gave.
+func (t *turn) addBlock(block gjson.Result, streamed string) {
+	switch kind := block.Get("type").Str; {
+	case kind == "text":
+		t.say(block.Get("text").Str + streamed)
+	case kind == "tool_use":
+		t.call(readToolUse(block, streamed))
+	case strings.HasSuffix(kind, "_tool_use"):
+		call := readToolUse(block, streamed)
+		call.Name = qualified(block.Get("server_name").Str, call.Name)
+		t.serve(call, "")
+	case strings.HasSuffix(kind, "_tool_result"):
+		t.served(block.Get("tool_use_id").Str, strings.TrimSuffix(kind, "_tool_result"), servedResult(block.Get("content")))
+	case kind == "compaction":
+		t.compact(block.Get("content").Str, block.Get("encrypted_content").Str)
+	}
+}
+
+func readToolUse(block gjson.Result, streamed string) chat.ToolCall {
+	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: respelled(cmp.Or(streamed, block.Get("input").Raw))}
 }

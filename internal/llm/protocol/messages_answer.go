@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 )
 
@@ -64,30 +64,39 @@ func (a *messagesReader) readStopReason(reason string) {
 }
 
 func (a *messagesReader) readBlock(index int64, block gjson.Result) {
-	a.begun = true
+	p := &part{index: index, raw: block.Raw}
 	switch block.Get("type").Str {
-	case "text":
-		a.grow(&a.text, block.Get("text").Str)
 	case "web_search_tool_result":
 		a.searches.WebSearches++
 	case "tool_use":
-		a.add(&part{index: index, isCall: true, call: readToolUse(block)})
-	case "thinking", "redacted_thinking":
-		a.add(&part{index: index, raw: block.Raw})
+		p.isCall, p.call.Name = true, block.Get("name").Str
 	}
-}
-
-func readToolUse(block gjson.Result) chat.ToolCall {
-	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: block.Get("input").Raw}
+	a.add(p)
 }
 
 func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
-	text, inPart := delta.Get("text").Str, delta.Get("partial_json").Str+delta.Get("thinking").Str
-	a.show(text + inPart)
-	a.grow(&a.text, text)
-	if p := a.find(0, index); p != nil {
-		a.grow(&p.deltas, inPart)
-		a.grow(&p.signature, delta.Get("signature").Str)
+	p := a.find(0, index)
+	if p == nil {
+		p = &part{index: index, raw: `{"type":"text"}`}
+		a.add(p)
+	}
+	for key, value := range delta.All() {
+		switch key.Str {
+		case "text", "partial_json", "thinking":
+			a.show(value.Str)
+			a.grow(&p.deltas, value.Str)
+		case "signature":
+			a.grow(&p.signature, value.Str)
+		case "content", "encrypted_content":
+			// A compaction's delta is the whole of it.
+			a.restate(p, string(marshal(object{"type": "compaction", "content": delta.Get("content").Str, "encrypted_content": delta.Get("encrypted_content").Str})))
+		}
+	}
+}
+
+func (a *messagesReader) retell(t *turn) {
+	for _, p := range a.parts {
+		t.addBlock(gjson.Parse(p.raw), string(p.deltas))
 	}
 }
 
@@ -95,7 +104,7 @@ func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
 func (a *messagesReader) thinking() (blocks []json.RawMessage) {
 	for _, p := range a.parts {
 		switch {
-		case p.isCall:
+		case !strings.HasSuffix(gjson.Get(p.raw, "type").Str, "thinking"):
 		case len(p.deltas)+len(p.signature) == 0:
 			blocks = append(blocks, json.RawMessage(p.raw))
 		default:

@@ -70,3 +70,11 @@ func withDigest(valid, original string) string {
 	suffix := fmt.Sprintf("_%08x", xxh3.HashString(original)>>32)
 	return valid[:min(len(valid), maxToolName-len(suffix))] + suffix
 }
+
+// qualified names a tool that belongs to a namespace or an MCP server. Plain tools are in the namespace "functions".
+func qualified(namespace, name string) string {
+	if namespace == "" || namespace == "functions" {
+		return name
+	}
+	return namespace + "." + name
+}

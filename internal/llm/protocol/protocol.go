@@ -6,8 +6,6 @@
 package protocol
 
 import (
-	"github.com/tidwall/gjson"
-
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
@@ -26,7 +24,7 @@ type Protocol interface {
 	// finishRequest adds what ReadRequest cannot find by the Traits alone, such as a model in the path.
 	finishRequest(r *Request) error
 	// messages reads one item of a request's history.
-	messages(item gjson.Result) []chat.Message
+	messages(item []byte) []chat.Message
 	// edits are the changes that make a caller's request follow the options.
 	edits(r *Request, o Options) []edit
 	// newReader returns the reader that fills in one answer, with its usage.
@@ -49,8 +47,6 @@ type Traits struct {
 	API *API
 	// NoConversation is set when requests have no history, and answers no message.
 	NoConversation bool
-	// SplitsTurns is set when a turn's reasoning, text and tool calls are each an item of the history.
-	SplitsTurns bool
 	// KeepsAnswers is set when the provider stores an answer, and a later request may name it by its id.
 	KeepsAnswers bool
 	// UsageIsOptional is set when a stream reports its usage only if the request asks.

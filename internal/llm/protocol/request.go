@@ -37,7 +37,7 @@ type Request struct {
 	Stored []string
 	// Unmetered names an option with which the provider would do work that the request's model and size do not account for.
 	Unmetered string
-	// History is the system prompt or instructions, if given apart, and then each message or input item.
+	// History is the system prompt or instructions, if given apart, and then each message, result or turn.
 	History []Item
 	// CacheMarks is set when the history has marks that clients move along it, so that its bytes change though its messages do not.
 	CacheMarks bool
@@ -46,13 +46,6 @@ type Request struct {
 	// members locates those of the top-level members that are read.
 	members map[string]span
 	extras  extras
-}
-
-// Item is one entry of a history, as the caller wrote it. Request.Messages reads it.
-type Item struct {
-	Raw []byte
-	// role is set when Raw is bare content and not a message.
-	role chat.Role
 }
 
 // readMembers are the top-level members that metering goes by. Servers borrow each other's options, so all count in every protocol.
@@ -95,7 +88,8 @@ func ReadRequest(p Protocol, path string, body []byte) (*Request, error) {
 // readBody finds the top-level members, the items of the history, and whatever below them costs money or is stored.
 func (r *Request) readBody() (refusal error) {
 	traits := r.Protocol.Traits()
-	var item storedItem
+	var item itemHead
+	var turns turnJoiner
 	err := walk(r.body, func(keys []string, at span) {
 		switch value := r.body[at.start:at.end]; {
 		case len(keys) == 0:
@@ -103,15 +97,19 @@ func (r *Request) readBody() (refusal error) {
 			refusal = cmp.Or(refusal, r.noteMember(keys[0], at))
 		case len(keys) == 2 && keys[1] == element:
 			if !traits.NoConversation && keys[0] == traits.history {
-				r.History = append(r.History, Item{Raw: value})
-				ids := item.ids()
+				ids := item.storedIDs()
+				if traits.KeepsAnswers {
+					turns.add(r, &item, at, ids)
+				} else {
+					r.History = append(r.History, Item{Raw: value})
+				}
 				r.Stored, r.extras.items = append(r.Stored, ids...), r.extras.items+int64(len(ids))
 			}
-			item = storedItem{}
+			item = itemHead{}
 			r.closeBlock(keys, at.start)
 		case value[0] == '"':
-			if traits.KeepsAnswers && len(keys) == 3 {
-				item.note(keys[2], value)
+			if traits.KeepsAnswers && len(keys) >= 3 {
+				item.note(keys[2:], value)
 			}
 			r.noteString(keys, value, at.start)
 		case value[0] == '{':

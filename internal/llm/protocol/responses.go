@@ -1,7 +1,7 @@
 package protocol
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/tidwall/gjson"
 
@@ -13,7 +13,7 @@ const maxOutputTokens = "max_output_tokens"
 // Responses is OpenAI's newer protocol.
 var Responses Protocol = &responsesProtocol{openAIBase{base{Traits{
 	API: openAI, path: "/responses", history: "input", system: "instructions", CapNames: []string{maxOutputTokens},
-	SplitsTurns: true, KeepsAnswers: true,
+	KeepsAnswers: true,
 }}}}
 
 type responsesProtocol struct{ openAIBase }
@@ -28,16 +28,79 @@ func (*responsesProtocol) finishRequest(r *Request) error {
 	return nil
 }
 
-// messages gives nothing for an item of reasoning.
-func (*responsesProtocol) messages(item gjson.Result) []chat.Message {
-	switch kind := item.Get("type").Str; {
-	case kind == "message" || kind == "" && item.Get("role").Exists():
-		return []chat.Message{{Role: roleOf(item.Get("role").Str), Text: textOf(item.Get("content"))}}
-	case strings.HasSuffix(kind, "_call_output"):
-		return []chat.Message{{Role: chat.Tool, CallID: item.Get("call_id").Str, Text: textOf(item.Get("output"))}}
+func (*responsesProtocol) messages(raw []byte) []chat.Message {
+	var t turn
+	for i, item := range elements(gjson.Parse("[" + string(raw) + "]")) {
+		head := headOf(item)
+		if i.Int() == 0 && !head.isModels() {
+			return readInput(&head, item)
+		}
+		t.addItem(&head, item, "")
 	}
-	if call, ok := readCallItem(item); ok {
-		return []chat.Message{{Role: chat.Assistant, Calls: []chat.ToolCall{call}}}
+	return t.messages()
+}
+
+// readInput reads an item that the caller wrote. One that is neither a message nor a result gives nothing.
+func readInput(head *itemHead, item gjson.Result) []chat.Message {
+	switch {
+	case head.isMessage():
+		return []chat.Message{{Role: roleOf(head.role), Text: textOf(item.Get("content"))}}
+	case head.kind == "mcp_approval_response":
+		return []chat.Message{{Role: chat.Tool, CallID: item.Get("approval_request_id").Str, Text: item.Get("reason").Str, IsError: !item.Get("approve").Bool()}}
+	case head.isOutput():
+		text := cmp.Or(textOf(item.Get("output")), servedResult(item.Get("tools")))
+		return []chat.Message{{Role: chat.Tool, CallID: cmp.Or(head.callID, head.id()), Text: text, IsError: item.Get("status").Str == "failed"}}
 	}
 	return nil
+}
+
+// addItem reads one item that a model wrote. If a stream was cut within it, streamed is what its deltas gave.
+func (t *turn) addItem(head *itemHead, item gjson.Result, streamed string) {
+	if id := head.id(); id != "" {
+		t.ids = append(t.ids, id)
+	}
+	switch {
+	case head.isMessage():
+		t.sayApart(cmp.Or(streamed, spokenText(item.Get("content"))))
+	case head.isCompaction():
+		t.compact("", item.Get("encrypted_content").Str)
+	case head.isOutput():
+		_, result := readCallItem(head, item)
+		t.served(head.callID, head.toolName(), result)
+	case head.isCall():
+		call, result := readCallItem(head, item)
+		if call.Args = cmp.Or(streamed, call.Args); head.isServed() {
+			t.serve(call, result)
+		} else {
+			t.call(call)
+		}
+	}
+}
+
+// readCallItem reads a call, with its result if the provider ran it. It leaves out the item's own id, which many clients do not send back.
+func readCallItem(head *itemHead, item gjson.Result) (call chat.ToolCall, result string) {
+	var namespace, args, action, failure string
+	for key, value := range item.All() {
+		switch key.Str {
+		case "name":
+			call.Name = value.Str
+		case "namespace", "server_label":
+			namespace = value.Str
+		case "arguments", "input", "code", "revised_prompt":
+			args = cmp.Or(argsOf(value), args)
+		case "actions", "operation", "queries":
+			action = cmp.Or(lean(value), action)
+		case "action":
+			action = cmp.Or(action, lean(value))
+		case "output", "outputs", "result", "results", "tools":
+			result = cmp.Or(servedResult(value), result)
+		case "error":
+			failure = servedResult(value)
+		}
+	}
+	if call.ID = head.callID; head.kind == approvalRequest {
+		call.ID = head.id()
+	}
+	call.Name, call.Args = qualified(namespace, cmp.Or(call.Name, head.toolName())), cmp.Or(args, action)
+	return call, cmp.Or(result, failure)
 }

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/money"
 )
 
@@ -42,17 +41,21 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 		a.ID = event.Get("response.id").Str
 		a.noteService(event.Get("response.service_tier"))
 	case "response.output_text.delta", "response.refusal.delta":
-		a.grow(&a.text, delta.Str)
+		p := a.find(0, index)
+		if p == nil || p.done || p.isCall {
+			p = &part{index: index, raw: `{"type":"message"}`}
+			a.add(p)
+		}
+		a.grow(&p.deltas, delta.Str)
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		if p := a.find(0, index); p != nil {
+		if p := a.find(0, index); p != nil && !p.done {
 			a.grow(&p.deltas, delta.Str)
 		}
-	case "response.output_item.added", "response.output_item.done":
-		item := event.Get("item")
-		if a.begun = true; kind == "response.output_item.added" {
-			a.countSearch(item)
-		}
-		a.readCall(index, item)
+	case "response.output_item.added":
+		a.countSearch(event.Get("item"))
+		a.addItem(index, event.Get("item"), a.parts)
+	case "response.output_item.done":
+		a.endItem(index, event.Get("item"))
 	case "response.completed", "response.incomplete", "response.failed":
 		a.readBody(event.Get("response"))
 		if kind == "response.failed" && a.Failure == nil {
@@ -78,61 +81,83 @@ func (a *responsesReader) readBody(response gjson.Result) {
 	a.Failure = cmp.Or(failureOf(members["error"]), a.Failure)
 }
 
+// readOutput takes a response's items in place of those of the stream, unless the server has left some out.
 func (a *responsesReader) readOutput(output gjson.Result) {
-	var texts []string
-	for index, item := range elements(output) {
-		if a.begun = true; index.Int() == 0 {
-			a.searches = money.Tokens{}
-		}
-		a.countSearch(item)
-		if item.Get("type").Str == "message" {
-			texts = append(texts, textOf(item.Get("content")))
-		} else {
-			a.readCall(index.Int(), item)
-		}
+	items, streamed := output.Array(), a.parts
+	if !output.IsArray() || len(items) == 0 {
+		return
 	}
-	if texts != nil {
-		a.text = append(a.text[:0], strings.Join(texts, "\n")...)
+	size := a.size
+	a.parts, a.searches = nil, money.Tokens{}
+	for index, item := range items[:min(len(items), maxParts+1)] {
+		a.countSearch(item)
+		a.addItem(int64(index), item, streamed)
+	}
+	if a.size = size; len(a.parts) < len(streamed) && countCalls(a.parts) <= countCalls(streamed) && !slices.ContainsFunc(streamed, (*part).isOpen) {
+		a.parts = streamed
 	}
 }
 
-// readCall starts the call in that item, or restates it.
-func (a *responsesReader) readCall(index int64, item gjson.Result) {
-	call, ok := readCallItem(item)
-	if !ok || len(a.parts) > maxParts {
-		return
+func (p *part) isOpen() bool { return !p.done }
+
+func countCalls(parts []*part) (n int) {
+	for _, p := range parts {
+		if p.isCall {
+			n++
+		}
 	}
-	for _, p := range a.parts {
-		if p.call.ID == call.ID && p.call.Name == call.Name && (call.ID != "" || p.index == index) {
-			if call.Args != "" {
-				a.size += len(call.Args) - len(p.call.Args) - len(p.deltas)
-				p.call.Args, p.deltas = call.Args, nil
+	return n
+}
+
+func (a *responsesReader) addItem(index int64, item gjson.Result, earlier []*part) *part {
+	p := &part{index: index, raw: item.Raw}
+	a.add(p)
+	a.noteCall(p, item, earlier)
+	return p
+}
+
+// endItem takes an item whole, in place of its opening and its deltas.
+func (a *responsesReader) endItem(index int64, item gjson.Result) {
+	for _, p := range slices.Backward(a.parts) {
+		if p.index == index && !p.done {
+			a.restate(p, item.Raw)
+			// Some servers do not restate the arguments.
+			if p.done = true; a.noteCall(p, item, a.parts) != "" || !p.isCall {
+				a.size, p.deltas = a.size-len(p.deltas), nil
 			}
 			return
 		}
 	}
-	a.add(&part{index: index, isCall: true, call: call})
+	a.addItem(index, item, a.parts).done = true
 }
 
-// readCallItem reads an item that asks the caller to run a tool. Built-in tools such as shell and
-// computer have no name of their own, so they are named by their type.
-func readCallItem(item gjson.Result) (call chat.ToolCall, ok bool) {
-	var kind string
-	for key, value := range item.All() {
-		switch key.Str {
-		case "type":
-			kind, ok = strings.CutSuffix(value.Str, "_call")
-		case "call_id":
-			call.ID = value.Str
-		case "name":
-			call.Name = value.Str
-		case "arguments", "input", "action", "actions", "operation":
-			call.Args = cmp.Or(argsOf(value), call.Args)
+// noteCall marks a part that asks the caller to run a tool, names the tool unless an earlier part has, and returns the arguments.
+func (a *responsesReader) noteCall(p *part, item gjson.Result, earlier []*part) (args string) {
+	head := headOf(item)
+	if !head.isCall() || head.isServed() {
+		p.isCall = false
+		return ""
+	}
+	call, _ := readCallItem(&head, item)
+	args, call.Args = call.Args, ""
+	if !slices.ContainsFunc(earlier, func(other *part) bool { return other.isCall && other.call == call }) {
+		// A switch on a tool covers it in every namespace.
+		if a.named = append(a.named, call.Name); item.Get("name").Str != call.Name && item.Get("name").Str != "" {
+			a.named = append(a.named, item.Get("name").Str)
 		}
 	}
-	call.Name = cmp.Or(call.Name, kind)
-	// A call with no call_id is one that the provider runs itself.
-	return call, ok && (call.ID != "" || kind == "function")
+	p.isCall, p.call = true, call
+	return args
+}
+
+func (a *responsesReader) retell(t *turn) {
+	for _, p := range a.parts {
+		item := gjson.Parse(p.raw)
+		// A compaction's answer also holds the messages that it keeps.
+		if head := headOf(item); !head.isMessage() || head.role == "" || head.role == "assistant" {
+			t.addItem(&head, item, string(p.deltas))
+		}
+	}
 }
 
 // readToolUsage takes what the provider's own tools used in a Response.

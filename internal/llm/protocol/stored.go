@@ -93,30 +93,11 @@ func inOwnData(keys []string) bool {
 
 var ownData = []string{"metadata", "parameters", "input_schema", "output_schema", "input_examples", "schema", "headers", "filters"}
 
-// storedItem tells whether an item of a history is only a pointer, which the provider replaces with an item that it keeps.
-type storedItem struct {
-	given                               [][]byte
-	typed, refers, reasons, holdsItself bool
-}
-
-func (s *storedItem) note(key string, value []byte) {
-	switch key {
-	case "id":
-		s.given = append(s.given, value)
-	case "type":
-		kind := unquote(value)
-		s.typed, s.refers, s.reasons = true, s.refers || kind == "item_reference", s.reasons || kind == "reasoning"
-	case "role":
-		s.typed = true
-	case "encrypted_content":
-		s.holdsItself = len(value) > len(`""`)
-	}
-}
-
-func (s *storedItem) ids() (ids []string) {
-	for _, id := range s.given {
+// storedIDs gives an item's ids if it is only a pointer, which the provider replaces with an item that it keeps.
+func (h *itemHead) storedIDs() (ids []string) {
+	for _, id := range h.ids {
 		// Frameworks fill in one made-up id for the reasoning of servers that give none.
-		if id := unquote(id); s.refers || !s.typed || s.reasons && !s.holdsItself && strings.HasPrefix(id, "rs_") {
+		if h.isReference() || h.reasons && !h.encrypted && strings.HasPrefix(id, "rs_") {
 			ids = append(ids, id)
 		}
 	}

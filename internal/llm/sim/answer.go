@@ -41,7 +41,7 @@ func newAnswer(request Request, reply Reply) *answer {
 			a.Calls[i].ID = "call_" + rand.Text()
 		}
 	}
-	size := len(a.Thinking) + len(a.Text)
+	size := len(a.Thinking) + len(a.Summary) + len(a.Commentary) + len(a.Text) + len(a.Refusal)
 	for _, call := range a.Calls {
 		size += len(call.Name) + len(call.Args)
 	}
@@ -62,7 +62,7 @@ func (a *answer) cut(room int) {
 		room = max(0, room-len(text))
 		return kept
 	}
-	a.Thinking, a.Text = keep(a.Thinking), keep(a.Text)
+	a.Thinking, a.Commentary, a.Text = keep(a.Thinking), keep(a.Commentary), keep(a.Text)
 	for i, call := range a.Calls {
 		if keep(call.Name) != call.Name {
 			a.Calls = a.Calls[:i]

@@ -24,14 +24,17 @@ func (openAIErrors) failure(status int, message string) object {
 }
 
 func (c completions) whole(a *answer) object {
-	message := object{"role": "assistant", "content": a.Text, "refusal": nil}
+	message := object{"role": "assistant", "content": a.Commentary + a.Text, "refusal": nil}
+	if a.Refusal != "" {
+		message["refusal"] = a.Refusal
+	}
 	if len(a.Calls) > 0 {
 		var calls []object
 		for _, call := range a.Calls {
 			calls = append(calls, object{"id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": call.Args}})
 		}
 		message["tool_calls"] = calls
-		if a.Text == "" {
+		if a.Commentary+a.Text == "" {
 			message["content"] = nil
 		}
 	}
@@ -49,8 +52,11 @@ func (c completions) stream(a *answer, request []byte) []event {
 		events = append(events, event{chunk: chunk, data: c.envelope(a, kind, object{"index": 0, "delta": delta, "finish_reason": finish})})
 	}
 	send(false, object{"role": "assistant", "content": ""}, nil)
-	for _, part := range chunks(a.Text) {
+	for _, part := range chunks(a.Commentary + a.Text) {
 		send(true, object{"content": part}, nil)
+	}
+	for _, part := range chunks(a.Refusal) {
+		send(true, object{"refusal": part}, nil)
 	}
 	for i, call := range a.Calls {
 		opening := object{"index": i, "id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": ""}}

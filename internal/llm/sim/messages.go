@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"strconv"
 )
 
 const statusOverloaded = 529
@@ -38,13 +39,30 @@ func (messages) blocks(a *answer) []block {
 		b.deltas = append(b.deltas, last...)
 		blocks = append(blocks, b)
 	}
+	say := func(text string) {
+		if text != "" {
+			add(object{"type": "text", "text": text}, object{"text": ""}, "text_delta", "text", text)
+		}
+	}
+	if a.Summary != "" {
+		add(object{"type": "compaction", "content": a.Summary}, object{"content": nil}, "", "", "", object{"type": "compaction_delta", "content": a.Summary})
+	}
 	if a.Thinking != "" {
 		signature := "signed-" + a.id
 		add(object{"type": "thinking", "thinking": a.Thinking, "signature": signature}, object{"thinking": "", "signature": ""},
 			"thinking_delta", "thinking", a.Thinking, object{"type": "signature_delta", "signature": signature})
 	}
-	if a.Text != "" {
-		add(object{"type": "text", "text": a.Text}, object{"text": ""}, "text_delta", "text", a.Text)
+	say(a.Commentary)
+	for i, query := range a.Searches {
+		id, input := "srvtoolu_"+a.id+strconv.Itoa(i), object{"query": query}
+		add(object{"type": "server_tool_use", "id": id, "name": "web_search", "input": input}, object{"input": object{}}, "input_json_delta", "partial_json", text(input))
+		found := object{"type": "web_search_result", "title": query, "url": "https://example.com/", "encrypted_content": "sealed-" + a.id}
+		add(object{"type": "web_search_tool_result", "tool_use_id": id, "content": []object{found}}, nil, "", "", "")
+	}
+	say(a.Text)
+	say(a.Refusal)
+	for _, extra := range a.Extra {
+		add(extra, nil, "", "", "")
 	}
 	for _, call := range a.Calls {
 		// Outside a stream this API can only carry arguments that are whole.
@@ -91,7 +109,13 @@ func (m messages) stream(a *answer, _ []byte) []event {
 }
 
 func (messages) stop(a *answer) object {
-	return object{"stop_reason": a.ending("end_turn", "tool_use", "max_tokens"), "stop_sequence": nil}
+	finished := "end_turn"
+	if a.Paused {
+		finished = "pause_turn"
+	} else if a.Refusal != "" {
+		finished = "refusal"
+	}
+	return object{"stop_reason": a.ending(finished, "tool_use", "max_tokens"), "stop_sequence": nil}
 }
 
 func (messages) envelope(a *answer, output int64) object {

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"encoding/base64"
 	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -29,16 +31,37 @@ func (responses) status(a *answer) string { return a.ending("completed", "comple
 
 func (r responses) items(a *answer) []object {
 	items := []object{}
+	message := func(id string, part object) object {
+		return object{"id": id + a.id, "type": "message", "role": "assistant", "status": r.status(a), "content": []object{part}}
+	}
+	if a.Summary != "" {
+		items = append(items, compactionItem(a.id, a.Summary))
+	}
 	if a.Thinking != "" {
 		items = append(items, object{"id": "rs_" + a.id, "type": "reasoning", "summary": []object{summaryPart(a.Thinking)}, "encrypted_content": "sealed-" + a.id})
 	}
-	if a.Text != "" || len(a.Calls) == 0 {
-		items = append(items, object{"id": "msg_" + a.id, "type": "message", "role": "assistant", "status": r.status(a), "content": []object{textPart(a.Text)}})
+	var phase object
+	if a.Commentary != "" {
+		items, phase = append(items, merged(message("msg_0", textPart(a.Commentary)), object{"phase": "commentary"})), object{"phase": "final_answer"}
 	}
+	for i, query := range a.Searches {
+		items = append(items, object{"id": "ws_" + a.id + strconv.Itoa(i), "type": "web_search_call", "status": "completed", "action": object{"type": "search", "query": query}})
+	}
+	if a.Text != "" || len(a.Calls)+len(a.Searches)+len(a.Extra) == 0 && a.Commentary+a.Refusal+a.Summary == "" {
+		items = append(items, merged(message("msg_", textPart(a.Text)), phase))
+	}
+	if a.Refusal != "" {
+		items = append(items, message("msg_1", object{"type": "refusal", "refusal": a.Refusal}))
+	}
+	items = append(items, a.Extra...)
 	for i, call := range a.Calls {
 		items = append(items, merged(callItem(a.request, call), object{"id": "fc_" + a.id + strconv.Itoa(i), "status": r.status(a)}))
 	}
 	return items
+}
+
+func compactionItem(id, summary string) object {
+	return object{"id": "cmp_" + id, "type": "compaction", "encrypted_content": base64.StdEncoding.EncodeToString([]byte(id + summary))}
 }
 
 func summaryPart(text string) object { return object{"type": "summary_text", "text": text} }
@@ -69,25 +92,32 @@ func (r responses) stream(a *answer, _ []byte) []event {
 		add := func(emptied object) {
 			send("output_item.added", object{"output_index": i, "item": merged(item, emptied)})
 		}
-		switch item["type"] {
-		case "reasoning":
+		switch kind := item["type"]; {
+		case slices.ContainsFunc(a.Extra, func(extra object) bool { return extra["id"] == item["id"] }):
+			add(nil)
+		case kind == "reasoning":
 			add(object{"summary": []object{}})
 			at["summary_index"] = 0
 			send("reasoning_summary_part.added", at, object{"part": summaryPart("")})
 			spell("reasoning_summary_text", at, "text", a.Thinking)
 			send("reasoning_summary_part.done", at, object{"part": summaryPart(a.Thinking)})
-		case "message":
+		case kind == "message":
 			add(object{"content": []object{}, "status": "in_progress"})
-			at["content_index"] = 0
-			send("content_part.added", at, object{"part": textPart("")})
-			spell("output_text", merged(at, object{"logprobs": []object{}}), "text", a.Text)
-			send("content_part.done", at, object{"part": textPart(a.Text)})
-		case "custom_tool_call":
+			part, field := item["content"].([]object)[0], "text"
+			if at["content_index"] = 0; part["type"] == "refusal" {
+				field = "refusal"
+			}
+			send("content_part.added", at, object{"part": merged(part, object{field: ""})})
+			spell(part["type"].(string), merged(at, object{"logprobs": []object{}}), field, part[field].(string))
+			send("content_part.done", at, object{"part": part})
+		case kind == "custom_tool_call":
 			add(object{"input": "", "status": "in_progress"})
 			spell("custom_tool_call_input", at, "input", item["input"].(string))
-		default:
+		case kind == "function_call":
 			add(object{"arguments": "", "status": "in_progress"})
 			spell("function_call_arguments", merged(at, object{"name": item["name"]}), "arguments", item["arguments"].(string))
+		default:
+			add(nil)
 		}
 		send("output_item.done", object{"output_index": i, "item": item})
 	}

@@ -63,6 +63,18 @@ type Reply struct {
 	Text string
 	// Calls that have no ID get a unique one.
 	Calls []chat.ToolCall
+	// Commentary comes before Text: as a message of its own in Responses, and as a text block in Messages.
+	Commentary string
+	// Refusal is the model's refusal to answer, in the API's own place for it.
+	Refusal string
+	// Searches are calls to the provider's web search, by their queries. Chat Completions has no place for them.
+	Searches []string
+	// Paused ends a Messages answer with pause_turn.
+	Paused bool
+	// Summary is a compaction at the start of the answer. Responses shows it encrypted.
+	Summary string
+	// Extra holds further Responses items or Messages blocks, which are sent as they are, after the text.
+	Extra []map[string]any
 	// Thinking is billed as output. Anthropic and Responses show it; Chat Completions only counts it.
 	Thinking string
 

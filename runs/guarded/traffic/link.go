@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -29,7 +30,8 @@ func (c *Conversation) Links() (links []Link) {
 		if end == 0 {
 			break
 		}
-		turn := c.messages(start, end)[0]
+		messages := c.item(start)
+		turn := messages[max(0, slices.IndexFunc(messages, func(m chat.Message) bool { return !m.Summary }))]
 		if links, limit = append(links, c.link(turn, start)), start; len(links) == 1 && !transfersBack(turn) {
 			break
 		}

@@ -6,7 +6,6 @@ package traffic
 import (
 	"bytes"
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -132,23 +131,7 @@ func (c *Conversation) turnBefore(limit int) (start, end int) {
 			return 0, 0
 		}
 	}
-	if start = max(0, end-1); !c.request.Protocol.Traits().SplitsTurns {
-		return start, end
-	}
-	// One response is its reasoning, then perhaps a message, then its calls.
-	for start > 0 && end-start < maxNews && (len(c.item(start-1)) == 0 || speaks(start-1) && c.onlyCalls(start, end)) {
-		start--
-	}
-	return start, end
-}
-
-func (c *Conversation) onlyCalls(start, end int) bool {
-	for ; start < end; start++ {
-		if messages := c.item(start); len(messages) > 0 {
-			return len(messages[0].Calls) > 0
-		}
-	}
-	return true
+	return max(0, end-1), end
 }
 
 func (c *Conversation) item(i int) []chat.Message {
@@ -165,18 +148,10 @@ func (c *Conversation) item(i int) []chat.Message {
 	return messages
 }
 
-// messages decodes items[start:end], with each response's calls in one message.
+// messages decodes items[start:end].
 func (c *Conversation) messages(start, end int) (all []chat.Message) {
 	for i := start; i < end; i++ {
-		for _, m := range c.item(i) {
-			last := len(all) - 1
-			if c.request.Protocol.Traits().SplitsTurns && len(m.Calls) > 0 && m.Text == "" && last >= 0 && all[last].Role == chat.Assistant {
-				all[last].Calls = append(all[last].Calls, m.Calls...)
-			} else {
-				m.Calls = slices.Clip(m.Calls)
-				all = append(all, m)
-			}
-		}
+		all = append(all, c.item(i)...)
 	}
 	return all
 }
