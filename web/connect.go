@@ -1,16 +1,12 @@
 package web
 
 import (
-	"cmp"
-	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/listing"
-	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/runs/view"
@@ -62,86 +58,4 @@ func (s setUpPages) drawConnect(v *visit, c connection) error {
 	c.setup = s.connectSetup(c.form.secret)
 	again := pathWith(string(ui.Connect), "key", c.keyID, "since", strconv.FormatInt(c.since.Unix(), 10))
 	return v.page(ui.Frame{Title: "Connect your agent", Section: ui.Connect, Live: ui.Live{URL: again}}, connectPage(c))
-}
-
-// connectSetup is the text to paste. sdk/python's tests take it from the page and run it.
-type connectSetup struct {
-	// variables is empty when the server has no provider.
-	variables string
-	recipes   []recipe
-}
-
-// recipe is how one kind of program attaches.
-type recipe struct {
-	ui.Option
-	install, code, note string
-}
-
-const (
-	adapterInstall = "pip install ./sdk/python  # in a checkout of Dizgin"
-	adapterNote    = "Put your own tools in the two lists. An irreversible one waits for a person's approval; one that is not listed counts as a write."
-	sdkNote        = "The variables are all that it needs. To name runs and have tools approved, see docs/python.md."
-
-	adapterCode = `import dizgin.%[1]s
-%[3]s
-dizgin.%[1]s.attach(read=[search], irreversible=[refund])
-
-with dizgin.run("support"):
-    %[2]s
-`
-)
-
-func (s setUpPages) connectSetup(secret string) connectSetup {
-	byAPI := map[string][]string{}
-	for _, provider := range s.settings.Providers() {
-		byAPI[provider.API] = append(byAPI[provider.API], provider.Name)
-	}
-	if len(byAPI) == 0 {
-		return connectSetup{}
-	}
-	adapter := func(module, label, imports, invoke string) recipe {
-		return recipe{ui.Option{Value: module, Label: label}, adapterInstall, fmt.Sprintf(adapterCode, module, invoke, imports), adapterNote}
-	}
-	setup := connectSetup{
-		variables: "export DIZGIN_URL=" + shellQuoted(s.PublicURL) + "\nexport DIZGIN_KEY=" + cmp.Or(secret, "YOUR_KEY") + "\n",
-		recipes: []recipe{
-			adapter("langgraph", "LangGraph", "", `graph.invoke({"messages": [("user", "Refund order 7.")]})`),
-			adapter("crewai", "CrewAI", "", "crew.kickoff()"),
-			adapter("openai_agents", "OpenAI Agents SDK", "from agents import Runner\n", `Runner.run_sync(agent, "Refund order 7.")`),
-		},
-	}
-	for _, api := range protocol.APIs() {
-		sdk, names, prefix := api.SDK, byAPI[api.Name], "export "+strings.ToUpper(api.Name)
-		if len(names) == 0 {
-			continue
-		}
-		setup.variables += prefix + "_API_KEY=$DIZGIN_KEY\n" +
-			prefix + "_BASE_URL=$DIZGIN_URL/gateway/" + names[0] + sdk.Path + "\n"
-		for _, other := range names[1:] {
-			setup.variables += "# or: $DIZGIN_URL/gateway/" + other + sdk.Path + "\n"
-		}
-		setup.variables += sdk.Variables
-		code := fmt.Sprintf(sdk.Example, cmp.Or(s.pricedModel(names[0]), sdk.Model))
-		setup.recipes = append(setup.recipes, recipe{ui.Option{Value: api.Name, Label: sdk.Label}, "pip install " + api.Name, code, sdkNote})
-	}
-	return setup
-}
-
-// pricedModel is a model that the config names for that provider, or "".
-func (s setUpPages) pricedModel(providerName string) string {
-	for _, name := range s.settings.PricedModels() {
-		if model, ok := strings.CutPrefix(name, providerName+"/"); ok {
-			return model
-		}
-	}
-	return ""
-}
-
-func shellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
-func (c connectSetup) options() (options []ui.Option) {
-	for _, r := range c.recipes {
-		options = append(options, r.Option)
-	}
-	return options
 }

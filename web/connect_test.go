@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/clients"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -41,6 +43,29 @@ func TestConnectMakesAKeyAndLightsUpAtItsFirstCall(t *testing.T) {
 	require.Equal(t, variables, b.Text("#variables code"))
 	b.WaitFor(`#first-call a[href="/runs/` + run + `"]`)
 	b.Inspect("connect-done")
+}
+
+func TestConnectShowsEachClientsLines(t *testing.T) {
+	t.Parallel()
+	b := browserAs(t, apptest.Start(t, apptest.Options{}), apptest.Admin, "/connect")
+	for _, client := range clients.All() {
+		b.Click(`[name=recipe][value=` + client.ID + `]`)
+		b.WaitText(cmp.Or(client.Command, client.Model))
+		require.Equal(t, cmp.Or(client.Command, client.Model), b.Text("#recipe-"+client.ID+" code"))
+		if client == clients.Codex || client == clients.CrewAI {
+			b.Inspect("connect-" + client.ID)
+		}
+	}
+}
+
+func TestConnectOffersOnlyWhatAProviderCanServe(t *testing.T) {
+	t.Parallel()
+	app := apptest.Start(t, apptest.Options{Config: "providers: {claude: {api: anthropic, base_url: $MODEL}}\nprices: {}"})
+	page := visitorAs(t, app, auth.Admin, "").get("/connect").HTML
+	require.Contains(t, page, "recipe-"+clients.ClaudeCode.ID)
+	require.Contains(t, page, "crew.kickoff()")
+	require.NotContains(t, page, "recipe-"+clients.Codex.ID)
+	require.NotContains(t, page, "gpt-4.1")
 }
 
 func TestConnectSaysWhatIsMissing(t *testing.T) {
