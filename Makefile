@@ -5,9 +5,10 @@ MODULES = . bench tests/sdks/go
 # CrewAI pins an older openai than the other frameworks need, so there are two environments.
 PYTHON_ENVS = main crewai
 PINS = sdk/python/requirements
+PROGRAMS = tests/programs
 TEMPL = go run github.com/a-h/templ/cmd/templ@$(shell go list -m -f '{{.Version}}' github.com/a-h/templ)
 
-.PHONY: build run test race lint python python-lock generate prices bench bench-wide dist
+.PHONY: build run test race lint python programs python-lock generate prices bench bench-wide dist
 
 build:
 	$(BUILD) ./cmd/dizgin
@@ -46,14 +47,29 @@ mypy = .cache/python/$1/bin/mypy --cache-dir .cache/mypy/$1 $2
 # The frameworks that the adapters are tested with. It needs uv.
 python: $(PYTHON_ENVS:%=.cache/python/%/installed)
 
+define install_python
+uv venv --quiet --allow-existing --python '>=3.11,<3.14' $(@D)
+uv pip sync --quiet --python $(@D) $<
+touch $@
+endef
+
 .cache/python/%/installed: $(PINS)/%.txt
-	uv venv --quiet --allow-existing --python '>=3.11,<3.14' $(@D)
-	uv pip sync --quiet --python $(@D) $<
+	$(install_python)
+
+# The coding agents and libraries that tests/programs drives. It needs uv and npm, and takes 1.3 GB.
+programs: python $(PROGRAMS)/python/.venv/installed $(PROGRAMS)/js/node_modules/installed
+
+$(PROGRAMS)/python/.venv/installed: $(PROGRAMS)/python/requirements.txt
+	$(install_python)
+
+# Only the two packages whose install script links their binary into place may run one.
+$(PROGRAMS)/js/node_modules/installed: $(PROGRAMS)/js/package-lock.json
+	cd $(<D) && npm ci --loglevel=error --no-audit --no-fund --ignore-scripts && npm rebuild --loglevel=error @anthropic-ai/claude-code opencode-ai
 	touch $@
 
 python-lock:
-	for env in $(PYTHON_ENVS); do \
-		uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate $(PINS)/$$env.in -o $(PINS)/$$env.txt || exit 1; \
+	for pins in $(PYTHON_ENVS:%=$(PINS)/%) $(PROGRAMS)/python/requirements; do \
+		uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate $$pins.in -o $$pins.txt || exit 1; \
 	done
 
 # All generated files are committed. The price table has its own target, since it downloads its source.
