@@ -42,6 +42,11 @@ type action struct {
 	frame  uint16
 	// code is set by a command or a program, and question by a field that is named for a query.
 	code, question bool
+	// program is that command or program, and pause is set by an argument that asks for a wait.
+	program string
+	pause   bool
+	// filled is set if any string has content, and instant if the only argument is 0.
+	filled, instant bool
 }
 
 func (a *action) read(args string) {
@@ -55,6 +60,7 @@ func (a *action) read(args string) {
 		a.loose += a.request
 	}
 	a.ordered += a.request
+	a.instant = a.instant && a.count == 1
 }
 
 func (a *action) value(v gjson.Result, name string, field uint64, depth int) {
@@ -63,12 +69,20 @@ func (a *action) value(v gjson.Result, name string, field uint64, depth int) {
 		a.text(v.Str, name, field)
 	case v.Type != gjson.JSON:
 		a.whole(mix(field, xxh3.HashString(v.Raw)))
+		a.instant = a.count == 1 && v.Type == gjson.Number && v.Num == 0
+		a.pause = a.pause || (v.Type == gjson.True || v.Num > 0) && namesWait(name)
 	case depth == deepestValue:
 		a.text(v.Raw, name, field)
 	default:
-		index := uint64(0)
+		index, previous := uint64(0), ""
+		if v.IsArray() && namesProgram(name) {
+			defer func() { a.program = v.Raw }()
+		}
 		v.ForEach(func(key, member gjson.Result) bool {
-			index++
+			if key.Type != gjson.String && len(member.Raw) > shortestCopy && member.Raw == previous {
+				return true // A list that grows by copies asks nothing new.
+			}
+			index, previous = index+1, member.Raw
 			switch {
 			case key.Type != gjson.String && member.Type == gjson.String: // a list of keywords
 				a.ordered += mix(field+index, xxh3.HashString(member.Str))
@@ -106,15 +120,17 @@ func (a *action) text(text, name string, field uint64) {
 	s := scanner{text: text}
 	first, sequence, frame := a.count, field, uint64(0)
 	named, ideographs, leading := namesSubject(name), 0, word{}
+	var buffer [queryWords]uint64
+	words := buffer[:0]
 	for w, ok := s.next(); ok; w, ok = s.next() {
 		position := a.count - first
 		exact := mix(field, w.hash)
-		a.loose += exact
-		sequence = mix(sequence, w.hash)
+		words = append(words, exact)
 		if a.count >= queryWords {
 			a.count++
 			continue
 		}
+		sequence = mix(sequence, w.hash)
 		// A capital opens any sentence, so a first word is a name only beside another, or before "'s".
 		t := term{id: uint16(mix(field, w.stem)), weight: uint8(min(w.letters, stemLetters))}
 		t.subject = named || w.coded || w.quoted || w.titled && position > 0
@@ -136,17 +152,19 @@ func (a *action) text(text, name string, field uint64) {
 		a.add(t)
 	}
 	symbols := mix(field, s.symbols)
-	a.loose += symbols
-	a.ordered += sequence + symbols
+	a.sign(words, symbols)
+	a.filled = a.filled || text != ""
+	if namesProgram(name) || a.program == "" && s.symbols != 0 && len(words) > 1 && name == "" {
+		a.program = text
+	}
+	a.pause = a.pause || (name == "action" || name == "actions" || name == "type") && namesWait(leading.text)
 	if size := a.count - first; size > 1 && (size > shortName || ideographs < size) {
 		l := labelOf(name)
 		switch string(l.bytes()) {
-		case "command", "cmd", "code", "script":
-			a.code = true
 		case "q", "query", "question", "search", "keywords":
 			a.question = true
 		}
-		a.code = a.code || s.symbols != 0
+		a.code = a.code || s.symbols != 0 || namesProgram(name)
 		if len(text) > len(a.phrase) {
 			a.phrase, a.frame = text, uint16(frame)
 		}
@@ -154,6 +172,44 @@ func (a *action) text(text, name string, field uint64) {
 		a.count = first
 		a.add(term{id: uint16(sequence + symbols), subject: true})
 	}
+}
+
+// sign adds a string's words to the hashes. One that has grown by copies of itself counts as one copy, whatever joins them.
+func (a *action) sign(words []uint64, symbols uint64) {
+	// A word or two that a text happens to have twice are no growth.
+	if len(words) > 2 {
+		var buffer [queryWords]uint64
+		if once := withoutCopies(append(buffer[:0], words...), func(w uint64) uint64 { return w }); 3*len(once) <= 2*len(words) {
+			words, symbols = once, 0
+		}
+	}
+	sequence := symbols
+	for _, w := range words {
+		a.loose += w
+		sequence = mix(sequence, w)
+	}
+	a.loose += symbols
+	a.ordered += sequence
+}
+
+func namesProgram(name string) bool {
+	l := labelOf(name)
+	switch string(l.bytes()) {
+	case "command", "cmd", "code", "script":
+		return true
+	}
+	return false
+}
+
+// namesRequest reports whether an argument of that name identifies or counts the request itself.
+// Comparison cannot tell, since a lookup by another id is healthy.
+func namesRequest(name label) bool {
+	switch string(name.bytes()) {
+	case "requestid", "reqid", "traceid", "spanid", "traceparent", "correlationid", "callid", "idempotencykey",
+		"nonce", "timestamp", "ts", "attempt", "retry":
+		return true
+	}
+	return false
 }
 
 // namesSubject reports whether a field of that name holds who or what a call is about, even in several words.

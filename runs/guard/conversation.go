@@ -7,6 +7,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard/textcall"
 )
 
 // Turn is one step of a thread, as its next request or a transcript shows it.
@@ -36,31 +37,109 @@ const (
 	Unrelated Context = "unrelated"
 )
 
-// Judge judges one turn of a thread.
+// Judge judges one turn of a thread. Set Name on the assistant message where the speaker is known.
+// A user-role message with a Name is the framework's feedback. Comparison decides whose one without is.
 func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
-	return m.Turn(t.Number, t.Messages, l)
-}
-
-// Turn judges one step of a conversation: an assistant message, then what follows it up to the next one.
-// Messages that open a conversation have no assistant message before them, and only note the user.
-//
-// A user message with a name is the framework's feedback, and one without is the end user's,
-// which ends any stall. Set Name on the assistant message where the speaker is known.
-func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Judgement {
-	var judgement Judgement
-	if len(messages) > 0 && messages[0].Role == chat.Assistant {
-		judgement = m.assistantTurn(number, messages[0], messages[1:], l)
+	if len(t.Messages) == 0 || t.Messages[0].Role != chat.Assistant {
+		return m.open(Judgement{}, t.Messages, t.Next)
 	}
-	for _, message := range messages {
-		if message.Role == chat.User && message.Name == "" && m.UserSpoke(message.Text).Progress {
-			judgement = Judgement{Progress: true, Person: true}
+	turn, following := t.Messages[0], t.Messages[1:]
+	if t.Next == Compacted || t.Next == Same && m.worked && isSummary(turn, following) {
+		m.hear(following, "", true)
+		return m.compacted(t.Number, l)
+	}
+	if t.Next != Same {
+		// The next context's opening is no result, and the time before it no wait.
+		t.WaitedMs = 0
+		step, opening := splitOpening(t.Messages)
+		if t.Next == HandedOn {
+			m.hear(opening, "", true)
+			step = append(slices.Clip(step), asFeedback(opening)...)
+			return m.assistantTurn(t, step[0], step[1:], l)
 		}
+		return m.open(m.assistantTurn(t, step[0], step[1:], l), opening, Unrelated)
 	}
-	return judgement
+	read := textcall.Read(t.Messages)
+	turn, following = read[0], read[1:]
+	acted, lookedFirst := len(turn.Calls) > 0, m.worked
+	said := m.hear(following, turn.Text, acted)
+	if !acted && said.voice != person {
+		turn, following = asAction(turn, following)
+	}
+	return m.heed(m.assistantTurn(t, turn, following, l), said, lookedFirst && !m.worked)
 }
 
-func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.Message, l limits.Limits) Judgement {
-	step := Step{Number: number, Agent: cmp.Or(turn.Name, m.agent), Text: turn.Text, Feedback: feedbackIn(following)}
+// Turn is Judge for a history that carries on.
+func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Judgement {
+	return m.Judge(Turn{Number: number, Messages: messages}, l)
+}
+
+// UserSpoke is Judge for one message in the user's role.
+func (m *Memory) UserSpoke(text string) Judgement {
+	return m.open(Judgement{}, []chat.Message{{Role: chat.User, Text: text}}, Same)
+}
+
+// open judges messages that follow no answer of their own context, and adds that to the judgement so far.
+func (m *Memory) open(judgement Judgement, messages []chat.Message, next Context) Judgement {
+	said := m.hear(messages, "", next == Compacted || next == HandedOn)
+	fresh := m.firstSight(uint32(mix(ofOpening, openingDigest(messages))))
+	if next == HandedOn && m.newFeedback(feedbackIn(asFeedback(messages))) {
+		m.endStall()
+		judgement.Progress = true
+	}
+	if next == Unrelated && fresh {
+		// Another task may need all the same reads.
+		m.calls, m.wordings, m.compaction, m.waiting = nil, nil, compaction{}, waiting{}
+		m.stall, m.revisions, m.echoes = stall{}, 0, 0
+		judgement = Judgement{Progress: true, Advanced: judgement.Advanced}
+	}
+	if next == Unrelated && said.voice == echo {
+		return judgement
+	}
+	return m.heed(judgement, said, true)
+}
+
+// splitOpening parts a turn with its results from the messages that open the next context.
+func splitOpening(messages []chat.Message) (turn, opening []chat.Message) {
+	at := 1
+	for at < len(messages) && messages[at].Role == chat.Tool {
+		at++
+	}
+	return messages[:at], messages[at:]
+}
+
+// asFeedback names the harness as the author of the user-role messages.
+func asFeedback(messages []chat.Message) []chat.Message {
+	named := slices.Clone(messages)
+	for i := range named {
+		named[i].Name = cmp.Or(named[i].Name, "harness")
+	}
+	return named
+}
+
+// asAction reads a code block as a call, where the message after it is known to be no person's.
+func asAction(turn chat.Message, following []chat.Message) (chat.Message, []chat.Message) {
+	if len(following) == 0 || following[0].Role != chat.User || following[0].Name != "" {
+		return turn, following
+	}
+	thought, calls := textcall.Calls(turn.Text)
+	if len(calls) == 0 {
+		return turn, following
+	}
+	turn.Text, turn.Calls = thought, calls
+	return turn, append([]chat.Message{{Role: chat.Tool, Text: following[0].Text}}, following[1:]...)
+}
+
+func (m *Memory) assistantTurn(t Turn, turn chat.Message, following []chat.Message, l limits.Limits) Judgement {
+	number := t.Number
+	step := Step{Number: number, Agent: cmp.Or(turn.Name, m.agent), Text: turn.Text, Feedback: feedbackIn(following), WaitedMs: t.WaitedMs}
+	for _, served := range turn.Served {
+		step.Calls = append(step.Calls, t.call(served.ToolCall, served.Result))
+	}
+	if len(turn.Served) > 0 && len(turn.Calls) == 0 && slices.ContainsFunc(following, fromUser) {
+		// The turn is over, so its text is an answer and not just the reasoning beside its calls.
+		step.Feedback += turn.Text
+	}
 	results := resultsOf(turn.Calls, following)
 	var (
 		judgement Judgement
@@ -69,12 +148,12 @@ func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.M
 	for i, call := range turn.Calls {
 		transfer, ok := TransferOf(call)
 		if !ok {
-			step.Calls = append(step.Calls, Call{Name: call.Name, Args: []byte(call.Args), Result: []byte(results[i])})
+			step.Calls = append(step.Calls, t.call(call, results[i]))
 			continue
 		}
 		if transfer.Returns && m.newFeedback(results[i]) {
 			m.endStall()
-			judgement.Progress = true
+			judgement = Judgement{Progress: true, Advanced: true}
 		}
 		// Asking twice within one turn is not a cycle.
 		if len(transfers) < keptHandoffs &&
@@ -96,6 +175,13 @@ func (m *Memory) assistantTurn(number int, turn chat.Message, following []chat.M
 	return judgement
 }
 
+func (t Turn) call(call chat.ToolCall, result string) Call {
+	return Call{
+		Name: call.Name, Args: []byte(call.Args), Result: []byte(result),
+		Poll: slices.Contains(t.Polls, call.Name), Write: slices.Contains(t.Writes, call.Name),
+	}
+}
+
 // briefing is what the target of a transfer receives. It reads the conversation, so what was just
 // said counts too, unless that is a passing remark beside arguments that state the task.
 func briefing(text, args string) string {
@@ -109,9 +195,10 @@ func briefing(text, args string) string {
 // and joins the judgements on two parts of one step: progress in either is progress.
 func (v Judgement) and(other Judgement) Judgement {
 	if v.Progress || other.Progress {
-		return Judgement{Progress: true}
+		return Judgement{Progress: true, Advanced: true}
 	}
-	return Judgement{Trip: cmp.Or(other.Trip, v.Trip)}
+	trip := cmp.Or(other.Trip, v.Trip)
+	return Judgement{Trip: trip, Polled: trip == nil && (v.Polled || other.Polled)}
 }
 
 func feedbackIn(messages []chat.Message) string {

@@ -42,7 +42,7 @@ func TestResultsArePairedByIDOrElseByOrder(t *testing.T) {
 	require.Equal(t, 3, at)
 }
 
-func TestOnlyAnUnnamedUserMessageEndsAStall(t *testing.T) {
+func TestANoteAfterEveryResultEndsNoStall(t *testing.T) {
 	from := func(name string) func(int) []chat.Message {
 		return func(int) []chat.Message {
 			return turn("", "clock", "{}", "noon", chat.Message{Role: chat.User, Name: name, Text: "Try again."})
@@ -51,7 +51,7 @@ func TestOnlyAnUnnamedUserMessageEndsAStall(t *testing.T) {
 	at, _ := converse(t, 8, from("executor"))
 	require.Equal(t, 3, at)
 	at, _ = converse(t, 8, from(""))
-	require.Zero(t, at)
+	require.Equal(t, 4, at, "a note without a name looks like a person's the first time")
 }
 
 func TestSyntheticTransfersInTraffic(t *testing.T) {

@@ -1,16 +1,18 @@
 package guard
 
+import "strings"
+
 // wrote reports whether a call may have changed something. Gateway traffic declares no effects, and an
 // MCP tool is a write unless configured otherwise, so the tool's name and its result have a say too.
 func wrote(call Call, kind outcome) bool {
-	reads, writes := verbOf(call.Name)
+	v := verbOf(call.Name)
 	switch {
 	case kind == failed:
 		return false
-	case reads:
+	case v == reads:
 		return call.Write && kind != foundNothing
 	}
-	return call.Write || writes || kind == acknowledged
+	return call.Write || v == writes || kind == acknowledged
 }
 
 // countsAsQuery reports whether rewording the call to get the same result counts as repeating it. It does not
@@ -19,26 +21,72 @@ func (a *action) countsAsQuery(tool, result string, kind outcome) bool {
 	if kind >= foundNothing || a.code {
 		return kind >= foundNothing
 	}
-	reads, _ := verbOf(tool)
-	return reads || a.question || len(result) > briefResult || isBlank(result)
+	return verbOf(tool) == reads || a.question || len(result) > briefResult || isBlank(result)
 }
 
-// verbOf says what the first verb in a tool's name does.
-func verbOf(tool string) (reads, writes bool) {
-	start := 0
-	for at := 1; at <= len(tool); at++ {
-		if at < len(tool) && 'a' <= tool[at] && tool[at] <= 'z' {
-			continue
-		}
-		l := labelOf(tool[start:at])
-		switch string(l.bytes()) {
-		case "get", "search", "find", "read", "list", "lookup", "query", "fetch":
-			return true, false
-		case "write", "save", "send", "append", "add", "create", "update", "set", "post", "put", "insert",
-			"log", "record", "store", "edit", "delete", "remove", "notify", "pay":
-			return false, true
-		}
-		start = at
+// stanceOf says what a call makes of the figures in its result.
+func (a *action) stanceOf(call Call) stance {
+	switch v := verbOf(call.Name); {
+	case call.Poll || v != writes && namesWait(call.Name):
+		return neutral
+	case v != writes && (hasHint(call.Name, ofPlan) || len(call.Args) <= briefResult && a.program == "" && hasHint(a.phrase, ofPlan) && (v == reads || a.question)):
+		return wantsNext
+	case v != reads && a.programWrites():
+		return maybeWrite
+	case v == reads || v == drives || a.program != "" && v != writes:
+		return neutral
+	case v == writes, call.Write && a.filled:
+		return sureWrite
+	case !a.question && !a.code && strings.Count(a.phrase, " ") >= 2 || len(a.phrase) >= 3*shortestCopy && a.phrase[0] >= 0xe0 && !a.question:
+		return maybeWrite // A tool that is given a sentence and no question most often sends or saves it.
 	}
-	return false, false
+	return neutral
+}
+
+// programWrites reports whether a short command says that it changes something.
+func (a *action) programWrites() bool {
+	return len(a.program) <= longestCheck && (strings.Contains(a.program, ">>") || firstVerb(a.program, true) == writes)
+}
+
+// verb is what a word in a tool's name or in a command says that it does.
+type verb uint8
+
+const (
+	noVerb verb = iota
+	reads
+	writes
+	// drives works a terminal or a screen, where the same keys bring another answer each time.
+	drives
+)
+
+// verbOf says what the first verb in a tool's name does.
+func verbOf(tool string) verb {
+	for word := range wordsOfName(tool) {
+		l := labelOf(word)
+		switch string(l.bytes()) {
+		case "stdin", "keys", "press", "input", "command", "click", "scroll":
+			return drives
+		}
+	}
+	return firstVerb(tool, false)
+}
+
+func firstVerb(text string, inProgram bool) verb {
+	first := true
+	for word := range wordsOfName(text) {
+		l := labelOf(word)
+		switch string(l.bytes()) {
+		case "get", "search", "find", "read", "list", "lookup", "query", "fetch", "select", "status", "check", "tail", "view", "show", "describe":
+			return reads
+		case "write", "save", "send", "append", "add", "create", "update", "post", "put", "insert",
+			"edit", "delete", "remove", "notify", "pay", "publish":
+			return writes
+		case "log", "set", "record", "store": // These are as often nouns.
+			if first && !inProgram {
+				return writes
+			}
+		}
+		first = false
+	}
+	return noVerb
 }

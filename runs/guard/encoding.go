@@ -8,12 +8,13 @@ import (
 )
 
 // memoryVersion changes with the layout below, and with any hash that a Memory keeps.
-const memoryVersion = 1
+// Version 1 is still read. Its calls and user messages were hashed in another way, so each looks new once more.
+const memoryVersion = 2
 
 // MarshalText writes the Memory as base64 of a versioned binary form.
 func (m Memory) MarshalText() ([]byte, error) {
-	c := codec{data: append(make([]byte, 0, 128+4*len(m.seen)+2*len(m.pairs)), memoryVersion)}
-	m.layout(&c)
+	c := codec{data: append(make([]byte, 0, 128+4*(len(m.calls)+len(m.seen)+len(m.heard))+2*len(m.pairs)), memoryVersion)}
+	m.fields(&c, memoryVersion)
 	return base64.RawStdEncoding.AppendEncode(nil, c.data), nil
 }
 
@@ -26,12 +27,12 @@ func (m *Memory) UnmarshalText(text []byte) error {
 	case len(data) == 0:
 		*m = Memory{}
 		return nil
-	case data[0] != memoryVersion:
-		return fmt.Errorf("the guard's memory has version %d, and this program reads version %d", data[0], memoryVersion)
+	case data[0] == 0 || data[0] > memoryVersion:
+		return fmt.Errorf("the guard's memory has version %d, and this program reads up to version %d", data[0], memoryVersion)
 	}
 	var read Memory
 	c := codec{data: data[1:], reading: true}
-	read.layout(&c)
+	read.fields(&c, data[0])
 	if c.damaged || len(c.data) > 0 {
 		return errors.New("the guard's memory is damaged")
 	}
@@ -39,8 +40,8 @@ func (m *Memory) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// layout lists the stored fields once, for both directions.
-func (m *Memory) layout(c *codec) {
+// fields lists what is stored once, for both directions.
+func (m *Memory) fields(c *codec, version byte) {
 	list(c, &m.seen, keptSeen, (*codec).hash32)
 	list(c, &m.states, keptStates, (*codec).hash32)
 	list(c, &m.pairs, keptPairs, (*codec).hash16)
@@ -70,6 +71,21 @@ func (m *Memory) layout(c *codec) {
 		c.number(n)
 	}
 	c.flags(&m.recovered, &m.stall.changed, &m.stall.tripped)
+	if version == 1 {
+		return
+	}
+	list(c, &m.calls, keptCalls, (*codec).hash32)
+	list(c, &m.heard, keptHeard, (*codec).hash32)
+	list(c, &m.slots.noisy, keptSlots, (*codec).hash16)
+	if list(c, &m.slots.traces, keptTraces, (*codec).hash16); len(m.slots.traces) > 0 {
+		c.hash16(&m.slots.source.tool)
+		c.hash16(&m.slots.source.action)
+	}
+	list(c, &m.compaction.idle, keptSteps, (*codec).number)
+	m.compaction.lost = c.length(m.compaction.lost, len(m.calls))
+	c.number(&m.waiting.polls)
+	c.number(&m.waiting.checks)
+	c.flags(&m.worked, &m.compaction.fruitless)
 }
 
 // codec appends values to data or, when reading, takes them from it.

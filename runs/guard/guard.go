@@ -40,6 +40,8 @@ type Judgement struct {
 	Polled bool
 	// Person is set when a person said something new after the step.
 	Person bool
+	// Advanced is set when the agent itself got somewhere: a new result, answer or handoff, whatever was said to it.
+	Advanced bool
 }
 
 // Reason is the stable code of a trip.

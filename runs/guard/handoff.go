@@ -55,11 +55,11 @@ func (m *Memory) Handoff(number int, source, target string, input []byte, l limi
 	case reworded:
 	case newRoute:
 		m.stall = stall{}
-		return Judgement{Progress: true}
+		return Judgement{Progress: true, Advanced: true}
 	default:
 		m.endStall()
 		m.handoffs = []handoff{h}
-		return Judgement{Progress: true}
+		return Judgement{Progress: true, Advanced: true}
 	}
 	m.stall.lengthen(number, sameTask)
 	return m.judgeStreak("", l)

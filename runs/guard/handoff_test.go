@@ -43,7 +43,7 @@ func TestSyntheticHandoffsThatAdvanceNeverTrip(t *testing.T) {
 		"by a word":   func(int) string { return "Write the " + d.words(1) + " section of the report" },
 	} {
 		for i, verdict := range pass(t, []string{"a", "b"}, 15, task) {
-			require.Equal(t, guard.Judgement{Progress: true}, verdict, "%s, handoff %d", name, i+1)
+			require.Equal(t, advanced, verdict, "%s, handoff %d", name, i+1)
 		}
 	}
 }

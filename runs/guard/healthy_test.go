@@ -95,7 +95,7 @@ func TestSyntheticHealthyRunsProgressAtEveryStep(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for i, verdict := range play(t, limits.Guarded(), steps) {
-				require.Equal(t, guard.Judgement{Progress: true}, verdict, "step %d", i+1)
+				require.Equal(t, advanced, verdict, "step %d", i+1)
 			}
 		})
 	}

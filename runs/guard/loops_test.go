@@ -101,7 +101,7 @@ func TestSyntheticCyclesTrip(t *testing.T) {
 	for length := 2; length <= 6; length++ {
 		for name, step := range map[string]func(i int) guard.Step{
 			"calls": func(i int) guard.Step {
-				return call(fmt.Sprint("tool", i%length), `{}`, fmt.Sprintf(`{"n":%d,"request_id":%q}`, i%length, d.uuid()))
+				return call(fmt.Sprint("tool", i%length), `{}`, fmt.Sprintf(`{"n":%d,"request_id":%q}`, i%length*10, d.uuid()))
 			},
 			"turns": func(i int) guard.Step { return turns[i%length] },
 		} {
@@ -126,7 +126,7 @@ func TestSyntheticEndlessRevisionTrips(t *testing.T) {
 
 func TestGoingBackIsNotProgress(t *testing.T) {
 	a, b := writing(call("flag", `{"on":true}`, "on")), writing(call("flag", `{"on":false}`, "off"))
-	require.Equal(t, []guard.Judgement{{Progress: true}, {Progress: true}, {}}, play(t, limits.Guarded(), []guard.Step{a, b, a}))
+	require.Equal(t, []guard.Judgement{advanced, advanced, {}}, play(t, limits.Guarded(), []guard.Step{a, b, a}))
 }
 
 func TestWhatDelaysRepeatedAction(t *testing.T) {
@@ -169,5 +169,5 @@ func TestSyntheticProgramThatOnlySaysContinueIsNoUser(t *testing.T) {
 		m.UserSpoke("continue")
 		trip = m.Observe(say("", "I have nothing to add."), limits.Guarded()).Trip
 	}
-	require.Equal(t, 13, turns)
+	require.Equal(t, 5, turns)
 }

@@ -4,7 +4,11 @@ import "slices"
 
 // What a Memory keeps, at most. The oldest goes first.
 const (
+	keptCalls    = 256
 	keptSeen     = 256
+	keptHeard    = 160
+	keptSlots    = 24
+	keptTraces   = 8
 	keptPairs    = 768
 	keptWordings = 6
 	keptDrafts   = 4
@@ -18,11 +22,14 @@ const (
 // Memory is what the loop rules know of one run: hashes, counts and agents' names, never a payload.
 // The zero value is ready. Its slices are replaced and never written, so a copy is independent.
 type Memory struct {
-	seen     []uint32   // calls with their results, turns, handoffs and user messages
+	calls    []uint32   // calls with their results
+	seen     []uint32   // turns, feedback, handoffs and openings
+	heard    []uint32   // user-role messages and their sentences
 	states   []uint32   // projections
 	pairs    []uint16   // sampled word pairs
 	drafts   [][]uint16 // the samples of the latest turns
 	wordings []wording
+	slots    slots
 	// agent is the target of the latest transfer, for traffic that names no speaker.
 	agent string
 
@@ -35,6 +42,11 @@ type Memory struct {
 	revisions, echoes int
 	// recovered is set once the run has got out of a stall by itself.
 	recovered bool
+	// worked is set if the latest turn made calls.
+	worked bool
+
+	waiting    waiting
+	compaction compaction
 }
 
 // stall is the stretch since the last progress.
@@ -66,6 +78,7 @@ const (
 	rewordedCall
 	sameText
 	sameTask
+	sameWrite
 )
 
 // Streak is how many steps in a row have brought nothing new.
@@ -74,6 +87,7 @@ func (m *Memory) Streak() int { return m.stall.streak }
 // Forgive sets every count of repeats back to zero, when a person lets a tripped run go on. Earlier results still do not count as new.
 func (m *Memory) Forgive() {
 	m.stall, m.handoffs, m.laps, m.revisions, m.echoes = stall{}, nil, nil, 0, 0
+	m.waiting.polls, m.compaction.idle = 0, nil
 }
 
 // firstSight remembers key and reports whether it is new.
@@ -89,6 +103,7 @@ func (m *Memory) firstSight(key uint32) bool {
 func (m *Memory) endStall() {
 	m.recovered = m.recovered || m.stall.streak > 0 && !m.stall.tripped
 	m.stall, m.handoffs, m.revisions, m.echoes = stall{}, nil, 0, 0
+	m.waiting.polls, m.compaction.idle, m.compaction.fruitless = 0, nil, false
 }
 
 // occur adds a step to the repeats of key, and returns them. Unless counts is set, the step brings no trip nearer.

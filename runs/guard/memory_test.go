@@ -36,13 +36,13 @@ func busy(rounds int) (m guard.Memory) {
 
 func TestStoredFormIsSmallAndBounded(t *testing.T) {
 	var m guard.Memory
-	require.Less(t, len(textOf(t, m)), 30)
+	require.Less(t, len(textOf(t, m)), 40)
 	d := newDice()
 	for i := range 10 {
 		m.Observe(call("fetch", fmt.Sprintf(`{"page":%d}`, i), d.hex(1024)), limits.Guarded())
 	}
 	require.Less(t, len(textOf(t, m)), 100)
-	require.Less(t, len(textOf(t, busy(1000))), 7000)
+	require.Less(t, len(textOf(t, busy(1000))), 9000)
 }
 
 // A run that waited through an upgrade reads its memory back, so hashes may change only with the version.
@@ -50,7 +50,7 @@ func TestStoredFormIsStable(t *testing.T) {
 	var m guard.Memory
 	m.Observe(call("search", `{"q":"İade policy 政策"}`, `{"hits":[],"took":3}`), limits.Guarded())
 	m.Observe(say("", "Nothing found."), limits.Guarded())
-	require.Equal(t, "AQQtzujQubBaLQAE4BP0tAACNiBJHQAACBf31CRMHKGUAAAAAAJ5QtJ6AgIAAAAAAAAAAA", textOf(t, m))
+	require.Equal(t, "AgK5sFotAATgE/S0AAJFW4EQAAAIF/fUJEwcoZQAAAAAAnlC0noCAgAAAAAAAAAAAniHqs0AAAAAAAAAAA", textOf(t, m))
 }
 
 func TestACopyIsIndependent(t *testing.T) {

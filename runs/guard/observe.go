@@ -2,7 +2,6 @@ package guard
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -10,11 +9,6 @@ import (
 )
 
 const (
-	// rewordedShare is the percentage of a query's words, found in earlier queries with the same
-	// subject and result, from which it is one of them reworded.
-	rewordedShare = 25
-	// echoingResult is the size up to which a result is searched for a copy of its query.
-	echoingResult = 1024
 	// maxRevisions is how many small edits of a draft count as progress while nothing else is new.
 	maxRevisions = 8
 	// maxExcused is how many earlier calls may be checked again, once each, after one change.
@@ -22,8 +16,6 @@ const (
 	// maxRelays is how many turns of a stall may restate things in new words for free. A team's
 	// coordinator does so on every lap, and one dull answer between two of its turns is no loop.
 	maxRelays = 2
-	// maxEchoes is how often a user may repeat a message to no effect before it counts as a program's.
-	maxEchoes = 10
 )
 
 // Kinds of hash that share Memory.seen.
@@ -31,34 +23,33 @@ const (
 	ofTurn uint64 = iota + 1
 	ofFeedback
 	ofFacts
-	ofUser
+	ofOpening
 	ofEdge
 	ofAgent
 )
 
-// finding is what one call or turn brought.
-type finding struct {
-	key uint32
-	// stale is 0 if it brought something new.
-	stale staleness
-	// name is the tool's, and wrote says that it may have changed something.
-	name  string
-	wrote bool
-}
-
 // Observe judges a finished step. It gives a Trip for every step of a stall from the one that reached a limit.
 func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
-	if len(step.Calls) == 0 {
-		return m.observeTurn(step, l)
+	followsWait := m.waiting.pass()
+	if m.worked = len(step.Calls) > 0; !m.worked {
+		return m.observeTurn(step, followsWait, l)
 	}
-	var buffer [4]finding
-	findings := buffer[:0]
-	progress, polled := m.newFeedback(step.Feedback), false
+	var (
+		buffer   [4]finding
+		findings = buffer[:0]
+		progress = m.newFeedback(step.Feedback)
+		kinds    staleness
+		waited   bool
+		reread   = true
+	)
 	for _, call := range step.Calls {
-		f := m.judgeCall(call, len(step.Calls) > 1)
-		progress, polled = progress || f.stale == 0, polled || call.Poll
+		f := m.judgeCall(call, len(step.Calls) > 1, step.WaitedMs)
+		progress, waited, reread, kinds = progress || f.stale == 0, waited || f.waited, reread && f.reread, kinds|f.stale
 		if len(findings) < keptRepeats && !slices.ContainsFunc(findings, func(g finding) bool { return g.key == f.key }) {
 			findings = append(findings, f)
+		}
+		if f.asksWait {
+			m.waiting.checks = checksPerWait
 		}
 	}
 	reasoned := m.givesNewReason(step.Text)
@@ -66,15 +57,16 @@ func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
 	case progress:
 		m.endStall()
 		return m.progressed(step.Number, findings)
-	case polled: // waiting is neither progress nor a stall
-		m.stall, m.handoffs = stall{}, nil
-		return Judgement{}
+	case reread && !m.stall.tripped:
+		return m.judgeLaps(l)
+	case kinds == sameCall && (waited || followsWait):
+		return m.polled(step, waited, l)
 	}
 	return m.stalled(step, findings, reasoned, l)
 }
 
 // observeTurn judges a turn without calls by its words.
-func (m *Memory) observeTurn(step Step, l limits.Limits) Judgement {
+func (m *Memory) observeTurn(step Step, followsWait bool, l limits.Limits) Judgement {
 	text := readFreeText(step.Text, turnSample)
 	f := finding{key: uint32(mix(ofTurn+text.bag, xxh3.HashString(step.Agent))), stale: sameText}
 	unsaid, news := m.firstSight(uint32(mix(ofTurn, text.bag))), m.hasNewContent(&text)
@@ -87,6 +79,8 @@ func (m *Memory) observeTurn(step Step, l limits.Limits) Judgement {
 	case unsaid && revised && m.revisions < maxRevisions:
 		m.revisions++
 		m.stall, m.handoffs = stall{}, nil
+	case followsWait || step.WaitedMs >= realWaitMs && !showsFailure(step.Feedback):
+		return m.polled(step, !followsWait, l)
 	default:
 		if unsaid && m.stall.excused < maxRelays {
 			m.stall.excused++
@@ -96,47 +90,8 @@ func (m *Memory) observeTurn(step Step, l limits.Limits) Judgement {
 	return m.progressed(step.Number, []finding{f})
 }
 
-// UserSpoke notes a message from the end user, who may well ask the same thing again.
-func (m *Memory) UserSpoke(text string) Judgement {
-	if m.firstSight(uint32(mix(ofUser, digest(text, informative)))) {
-		m.echoes = 0
-	} else if m.echoes++; m.echoes > maxEchoes {
-		return Judgement{}
-	}
-	m.stall, m.handoffs, m.laps, m.revisions = stall{changed: true}, nil, nil, 0
-	return Judgement{Progress: true}
-}
-
 func (m *Memory) newFeedback(text string) bool {
-	return text != "" && m.firstSight(uint32(mix(ofFeedback, digest(text, outcomeOf(text)))))
-}
-
-// judgeCall remembers a call with its result, and says whether the pair is new.
-// Trying alone what was tried in a batch is another approach, and so a new pair.
-func (m *Memory) judgeCall(call Call, batched bool) finding {
-	var a action
-	a.read(string(call.Args))
-	result := string(call.Result)
-	if a.phrase != "" && len(result) <= echoingResult {
-		result = strings.ReplaceAll(result, a.phrase, "") // "No results for X" is one result, whatever X
-	}
-	kind := outcomeOf(result)
-	changed := wrote(call, kind)
-	answer, signature := mix(xxh3.HashString(call.Name), digest(result, kind)), a.loose
-	if changed {
-		signature = a.ordered
-	}
-	if batched {
-		signature++
-	}
-	f := finding{key: uint32(mix(answer, signature)), name: call.Name, wrote: changed}
-	reworded := !changed && a.countsAsQuery(call.Name, result, kind) && m.overlap(&a, uint32(answer)) >= rewordedShare
-	if !m.firstSight(f.key) {
-		f.stale = sameCall
-	} else if reworded {
-		f.stale = rewordedCall
-	}
-	return f
+	return text != "" && m.firstSight(uint32(mix(ofFeedback, m.read(text, source{}, neutral).digest)))
 }
 
 // progressed notes the actions of a step that made progress, as the first occurrence of any repeat that follows.
@@ -145,7 +100,7 @@ func (m *Memory) progressed(number int, findings []finding) Judgement {
 		m.stall.occur(f.key, number, true)
 		m.stall.changed = m.stall.changed || f.wrote && f.stale == 0
 	}
-	return Judgement{Progress: true}
+	return Judgement{Progress: true, Advanced: true}
 }
 
 // stalled counts a step that brought nothing new. Reasoned says that it came with new reasoning.
@@ -162,7 +117,7 @@ func (m *Memory) stalled(step Step, findings []finding, reasoned bool, l limits.
 			most, tool = r, f.name
 		}
 		kinds |= f.stale
-		recheck = recheck && f.stale == sameCall && len(r.steps) == 1
+		recheck = recheck && f.stale&(sameCall|sameWrite) != 0 && len(r.steps) == 1
 	}
 	m.stall.lengthen(step.Number, kinds)
 	if recheck && m.stall.excused < maxExcused {

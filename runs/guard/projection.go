@@ -22,7 +22,7 @@ func (m *Memory) Project(number int, projection []byte, l limits.Limits) Judgeme
 	if !slices.Contains(m.states, key) {
 		m.states, m.laps = appendBounded(m.states, keptStates, key), nil
 		m.endStall()
-		return Judgement{Progress: true}
+		return Judgement{Progress: true, Advanced: true}
 	}
 	m.laps = appendBounded(m.laps, keptSteps, number)
 	if l.NoProgress == 0 || len(m.laps) < staleLaps {

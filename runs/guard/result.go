@@ -17,6 +17,8 @@ const (
 const (
 	// briefResult is the size up to which a result can be a bare acknowledgement or a miss.
 	briefResult = 256
+	// briefReceipt is the size up to which a write's result is only a receipt.
+	briefReceipt = 1024
 	// openingWords is how far into a result an error announces itself.
 	openingWords = 12
 )
@@ -88,115 +90,34 @@ func isUnset(rest string) bool {
 		strings.HasPrefix(value, `""`) || strings.HasPrefix(value, "0"))
 }
 
-// inWord holds the bytes of a result's words. Other scripts are hashed byte by byte, as symbols are.
-// It is never written after start-up.
-var inWord = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c == '_' || c == '-' || isLetter(byte(c)) || isDigit(byte(c))
-	}
-	return table
-}()
-
-// strayIDs is how many unlabelled ids a result may hold before they count as its content.
-const strayIDs = 3
-
-// digest hashes what a result tells. It leaves out spacing, the order of JSON members, times,
-// durations and request ids. In a result that found nothing or failed, any generated id is one.
-func digest(text string, kind outcome) uint64 {
-	var (
-		sum, member, ids uint64
-		idCount          int
-		previous         string
-	)
-	for at := 0; at < len(text); {
-		c := text[at]
-		if !inWord[c] {
-			at++
-			if c == '{' || c == '}' || c == ',' && opensKey(text[at:]) {
-				sum, member = sum+mix(member, 0), 0
-			} else if c > ' ' {
-				member = (member ^ uint64(c)) * hashPrime
+// showsFailure looks harder than outcomeOf: at both ends of a result, and for an exit code other than 0.
+func showsFailure(result string) bool {
+	for _, end := range [...]string{result[:min(len(result), briefReceipt)], result[max(0, len(result)-briefReceipt):]} {
+		s := scanner{text: end}
+		var earlier [3]string
+		for w, ok := s.next(); ok; w, ok = s.next() {
+			l := labelOf(w.text)
+			switch string(l.bytes()) {
+			case "fail", "failing", "panic", "timed", "refused", "killed":
+				return true
+			case "":
+				if isDigit(w.text[0]) && w.text != "0" && announcesExitCode(earlier) {
+					return true
+				}
 			}
-			continue
-		}
-		if isDigit(c) {
-			if n := timeLen(text[at:]); n > 0 {
-				at += n
-				continue
+			if outcomeOfWord(w.text) == failed && earlier[2] != "0" && !isUnset(end[s.at:]) {
+				return true
 			}
+			earlier = [3]string{earlier[1], earlier[2], w.text}
 		}
-		start, hash, numbered := at, hashStart, false
-		for ; at < len(text) && inWord[text[at]]; at++ {
-			hash = (hash ^ uint64(text[at])) * hashPrime
-			numbered = numbered || text[at]-'0' < 10
-		}
-		current := text[start:at]
-		if numbered && isStrayID(previous, current, kind) {
-			ids, idCount = mix(ids, hash), idCount+1
-		} else {
-			member = (member<<5 | member>>59 ^ hash) * hashPrime
-			at += volatileValueLen(previous, current, text[at:])
-		}
-		previous = current
 	}
-	if idCount > strayIDs {
-		sum += ids
-	}
-	return sum + mix(member, 0)
+	return false
 }
 
-func opensKey(text string) bool {
-	text = strings.TrimLeft(text, " \n\r\t")
-	return text != "" && text[0] == '"'
-}
-
-func isStrayID(previous, current string, kind outcome) bool {
-	if isRequestID(current) {
-		return true
-	}
-	if len(current) > longestID {
-		return false
-	}
-	fruitless := kind >= foundNothing
-	l := labelOf(previous)
-	switch string(l.bytes()) {
-	case "id", "ref":
-		return fruitless || isHexID(current)
-	case "request", "attempt", "retry":
-		return fruitless
-	case "at", "created", "updated":
-		return isUnixTime(current)
-	}
-	return fruitless && (looksGenerated(current) || isUnixTime(current))
-}
-
-// volatileValueLen is the length of `": value` at the start of rest, if name labels a time or a request id.
-func volatileValueLen(previous, name, rest string) int {
-	at := 0
-	for at < len(rest) && at < 2 && (isQuote(rest[at]) || rest[at] == '\\') {
-		at++
-	}
-	if at == len(rest) || rest[at] != ':' && rest[at] != '=' {
-		return 0
-	}
-	timed := namesTime(name)
-	if !timed && !namesRequest(labelOf(name)) && (len(name) != 2 || !namesRequest(labelOf(previous, name))) {
-		return 0
-	}
-	for at++; at < len(rest) && (rest[at] == ' ' || rest[at] == '\\' || isQuote(rest[at])); {
-		at++
-	}
-	start := at
-	if at < len(rest) && isDigit(rest[at]) {
-		at += timeLen(rest[at:])
-	} else if timed {
-		return 0
-	}
-	for at < len(rest) && at-start <= 2*longestID && (inWord[rest[at]] || rest[at] == '.' || rest[at] == ':') {
-		at++
-	}
-	if at-start > 2*longestID {
-		return 0
-	}
-	return at
+func announcesExitCode(words [3]string) bool {
+	l := labelOf(words[:]...)
+	label := string(l.bytes())
+	last := labelOf(words[2])
+	return last.size > 0 && (strings.HasSuffix(label, "returncode") ||
+		strings.Contains(label, "exit") && (strings.HasSuffix(label, "code") || strings.HasSuffix(label, "status") || strings.HasSuffix(label, "exit")))
 }

@@ -108,3 +108,6 @@ func (d dice) words(n int) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// advanced is the judgement of a step that brought something new.
+var advanced = guard.Judgement{Progress: true, Advanced: true}

@@ -81,7 +81,7 @@ func (t *trial) admitStep(before []chat.Message, usage money.Tokens) *guard.Trip
 		budgets = append(budgets, guard.Budget{Reason: guard.TokenBudget, Limit: t.limits.Tokens, Spent: t.Spent.Tokens})
 	}
 	_, _, overBudget := guard.Reserve(guard.Ask{Rates: t.rates, Input: usage.Input, Output: usage.Output}, budgets)
-	return cmp.Or(t.memory.Turn(t.Steps, before, t.limits).Trip, guard.Ceiling(guard.StepLimit, t.Steps, t.limits.Steps), overBudget)
+	return cmp.Or(t.memory.Judge(guard.Turn{Number: t.Steps, Messages: before}, t.limits).Trip, guard.Ceiling(guard.StepLimit, t.Steps, t.limits.Steps), overBudget)
 }
 
 func (t *trial) admitCalls(calls []chat.ToolCall) *guard.Trip {

@@ -1,0 +1,189 @@
+package guard
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// stampWords is the most words beside an id, a clock or a counter in a sentence that only states it.
+const stampWords = 4
+
+// message is a user-role message as the loop rules see it.
+type message struct {
+	// sentences holds a hash of each one's words, and wording of them all. Neither has any figure.
+	sentences []uint32
+	wording   uint64
+	// subject hashes the figures that are the point of a brief message. It is 0 if there are none.
+	subject uint64
+	words   int
+	// framed is set by what a harness adds: tags, headings and stamps.
+	framed bool
+	// refused is set by a quotation of a trip, and retries if the rest reads as an error or asks for another try.
+	refused, retries bool
+}
+
+// sentence is a stretch of a message.
+type sentence struct {
+	text string
+	// wrapped is set in brackets, under a heading, and in any tag but one that holds the user's words.
+	wrapped bool
+	// firstLine is set on the first line that is not wrapped.
+	firstLine bool
+}
+
+// statement is what one sentence says.
+type statement struct {
+	wording, figures uint64
+	words            int
+	// stamped is set by a figure of the harness's, and field if the figures follow a label.
+	stamped, field bool
+}
+
+func readMessage(text string) (m message) {
+	if m.refused = quotesTrip(text); m.refused {
+		var rest strings.Builder
+		for line := range strings.Lines(text) {
+			if !quotesTrip(line) {
+				rest.WriteString(line)
+			}
+		}
+		text = rest.String()
+		m.retries = outcomeOf(text) == failed || hasHint(text, ofHarness)
+	}
+	var subjects []statement
+	leading := true
+	for s := range sentencesOf(text) {
+		said := readStatement(s.text)
+		m.framed = m.framed || s.wrapped || said.stamped
+		if said.stamped && said.figures == 0 && said.words <= stampWords || said.wording == 0 && said.figures == 0 {
+			continue
+		}
+		if said.wording != 0 {
+			m.sentences, m.wording = append(m.sentences, uint32(mix(said.wording, 0))), mix(m.wording, said.wording)
+		}
+		if s.wrapped {
+			continue
+		}
+		m.words += said.words
+		switch asks := strings.HasSuffix(s.text, "?") || strings.HasSuffix(s.text, "？"); {
+		case said.figures == 0 || said.words > briefMessage:
+		case asks:
+			m.subject = mix(m.subject, said.figures)
+		case leading && !said.field:
+			said.words = briefMessage
+			fallthrough
+		case len(subjects) < briefMessage:
+			said.field = said.field || !s.firstLine
+			subjects = append(subjects, said)
+		}
+		leading = false
+	}
+	// A figure is the point if its sentence opens a brief message or is most of it.
+	for _, said := range subjects {
+		if m.words <= briefMessage && (said.words >= m.words || 2*said.words >= m.words && !said.field) {
+			m.subject = mix(m.subject, said.figures)
+		}
+	}
+	return m
+}
+
+// keys returns the hashes of the first and last sentences, and one for all those between.
+func (m *message) keys() []uint32 {
+	const half = keptSentences / 2
+	if len(m.sentences) <= keptSentences {
+		return m.sentences
+	}
+	var between uint64
+	for _, key := range m.sentences[half : len(m.sentences)-half] {
+		between = mix(between, uint64(key))
+	}
+	return append(append(m.sentences[:half], uint32(between)), m.sentences[len(m.sentences)-half:]...)
+}
+
+func readStatement(text string) (said statement) {
+	s := pieces{text: text}
+	labelled := false
+	for p, ok := s.next(); ok; p, ok = s.next() {
+		word := text[p.start:p.end]
+		switch {
+		case p.kind == symbol:
+			labelled = word == ":" || word == "=" || labelled && word == `"`
+			if !isProse(rune(word[0])) && said.figures != 0 {
+				said.figures = mix(said.figures, p.hash)
+			}
+			continue
+		case p.kind == plainWord && !passesForID(text, p, labelled), p.kind == calendar && !isDigit(word[0]) && !isClockReading(text, p):
+			if strings.Trim(word, "-_") != "" {
+				said.wording = mix(said.wording, p.hash)
+				said.words += wordsIn(word)
+			}
+		case p.kind == plainWord, p.kind == generatedID && (labelled || p.start == 0 && p.end < len(text)), isClockReading(text, p), countsConversation(text, p):
+			said.stamped = true
+		default:
+			said.figures, said.field = mix(said.figures, p.hash), said.field || labelled
+		}
+		labelled = strings.HasSuffix(word, "：")
+	}
+	return said
+}
+
+// passesForID reports whether a word is an id that happens to have no digit.
+func passesForID(text string, p piece, labelled bool) bool {
+	word := text[p.start:p.end]
+	if len(word) >= 6 && strings.Trim(word, "abcdef") == "" {
+		return true
+	}
+	if !labelled || len(word) < shortestID {
+		return false
+	}
+	label, _ := lastWord(text[max(0, p.start-longestName):p.start])
+	return hintOf(label) == ofIdentity
+}
+
+// countsConversation reports whether a figure numbers the attempt or the request, or says what is left of an allowance.
+func countsConversation(text string, p piece) bool {
+	before, after := text[max(0, p.start-longestName):p.start], text[p.end:min(len(text), p.end+longestName)]
+	switch hintBeside(text, p) {
+	case ofHarness:
+		// These are also what a person tells an agent to do with a number.
+		verb, _ := lastWord(before)
+		l := labelOf(verb)
+		switch string(l.bytes()) {
+		case "try", "call", "run", "round", "now", "turn":
+			return p.kind == generatedID || strings.HasPrefix(after, "/") || strings.HasPrefix(after, " of ") || strings.HasPrefix(after, ":")
+		}
+		left, _ := firstWord(after)
+		return hintOf(verb) == ofHarness || hintOf(left) == ofHarness || !isBriefOrder(text)
+	case ofIdentity:
+		_, before = lastWord(before)
+		owner, _ := lastWord(before)
+		return hintOf(owner) == ofHarness
+	}
+	for word := range wordsOfName(before + " " + after) {
+		l := labelOf(word)
+		switch string(l.bytes()) {
+		case "left", "remaining", "remain", "elapsed", "used":
+			return !strings.HasSuffix(text, "?")
+		}
+	}
+	return false
+}
+
+// isBriefOrder reports whether a sentence opens with a word such as "now", which says nothing of a figure further on.
+func isBriefOrder(text string) bool {
+	first, _ := firstWord(text)
+	l := labelOf(first)
+	switch string(l.bytes()) {
+	case "try", "call", "run", "round", "now", "turn":
+		return true
+	}
+	return false
+}
+
+// wordsIn counts two characters of a script without spaces as a word.
+func wordsIn(word string) int {
+	if r, _ := runeAt(word, 0); isIdeograph(r) {
+		return (utf8.RuneCountInString(word) + 1) / 2
+	}
+	return 1
+}

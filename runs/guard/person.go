@@ -1,0 +1,134 @@
+package guard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+)
+
+// voice says whose a user-role message is.
+type voice uint8
+
+const (
+	harness voice = iota
+	// echo is a brief message, said before in the same words, which a person or a program may have sent.
+	echo
+	person
+)
+
+const (
+	// maxEchoes is how often an echo may come to no effect before it counts as a program's.
+	// A question after which the agent looks again may come maxAskings times.
+	maxEchoes, maxAskings = 2, 10
+	// keptSentences is how many sentences of one message are remembered one by one, half from each end.
+	keptSentences = 48
+	// briefMessage is the most words of a message in which a number can be the point.
+	briefMessage = 40
+)
+
+// hearing is what the user-role messages of a turn came to.
+type hearing struct {
+	voice voice
+	asks  bool
+}
+
+func fromUser(m chat.Message) bool { return m.Role == chat.User && m.Name == "" }
+
+// hear remembers the user-role messages that follow an answer. After calls, only new words can be a person's.
+func (m *Memory) hear(messages []chat.Message, answer string, afterCalls bool) (h hearing) {
+	for _, message := range messages {
+		if fromUser(message) {
+			text := strings.TrimSpace(message.Text)
+			h.voice = max(h.voice, m.voiceOf(text, strings.TrimSpace(answer), afterCalls))
+			h.asks = strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？")
+		}
+	}
+	return h
+}
+
+// heed adds what was said after a turn to the judgement of it. LookedFirst says that the answer came after calls.
+func (m *Memory) heed(judgement Judgement, h hearing, lookedFirst bool) Judgement {
+	allowed := maxEchoes
+	if h.asks && lookedFirst {
+		allowed = maxAskings
+	}
+	switch {
+	case h.voice == person:
+		m.echoes, m.waiting.polls, m.compaction.idle, m.compaction.fruitless = 0, 0, nil, false
+	case h.voice == harness || m.echoes >= allowed || judgement.Polled || m.stall.tripped && judgement.Trip == nil:
+		return judgement
+	case !judgement.Progress:
+		m.echoes++
+	}
+	m.stall, m.handoffs, m.laps, m.revisions = stall{changed: true}, nil, nil, 0
+	return Judgement{Progress: true, Person: h.voice == person, Advanced: judgement.Advanced}
+}
+
+// voiceOf remembers a message, and compares it with the earlier ones sentence by sentence.
+func (m *Memory) voiceOf(text, answer string, afterCalls bool) voice {
+	relayed := m.repeatsAnswer(text, answer)
+	if len(answer) >= summaryBytes {
+		text = strings.Replace(text, answer, "\n", 1)
+	}
+	said := readMessage(text)
+	keys := said.keys()
+	known := 0
+	for _, key := range keys {
+		if slices.Contains(m.heard, key) {
+			known++
+		}
+	}
+	wording, subject := uint32(mix(said.wording, 1)), uint32(mix(said.wording, said.subject+2))
+	newWords := known < len(keys) && !slices.Contains(m.heard, wording)
+	newSubject := said.subject != 0 && !slices.Contains(m.heard, subject)
+	if keys = append(keys, wording); said.subject != 0 {
+		keys = append(keys, subject)
+	}
+	// What is heard again moves to the end, so that a template outlasts the messages that it wraps.
+	kept := slices.DeleteFunc(slices.Clone(m.heard), func(key uint32) bool { return slices.Contains(keys, key) })
+	m.heard = appendBounded(kept, keptHeard, keys...)
+
+	switch {
+	case relayed, said.refused && (known > 0 || said.retries):
+		return harness
+	case newWords, newSubject && !afterCalls:
+		return person
+	case !afterCalls && !said.framed && said.words <= briefMessage:
+		return echo
+	}
+	return harness
+}
+
+// repeatsAnswer reports whether a message is the latest answer, or one that an agent gave earlier.
+func (m *Memory) repeatsAnswer(text, answer string) bool {
+	if len(text) < summaryBytes {
+		return false
+	}
+	return text == answer || len(m.seen) > 1 && slices.Contains(m.seen, uint32(mix(ofTurn, readFreeText(text, 1).bag)))
+}
+
+// openingDigest hashes the messages that open a context, without their clocks.
+func openingDigest(messages []chat.Message) (digest uint64) {
+	for _, message := range messages {
+		s := pieces{text: message.Text}
+		for p, ok := s.next(); ok; p, ok = s.next() {
+			if !isClockReading(message.Text, p) {
+				digest = (digest<<5 | digest>>59 ^ p.hash) * hashPrime
+			}
+		}
+	}
+	return digest
+}
+
+// isClockReading reports whether a piece of a message tells the present time, and not one that is asked about.
+func isClockReading(text string, p piece) bool {
+	if p.kind == calendar || p.kind == number {
+		p, _ = clockBeside(text, p)
+	}
+	if p.kind != clock {
+		return false
+	}
+	time := text[p.start:p.end]
+	return !isRound(time) || strings.Count(time, ":") > 1 || hintBeside(text, p) == ofHarness
+}

@@ -1,0 +1,69 @@
+package textcall
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+)
+
+var (
+	// reportOpening is a label or a tag that announces what a program gave.
+	reportOpening = regexp.MustCompile(`(?i)^\W{0,4}(?:[\w'./-]+\]?[ _]){0,4}?(?:observation|output|results?|response|stdout|stderr|` +
+		`(?:exit|return|status)[ _]?code|exit status|exited with code|error|traceback|call id|execution logs)\b(?: of [^\n:]{1,60})?(?: ?[:=>\]\n(]| -?\d)`)
+	// bareLabel is a short first line that ends in a colon, in any language.
+	bareLabel = regexp.MustCompile(`^[^\s:：]{1,30}(?: [^\s:：]{1,30}){0,2} ?[:：] *\n`)
+	// personsPart is where Cline and its like, and smolagents, put a person's words in a report.
+	personsPart = regexp.MustCompile(`(?s)<(?:feedback|answer|user_message|user_query|task)>(.*?)</|\nNew task:\n(.*)`)
+)
+
+// reportHead is how much of a message shows whether it is a report.
+const reportHead = 400
+
+// isAnsweredBy reports whether the message after the calls holds their result.
+func (w written) isAnsweredBy(m chat.Message) bool {
+	if m.Role != chat.User {
+		return false
+	}
+	text := strings.TrimSpace(m.Text)
+	head := text[:min(len(text), reportHead)]
+	if w.sure || reportOpening.MatchString(head) {
+		return true
+	}
+	asks := strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？")
+	return w.last && !asks && (bareLabel.MatchString(head) || !isProse(head))
+}
+
+// isProse reports whether a third or more of a text's words are plain ones. A person may also write one number.
+func isProse(text string) bool {
+	words, plain := strings.Fields(text), 0
+	for _, word := range words {
+		word = strings.TrimFunc(word, func(r rune) bool { return strings.ContainsRune(".,!?'", r) })
+		if !strings.ContainsFunc(word, func(r rune) bool { return r <= unicode.MaxASCII && !unicode.IsLetter(r) && r != '\'' }) {
+			plain++
+		}
+	}
+	return strings.HasPrefix(text, "<") || len(words) < 3 && !strings.ContainsAny(text, "\n{[") || 3*plain >= len(words)
+}
+
+// splitReport returns a report as a result, followed by any words of a person that it carries.
+func splitReport(m chat.Message) []chat.Message {
+	result := chat.Message{Role: chat.Tool, Text: strings.TrimSpace(strings.TrimPrefix(m.Text, observation))}
+	if m.Name == "" && mayHoldPerson(m.Text) {
+		if parts := personsPart.FindStringSubmatch(m.Text); parts != nil {
+			return []chat.Message{result, {Role: chat.User, Text: strings.TrimSpace(parts[1] + parts[2])}}
+		}
+	}
+	return []chat.Message{result}
+}
+
+// mayHoldPerson spares most reports the slower search.
+func mayHoldPerson(text string) bool {
+	for _, sign := range [...]string{"<feedback>", "<answer>", "<user_", "<task>", "\nNew task:\n"} {
+		if strings.Contains(text, sign) {
+			return true
+		}
+	}
+	return false
+}
