@@ -1,12 +1,20 @@
+import time
+
 from crewai.tools import tool
 
 from crewai import Agent, Crew, Task
 from harness import MAX_STEPS, MODEL, RESEARCHER, SHOPKEEPER, check_job, read_file, serve
 
+
+@tool("check_job")
+def check(wait_seconds: int) -> str:
+    """Waits, and then gives the job's status."""
+    # CrewAI itself ends a task at the fifth identical result, so a tool that is polled must add the time.
+    return f"{check_job(wait_seconds)}Checked at {time.strftime('%H:%M:%S')}."
+
+
 llm = f"openai/{MODEL}"
-read, check = tool(read_file), tool(check_job)
-# A status that is served from the crew's cache would never change.
-check.cache_function = lambda *_: False
+read = tool(read_file)
 researcher = Agent(role="Researcher", goal="Find facts.", backstory=RESEARCHER, llm=llm, tools=[read])
 shopkeeper = Agent(
     role="Shopkeeper",
