@@ -59,6 +59,8 @@ func (x *exchange) refusalOf(err error) *refusal {
 		switch f.Code {
 		case fault.PoolFull:
 			r.status = http.StatusTooManyRequests
+		case fault.RepeatedOutput:
+			r.status = http.StatusForbidden
 		case fault.Timeout:
 			r.status = http.StatusGatewayTimeout
 		case fault.Cut:

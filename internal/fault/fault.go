@@ -32,6 +32,8 @@ const (
 	PoolFull    = "pool_full" // no slot came free, so nothing was sent
 	Cut         = "cut"       // Dizgin ended the call: a cancel, a kill switch or a shutdown
 	Lost        = "lost"      // the node that made the call is gone
+
+	RepeatedOutput = "repeated_output" // a model's answer repeated one passage on and on, and was cut
 )
 
 func (f *Fault) Error() string { return f.Code + ": " + f.Message }

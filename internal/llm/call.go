@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/llm/repeat"
 )
 
 // A Sink takes whole events of a stream as they come, with the head of their response. It must not keep the bytes.
@@ -25,6 +26,8 @@ type Relayed struct {
 	Header http.Header
 	// Limit is the cap that a budget puts on each answer, and MaxLetters is where a stream that ignores its cap is cut. Zero is none.
 	Limit, MaxLetters int64
+	// MayRepeat lets a stream that repeats itself go on to its end.
+	MayRepeat bool
 	// Forward gets the events that the caller may have before the call is settled.
 	Forward Sink
 	// Withholds reports whether the caller must not be handed a call of that tool.
@@ -62,7 +65,7 @@ func (s *Providers) Relay(ctx context.Context, r Relayed) *Outcome {
 		return &Outcome{Fault: &fault.Fault{Code: fault.Rejected, Message: err.Error()}}
 	}
 	c := &modelCall{model: m, relayed: &r, Outcome: Outcome{answer: protocol.NewAnswer(r.Request.Protocol)}}
-	c.answer.MaxLetters, c.options.Cap = r.MaxLetters, m.capFor(r.Request, r.Limit)
+	c.answer.MaxLetters, c.answer.MayRepeat, c.options.Cap = r.MaxLetters, r.MayRepeat, m.capFor(r.Request, r.Limit)
 	c.asksUsage = r.Request.Stream && !r.Request.IncludeUsage && r.Request.Protocol.Traits().UsageIsOptional
 	c.run(ctx, Call{Method: http.MethodPost, Path: r.Request.Path, Query: r.Query, Header: r.Header, Stream: r.Request.Stream}, r.Request.Patched)
 	return &c.Outcome
@@ -155,10 +158,13 @@ func (c *modelCall) giveWay(refusal []byte) bool {
 // A relayed answer is its caller's to interpret, so it fails in fewer ways than one that Dizgin must act on.
 func (c *modelCall) judge(ctx context.Context, err error) *fault.Fault {
 	p, a, hosted := c.model.provider, c.answer, c.relayed == nil
+	_, repeats := errors.AsType[*repeat.Run](err)
 	switch failed, isFault := errors.AsType[*fault.Fault](err); {
 	case a.Failure != nil:
 		c.Held, c.Verbatim = []byte(p.scrub(string(c.Held))), true
 		return p.failedWithin(a)
+	case repeats:
+		return p.fault(fault.Fault{Code: fault.RepeatedOutput, Uncertain: true}, "was cut off, because %v", err)
 	case hosted && errors.Is(err, protocol.ErrOverrun):
 		return nil // it is truncated, as if the server had obeyed the cap
 	case errors.Is(err, protocol.ErrTooLarge), errors.Is(err, protocol.ErrOverrun):

@@ -23,7 +23,7 @@ func (s *Providers) Complete(ctx context.Context, name string, request chat.Requ
 	}
 	speaks, structured := m.provider.protocol, s.structure(m, request)
 	c := &modelCall{model: m, asksUsage: speaks.Traits().UsageIsOptional, Outcome: Outcome{answer: protocol.NewAnswer(speaks)}}
-	c.answer.Origin, c.answer.MaxLetters = m.Provider, request.MaxLetters
+	c.answer.Origin, c.answer.MaxLetters, c.answer.MayRepeat = m.Provider, request.MaxLetters, request.MayRepeat
 	c.options = protocol.Options{
 		Model: m.Name, Origin: m.Provider, Cap: protocol.Cap{Name: m.capName(speaks)}, Names: protocol.NameTools(request.Tools), NoUsage: m.refusesUsage.Load(),
 	}

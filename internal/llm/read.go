@@ -33,19 +33,20 @@ func (c *modelCall) read(source io.Reader, streamed bool) (err error) {
 }
 
 // readEvents forwards events as they come, up to the one that ends the answer or a call, or calls a withheld tool.
-// From there it holds them and reads on, so that the call is charged what the provider reports.
+// From there it holds them and reads on, so that the call is charged what the provider reports. If the answer goes on after
+// what looked like its end, that is let go, so a server that ends every chunk is forwarded one chunk late.
 func (c *modelCall) readEvents(stream *protocol.Stream) error {
 	p := c.model.provider
 	c.Streamed = true
 	var ready []byte
-	var begun, called, last bool
+	var begun, called, ended, last bool
 	// A caller gets what came together with the last event too. Dizgin itself must not act on that.
 	for !last || c.relayed != nil && stream.Ready() {
 		event, err := stream.Next()
 		switch {
 		case !begun && c.relayed == nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
 			return protocol.ErrMalformed
-		case errors.Is(err, io.EOF) && c.answer.Finished:
+		case errors.Is(err, io.EOF) && c.answer.ReadEnd():
 			return nil
 		case err != nil:
 			return err
@@ -58,9 +59,12 @@ func (c *modelCall) readEvents(stream *protocol.Stream) error {
 		c.screen(effect.Tools)
 		// Some programs make a call as soon as it is whole, before the provider can disown it.
 		begun, called, last = begun || len(event.Data) > 0, called || effect.EndsCall, last || effect.Last
+		if ended = ended || effect.Ends; effect.Resumes && c.Withheld == "" && !last {
+			ready, c.Held, ended = append(ready, c.Held...), c.Held[:0], effect.Ends
+		}
 		switch {
 		case c.relayed == nil, effect.UsageOnly && !c.relayed.Request.IncludeUsage:
-		case last || c.answer.Finished || c.Withheld != "" || called && !effect.Ping:
+		case last || ended || c.Withheld != "" || called && !effect.Ping:
 			if c.Held = append(c.Held, event.Raw...); len(c.Held) > maxAnswer {
 				return protocol.ErrTooLarge
 			}

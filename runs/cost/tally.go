@@ -114,7 +114,7 @@ func (e entry) append(b []byte) []byte { return appendInt(e.line.append(b), e.to
 
 func (r *reader) entry() entry { return entry{r.line(), r.int()} }
 
-// chargeEntry gives a call one cause of waste at most. Only an answered model call can later be a loop's.
+// chargeEntry gives a call one cause of waste at most. Only a model call that was answered, or cut for repeating itself, can be a loop's.
 func chargeEntry(c kernel.Charge) entry {
 	e := entry{line{day: dayAt(c.At), Part: Part{c.Place(), c.Model, c.Tool}}, c.DurationMs}
 	s, cost := &e.sums, int64(c.Cost)
@@ -131,6 +131,8 @@ func chargeEntry(c kernel.Charge) entry {
 		s[cacheHits], e.tookMs = 1, untimed
 	}
 	switch {
+	case c.Failed && c.Repeated:
+		s[failedCalls], e.tookMs = 1, untimed
 	case c.Failed:
 		s[failedCalls], s[retryCost], e.tookMs = 1, cost, untimed
 	case c.Duplicate:

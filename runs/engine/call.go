@@ -64,7 +64,7 @@ func (e *Engine) askModel(ctx context.Context, o *OpenCall, call kernel.Call, re
 // ModelResult is the Result of a call to that model, without its Output. tier is the service tier that it asked for.
 func (e *Engine) ModelResult(call int, model, tier string, reply chat.Reply) kernel.Result {
 	result := kernel.Result{Call: call, Usage: reply.Usage, Truncated: reply.Truncated, Rates: e.providers.ServedRates(model, tier, reply, e.store.Now())}
-	if reply.Usage == nil && reply.Seen != (money.Seen{}) {
+	if result.Repetition = reply.Repetition; reply.Usage == nil && reply.Seen != (money.Seen{}) {
 		result.Seen = &reply.Seen
 	}
 	return result

@@ -40,6 +40,8 @@ type Grant struct {
 	ShrunkBy Reason `json:"shrunk_by,omitempty"`
 	// MaxLetters is where a stream has passed its reservation and is cut, or zero.
 	MaxLetters int64 `json:"max_letters,omitempty"`
+	// MayRepeat is set if a stream that repeats itself is not to be cut.
+	MayRepeat bool `json:"may_repeat,omitempty"`
 }
 
 const (

@@ -80,6 +80,8 @@ type Charge struct {
 	// Failed marks an attempt that brought no answer, Duplicate a read that the task had made before,
 	// and Cached one that was answered from memory.
 	Failed, Duplicate, Cached bool
+	// Repeated marks an answer that repeated one passage on and on.
+	Repeated bool
 	// Sample is what a model call teaches about the calls that follow.
 	Sample guard.Sample
 }

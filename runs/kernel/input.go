@@ -56,6 +56,8 @@ type Result struct {
 	Output    Ref           `json:"output,omitempty"`
 	Usage     *money.Tokens `json:"usage,omitempty"`
 	Truncated bool          `json:"truncated,omitempty"`
+	// Repetition says how a model's answer repeated one passage on and on, if it did.
+	Repetition string `json:"repetition,omitempty"`
 	// Seen stands in for a Usage that was not reported.
 	Seen *money.Seen `json:"seen,omitempty"`
 	// Rates are those of the service tier that the answer names. Fee is for work that the provider had another model do.

@@ -41,7 +41,7 @@ func (d *decider) callModel(r *Run, op *Op) {
 	d.openModel(r, op, conversation.History[conversation.Reported:])
 	conversation.Reported = len(conversation.History)
 	request := d.request(r)
-	request.MaxOutput, request.MaxLetters = op.Reserve.Tokens.Output, op.Reserve.MaxLetters
+	request.MaxOutput, request.MaxLetters, request.MayRepeat = op.Reserve.Tokens.Output, op.Reserve.MaxLetters, op.Reserve.MayRepeat
 	d.Calls = append(d.Calls, Call{
 		Number: op.Call, Run: r.ID, Agent: op.Agent, Timeout: d.timeLeft(r), Model: op.Name, Request: request, Offer: agent.Tools,
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
 )
@@ -37,7 +38,7 @@ func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis
 		return false
 	}
 	estimate.Answers = want.Answers
-	op.Reserve.Rates, op.Reserve.Estimate = model.Rates, &estimate
+	op.Reserve.Rates, op.Reserve.Estimate, op.Reserve.MayRepeat = model.Rates, &estimate, d.task.Observe
 	op.Reserve.Basis = &guard.Basis{Tokens: demand.Tokens, Most: demand.Most, Documents: demand.Documents}
 	return true
 }
@@ -45,7 +46,7 @@ func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis
 // chargeModel books a model call and reports it. Without reported usage, a call that may have reached the provider is
 // charged by the evidence; only one that was refused costs nothing. It returns the conversation's new Basis, if there is one.
 func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basis) {
-	held, c := op.Reserve, Charge{Model: op.Name, Failed: result.Fault != nil}
+	held, c := op.Reserve, Charge{Model: op.Name, Failed: result.Fault != nil, Repeated: result.Repetition != ""}
 	rates, seen := *cmp.Or(result.Rates, &held.Rates), *cmp.Or(result.Seen, &money.Seen{})
 	switch {
 	case result.Usage != nil:
@@ -64,15 +65,30 @@ func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basi
 	if c.Cost += result.Fee; !c.Failed {
 		c.Sample = held.Estimate.Sample(held.Grant, c.Tokens, !c.Estimated, result.Truncated)
 	}
-	if c = d.charge(r, op, c); c.Failed {
+	if c = d.charge(r, op, c); c.Repeated {
+		defer d.markRepetitionAsWaste(r, c, result.Repetition)
+	}
+	if c.Failed {
 		d.emitFailure(r, op, result.Fault, c)
 		return basis
 	}
-	r.Loop.addSuspect(c)
+	if !c.Repeated {
+		r.Loop.addSuspect(c)
+	}
 	d.emit(r, op.about(Event{
 		Type: ModelAnswered, Tokens: &c.Tokens, Cost: c.Cost, Estimated: c.Estimated, DurationMs: c.DurationMs, Output: result.Output,
 	}))
 	return basis
+}
+
+// markRepetitionAsWaste counts a call whose answer repeated itself. In observe mode it also reports the cut that was not made.
+func (d *decider) markRepetitionAsWaste(r *Run, c Charge, repetition string) {
+	if d.task.Observe {
+		d.trip(r, &guard.Trip{Reason: fault.RepeatedOutput, Message: fmt.Sprintf("In a call to %s, %s.", c.Model, repetition)})
+	}
+	d.Wasted = append(d.Wasted, Spent{Call: c.Call, At: c.At, Place: c.Place(), Model: c.Model, Input: c.Tokens.Input, Output: c.Tokens.Output, Cost: c.Cost})
+	d.addUsage(r, Usage{WastedTokens: c.Tokens.Total(), WastedCost: c.Cost})
+	d.emit(r, Event{Type: Wasted, Calls: []int{c.Call}, Tokens: &money.Tokens{Input: c.Tokens.Input, Output: c.Tokens.Output}, Cost: c.Cost, Detail: repetition})
 }
 
 // tripShrunk trips the budget that lowered a call's output cap, when that cap has cut the answer off.

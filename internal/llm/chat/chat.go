@@ -61,6 +61,8 @@ type Request struct {
 	MaxOutput int64
 	// MaxLetters is where the answer is cut if its server ignores MaxOutput. Zero is nowhere.
 	MaxLetters int64
+	// MayRepeat lets an answer that repeats itself go on to its end.
+	MayRepeat bool
 }
 
 // Reply is a model's answer.
@@ -79,4 +81,6 @@ type Reply struct {
 	Service, Region string
 	// Truncated is set when the output cap cut the answer short.
 	Truncated bool
+	// Repetition says how the answer repeated one passage on and on, if it did.
+	Repetition string
 }

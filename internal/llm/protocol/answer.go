@@ -49,6 +49,8 @@ type Answer struct {
 	Origin string
 	// MaxLetters is where reading a stream ends with ErrOverrun. Zero is nowhere.
 	MaxLetters int64
+	// MayRepeat lets a stream go on that would otherwise end with a *repeat.Run as its error.
+	MayRepeat bool
 
 	// ID is the provider's id of the response.
 	ID string
@@ -67,7 +69,12 @@ type Answer struct {
 	size      int
 	truncated bool
 	answered  bool
+	// whole is set if the answer came as one body.
+	whole bool
+	// mayEnd is set while the stream's latest word is an ending that its server is known to go on after.
+	mayEnd bool
 	meter
+	repetition
 	// named holds the tools that the current event or body names.
 	named []string
 }
@@ -94,6 +101,8 @@ type Effect struct {
 	UsageOnly bool
 	// EndsCall marks the end of a tool call where a protocol has an event for that, and Ping an event that only keeps a stream alive.
 	EndsCall, Ping bool
+	// Ends is set from the event that ends the answer, as far as can be told. Resumes takes that back, since more has come.
+	Ends, Resumes bool
 	// Last is set when no event follows.
 	Last bool
 }
@@ -103,6 +112,7 @@ func (a *Answer) ReadBody(body []byte) (tools []string, err error) {
 	if !isObject(body) {
 		return nil, ErrMalformed
 	}
+	a.whole = true
 	a.reader.readBody(gjson.ParseBytes(body))
 	if !a.answered && a.Failure == nil {
 		return nil, ErrMalformed
@@ -128,11 +138,21 @@ func (a *Answer) ReadEvent(event Event) (effect Effect, err error) {
 		effect = a.reader.readEvent(gjson.ParseBytes(event.Data))
 	}
 	effect.Tools, effect.Last = a.named, effect.Last || a.Failure != nil
+	effect.Ends = a.Finished || a.mayEnd
+	if a.run != nil && !a.MayRepeat && !a.Finished {
+		return effect, a.run
+	}
 	if a.MaxLetters > 0 && a.letters > a.MaxLetters && !a.Finished {
 		a.truncated = true
 		return effect, ErrOverrun
 	}
 	return effect, a.checkSize()
+}
+
+// ReadEnd takes the orderly close of a stream, and reports whether the answer is whole.
+func (a *Answer) ReadEnd() bool {
+	a.Finished = a.Finished || a.mayEnd
+	return a.Finished
 }
 
 func (a *Answer) checkSize() error {
@@ -149,6 +169,9 @@ func (a *Answer) Reply() chat.Reply {
 	reply := t.answer()
 	if reply.Truncated = a.truncated; a.Origin != "" {
 		reply.Message.Thinking = a.reader.thinking()
+	}
+	if a.run != nil {
+		reply.Repetition = a.run.Error()
 	}
 	a.bill(&reply)
 	return reply

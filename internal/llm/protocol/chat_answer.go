@@ -14,6 +14,10 @@ import (
 type chatReader struct {
 	*Answer
 	text, refusal, reasoning []byte
+	// ended lists the choices that have had a finish_reason, and nothing since.
+	ended []int64
+	// goesOn is set once a choice has gone on after its finish_reason. Some servers send one with every chunk.
+	goesOn bool
 }
 
 func (a *chatReader) retell(t *turn) {
@@ -33,15 +37,14 @@ func (a *chatReader) errorEvent(status int, code, message string) []byte {
 
 // readEvent takes a chunk or a whole completion, which differ only in `delta` and `message`.
 func (a *chatReader) readEvent(root gjson.Result) Effect {
-	var hasUsage, hasChoice bool
+	var hasUsage, hasChoice, resumes bool
 	for key, value := range root.All() {
 		switch key.Str {
 		case "id":
 			a.ID = cmp.Or(a.ID, value.Str)
 		case "choices":
 			for _, choice := range elements(value) {
-				hasChoice = true
-				a.readChoice(choice)
+				hasChoice, resumes = true, a.readChoice(choice) || resumes
 			}
 		case "usage":
 			if hasUsage = value.IsObject(); hasUsage {
@@ -53,21 +56,34 @@ func (a *chatReader) readEvent(root gjson.Result) Effect {
 			a.Failure = cmp.Or(a.Failure, failureOf(value))
 		}
 	}
-	return Effect{UsageOnly: hasUsage && !hasChoice && a.Failure == nil}
+	return Effect{UsageOnly: hasUsage && !hasChoice && a.Failure == nil, Resumes: resumes}
 }
 
-func (a *chatReader) readChoice(choice gjson.Result) {
+// readChoice reports whether the answer goes on after it had seemed to end.
+func (a *chatReader) readChoice(choice gjson.Result) (resumes bool) {
+	index, shown, calls := choice.Get("index").Int(), a.shown, len(a.parts)
 	for key, message := range choice.All() {
 		// Of a server that sends both, the first counts.
 		if (key.Str == "delta" || key.Str == "message") && message.IsObject() {
 			a.answered = true
-			a.readMessage(choice.Get("index").Int(), message, key.Str == "message")
+			a.readMessage(index, message, key.Str == "message")
 			break
 		}
 	}
+	// A server that ends each whole call with a finish_reason has not gone on by making another.
+	grew := a.shown > shown
+	if grew && len(a.ended) > 0 && len(a.parts) == calls {
+		resumes = a.resume(index)
+	}
 	finish := choice.Get("finish_reason").Str
-	a.Finished = a.Finished || finish != ""
-	if finish != "" && !a.Void() {
+	if finish == "" || finish == "null" {
+		return resumes
+	}
+	if !slices.Contains(a.ended, index) && len(a.ended) < maxAnswers {
+		a.ended = append(a.ended, index)
+	}
+	a.mayEnd, a.Finished = true, a.Finished || !a.goesOn || !grew
+	if !a.Void() {
 		a.Ending = finish
 	}
 	a.truncated = a.truncated || finish == "length" || finish == "model_length"
@@ -75,10 +91,20 @@ func (a *chatReader) readChoice(choice gjson.Result) {
 	if finish == "error" && a.Failure == nil {
 		a.Failure = &Failure{Message: "the answer ended with an error"}
 	}
+	return resumes
+}
+
+// resume takes back the end of the answer. It is false if another choice has ended with calls, which its caller must not have yet.
+func (a *chatReader) resume(choice int64) bool {
+	if i := slices.Index(a.ended, choice); i >= 0 {
+		a.ended, a.goesOn, a.truncated = slices.Delete(a.ended, i, i+1), true, false
+	}
+	a.Finished, a.mayEnd = false, false
+	return !slices.ContainsFunc(a.parts, func(p *part) bool { return slices.Contains(a.ended, p.choice) })
 }
 
 func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool) {
-	var reasoned string
+	var thought string
 	for key, value := range message.All() {
 		switch key.Str {
 		case "content":
@@ -88,9 +114,9 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 			a.Declined = a.Declined || choice == 0 && value.Str != ""
 		case "reasoning_content", "reasoning":
 			// Some servers give the same text under both names.
-			if value.Str != reasoned {
-				reasoned = value.Str
-				a.show(reasoned)
+			if value.Str != thought {
+				thought = value.Str
+				a.hear(choice, reasoned, thought)
 			}
 			if a.Origin != "" && key.Str == "reasoning_content" {
 				a.grow(&a.reasoning, value.Str)
@@ -111,7 +137,7 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 
 func (a *chatReader) readContent(choice int64, content gjson.Result, into *[]byte) {
 	text := spokenText(content)
-	if a.show(text); choice == 0 {
+	if a.hear(choice, spoken, text); choice == 0 {
 		a.grow(into, text)
 	}
 }
@@ -164,7 +190,7 @@ func (a *chatReader) readCallDelta(choice int64, delta chatCall, whole bool) {
 		p.call.Name += delta.Name
 		a.named = append(a.named, p.call.Name)
 	}
-	a.show(delta.Args)
+	a.hear(choice, argued, delta.Args)
 	a.grow(&p.deltas, delta.Args)
 }
 

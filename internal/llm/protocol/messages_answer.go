@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/llm/repeat"
 	"github.com/dizgin/dizgin/internal/money"
 )
 
@@ -71,8 +72,14 @@ func (a *messagesReader) readBlock(index int64, block gjson.Result) {
 	case "tool_use":
 		p.isCall, p.call.Name = true, block.Get("name").Str
 	}
-	a.add(p)
+	if a.add(p); len(block.Raw) >= repeat.LeastBytes {
+		a.watchWhole(0, spoken, block.Get("text").Str)
+		a.watchWhole(0, reasoned, block.Get("thinking").Str)
+		a.watchWhole(0, argued, block.Get("input").Raw)
+	}
 }
+
+var deltaChannels = map[string]channel{"text": spoken, "partial_json": argued, "thinking": reasoned}
 
 func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
 	p := a.find(0, index)
@@ -83,7 +90,7 @@ func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
 	for key, value := range delta.All() {
 		switch key.Str {
 		case "text", "partial_json", "thinking":
-			a.show(value.Str)
+			a.hear(0, deltaChannels[key.Str], value.Str)
 			a.grow(&p.deltas, value.Str)
 		case "signature":
 			a.grow(&p.signature, value.Str)

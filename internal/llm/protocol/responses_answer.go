@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/llm/repeat"
 	"github.com/dizgin/dizgin/internal/money"
 )
 
@@ -33,8 +35,8 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 		a.sequence = number.Int() + 1
 	}
 	a.noteFailure(event)
-	if kind != "response.audio.delta" {
-		a.show(delta.Str)
+	if delta.Str != "" && kind != "response.audio.delta" {
+		a.hear(0, channelOf(kind), delta.Str)
 	}
 	switch kind {
 	case "response.created":
@@ -68,6 +70,29 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 	return effect
 }
 
+func channelOf(kind string) channel {
+	switch {
+	case strings.HasPrefix(kind, "response.reasoning"):
+		return reasoned
+	case strings.HasPrefix(kind, "response.output_text"), strings.HasPrefix(kind, "response.refusal"):
+		return spoken
+	}
+	return argued
+}
+
+// watchItem takes an item that came in no deltas.
+func (a *responsesReader) watchItem(item gjson.Result) {
+	switch head := headOf(item); {
+	case head.reasons:
+		a.watchWhole(0, reasoned, spokenText(item.Get("summary"))+spokenText(item.Get("content")))
+	case head.isCall():
+		call, _ := readCallItem(&head, item)
+		a.watchWhole(0, argued, call.Args)
+	case head.isModels():
+		a.watchWhole(0, spoken, spokenText(item.Get("content")))
+	}
+}
+
 // readBody takes a whole response. At the end of a stream it restates what the deltas gave.
 func (a *responsesReader) readBody(response gjson.Result) {
 	members := response.Map()
@@ -91,7 +116,9 @@ func (a *responsesReader) readOutput(output gjson.Result) {
 	a.parts, a.searches = nil, money.Tokens{}
 	for index, item := range items[:min(len(items), maxParts+1)] {
 		a.countSearch(item)
-		a.addItem(int64(index), item, streamed)
+		if a.addItem(int64(index), item, streamed); a.shown == 0 && len(item.Raw) >= repeat.LeastBytes {
+			a.watchItem(item)
+		}
 	}
 	if a.size = size; len(a.parts) < len(streamed) && countCalls(a.parts) <= countCalls(streamed) && !slices.ContainsFunc(streamed, (*part).isOpen) {
 		a.parts = streamed
@@ -153,7 +180,7 @@ func (a *responsesReader) noteCall(p *part, item gjson.Result, earlier []*part) 
 func (a *responsesReader) retell(t *turn) {
 	for _, p := range a.parts {
 		item := gjson.Parse(p.raw)
-		// A compaction's answer also holds the messages that it keeps.
+		// Some servers answer with messages of the history too.
 		if head := headOf(item); !head.isMessage() || head.role == "" || head.role == "assistant" {
 			t.addItem(&head, item, string(p.deltas))
 		}
