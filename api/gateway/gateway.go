@@ -80,8 +80,11 @@ func (x *exchange) serve() error {
 	case method == http.MethodPost && free, method == http.MethodGet && (x.endpoint == "/models" || strings.HasPrefix(x.endpoint, "/models/")):
 		return x.passFree(caller)
 	}
+	if stored, ok := protocol.ForStorage(x.r.Method, x.endpoint); ok {
+		return x.passStorage(caller, stored)
+	}
 	return problem.New(problem.Forbidden, "unsupported_endpoint",
-		"%.10s %.80s cannot be metered, so it is not passed on. The gateway takes %s and /models.", x.r.Method, x.endpoint, strings.Join(protocol.Paths(), ", "))
+		"%.10s %.80s cannot be metered, so it is not passed on. The gateway takes %s, /conversations and /models.", x.r.Method, x.endpoint, strings.Join(protocol.Paths(), ", "))
 }
 
 // readPath takes PROVIDER[/runs/NAME][/v1]/ENDPOINT apart, and returns the NAME.
@@ -110,22 +113,12 @@ func (x *exchange) caller(name string) (guarded.Caller, error) {
 	if given := unescaped(header.Get("X-Dizgin-Run")); given != "" {
 		name = given
 	} else if name == "" {
-		name = traceName(header.Get("Traceparent"))
+		name = cmp.Or(sessionName(header), traceName(header.Get("Traceparent")))
 	}
 	return guarded.Caller{
 		Who: who, Name: name, Tenant: unescaped(header.Get("X-Dizgin-Tenant")), Agent: unescaped(header.Get("X-Dizgin-Agent")),
 		Workflow: unescaped(header.Get("X-Dizgin-Workflow")), Version: unescaped(header.Get("X-Dizgin-Version")),
 	}, err
-}
-
-// traceName names a run after a W3C trace, VERSION-TRACE-SPAN-FLAGS. An id of zeros is no trace.
-func traceName(traceparent string) string {
-	_, rest, _ := strings.Cut(traceparent, "-")
-	id, _, _ := strings.Cut(rest, "-")
-	if len(id) != 32 || strings.Trim(id, "0123456789abcdef") != "" || strings.Trim(id, "0") == "" {
-		return ""
-	}
-	return "trace-" + id
 }
 
 func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
@@ -169,8 +162,26 @@ func (x *exchange) passFree(caller guarded.Caller) (err error) {
 			return err
 		}
 	}
-	call := llm.Call{Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body}
-	head, body, err := x.calls.PassFree(x.r.Context(), caller, x.provider, request, call)
+	return x.handOn(x.calls.PassFree(x.r.Context(), caller, x.provider, request, x.asCall(body)))
+}
+
+// passStorage passes on a request about a conversation or a response that the provider keeps.
+func (x *exchange) passStorage(caller guarded.Caller, stored protocol.Storage) (err error) {
+	var items *protocol.Request
+	var body []byte
+	if x.protocol = protocol.Items; stored.Adds && x.r.ContentLength != 0 {
+		if items, body, err = x.readRequest(); err != nil {
+			return err
+		}
+	}
+	return x.handOn(x.calls.PassStorage(x.r.Context(), caller, x.provider, stored, items, x.asCall(body)))
+}
+
+func (x *exchange) asCall(body []byte) llm.Call {
+	return llm.Call{Method: x.r.Method, Path: x.endpoint, Query: x.r.URL.RawQuery, Header: x.r.Header, Body: body}
+}
+
+func (x *exchange) handOn(head llm.Head, body []byte, err error) error {
 	if err == nil {
 		x.respond(head, body)
 	}

@@ -117,7 +117,7 @@ func TestWhatCannotBeMeteredIsRefusedByName(t *testing.T) {
 	for name, response := range map[string]apptest.Response{
 		"POST /images/generations": app.Do(http.MethodPost, "/gateway/main/v1/images/generations", object{"model": "m"}),
 		"POST /messages/batches":   app.Do(http.MethodPost, messagesPath+"/batches", object{}),
-		"GET /responses/resp_1":    app.Do(http.MethodGet, responsesPath+"/resp_1", nil),
+		"POST /responses/r/cancel": app.Do(http.MethodPost, responsesPath+"/r/cancel", nil),
 		"GET /files":               app.Do(http.MethodGet, "/gateway/main/v1/models/%2e%2e/files", nil),
 		"background":               app.Do(http.MethodPost, responsesPath, with(responsesAPI.ask("Hi."), "background", true)),
 		"models":                   app.Do(http.MethodPost, chatPath, with(chatAPI.ask("Hi."), "models", []string{"killed"})),

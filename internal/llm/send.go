@@ -44,7 +44,7 @@ type Call struct {
 	Method string
 	// Path is below the API's version, such as "/models".
 	Path, Query string
-	// Header is the caller's. Only what selects an API's version or features is passed on.
+	// Header is the caller's. Only what selects an API's version or features, or describes the program, is passed on.
 	Header http.Header
 	Body   []byte
 	// Stream is set when the answer is streamed. Otherwise silence before it is normal, and only the total timeout applies.
@@ -131,9 +131,7 @@ func (p *provider) request(call Call) (request *http.Request, letGo func(), err 
 	}
 	request.URL.RawQuery = strings.Trim(address.RawQuery+"&"+call.Query, "&")
 	request.Header.Set("User-Agent", "dizgin")
-	if accept := call.Header["Accept"]; accept != nil {
-		request.Header["Accept"] = accept
-	}
+	passHeaders(request.Header, call.Header)
 	if len(call.Body) > 0 {
 		request.Header.Set("Content-Type", "application/json")
 	}

@@ -66,6 +66,10 @@ func (r Refusal) Error() string { return r.Message }
 // Call admits a model call, makes it and charges it, and returns once the charge is durable. The caller may have
 // what the outcome holds unless there is an error. A patient caller's call is made again if it is paused on its way.
 func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, error) {
+	added, err := g.coverAddedItems(ctx, call.Request)
+	if err != nil {
+		return nil, err
+	}
 	if err := g.identify(ctx, call); err != nil {
 		return nil, err
 	}
@@ -76,7 +80,9 @@ func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, erro
 		}
 		number := admitted.Reply.Call // so that the commit is not kept while the call is open
 		outcome := g.relay(ctx, call, admitted)
-		err = g.charge(call, number, outcome)
+		if err = g.charge(call, number, outcome); err == nil && outcome.Reply.Usage != nil && outcome.Fault == nil {
+			g.forgetAddedItems(ctx, call.Request, added)
+		}
 		refusal, refused := errors.AsType[Refusal](err)
 		if paused := refused && refusal.On != "" && refusal.On != kernel.OnBudget; !paused || call.forwarded || time.Until(until) <= 0 {
 			return outcome, err
@@ -147,7 +153,7 @@ func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Co
 	open, grant, header := g.engine.Take(ctx, admitted), admitted.Reply.Grant, admitted.Header
 	defer open.Close()
 	relayed := llm.Relayed{
-		Model: call.model, Request: call.Request, Query: call.Query, Header: call.Header, MaxLetters: grant.MaxLetters,
+		Model: call.model, Request: call.Request, Query: call.Query, Header: call.Header, MaxLetters: grant.MaxLetters, MayRepeat: grant.MayRepeat,
 		Forward: func(head llm.Head, events []byte) error {
 			call.forwarded = true
 			return call.Forward(head, events)
@@ -209,28 +215,4 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) erro
 		return result.Fault
 	}
 	return nil
-}
-
-// PassFree sends on a request that costs nothing and belongs to no run. The request is nil for the list of models.
-func (g *Gateway) PassFree(ctx context.Context, c Caller, provider string, request *protocol.Request, call llm.Call) (llm.Head, []byte, error) {
-	if err := g.admitFree(ctx, &c, provider, request); err != nil {
-		return llm.Head{}, nil, err
-	}
-	release, err := g.engine.Pools.Acquire(ctx, g.providers.Pool(provider), c.Tenant)
-	if err != nil {
-		return llm.Head{}, nil, err
-	}
-	defer release()
-	return g.providers.Send(ctx, provider, call)
-}
-
-func (g *Gateway) admitFree(ctx context.Context, c *Caller, provider string, request *protocol.Request) error {
-	if err := g.checkCaller(c); err != nil || request == nil {
-		return err
-	}
-	header := kernel.Header{Tenant: c.Tenant, Workflow: c.Workflow, Version: c.Version}
-	if sw := g.switches.View().Match(store.TargetOf(header, provider+"/"+request.Model, "")); sw != nil {
-		return problem.New(problem.Forbidden, kernel.ReasonKillSwitch, "Kill switch %s covers this request: %s", sw.ID, sw.Reason)
-	}
-	return g.claimStored(ctx, c.Tenant, request)
 }

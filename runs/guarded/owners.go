@@ -17,6 +17,8 @@ const maxStored = 10_000
 
 var insertOwners = db.NewInsert("gateway_owners", []string{"id TEXT", "tenant TEXT"}, "ON CONFLICT DO NOTHING")
 
+func digestOfID(id string) string { return string(kernel.Digest([]byte(id))) }
+
 // claimStored refuses a request that uses what another tenant keeps at the provider, and makes the rest this tenant's.
 func (g *Gateway) claimStored(ctx context.Context, tenant string, request *protocol.Request) error {
 	if len(request.Stored) == 0 && request.Conversation == "" {
@@ -25,7 +27,7 @@ func (g *Gateway) claimStored(ctx context.Context, tenant string, request *proto
 	byDigest := map[string]string{}
 	for _, id := range append([]string{request.Conversation}, request.Stored...) {
 		if id != "" {
-			byDigest[string(kernel.Digest([]byte(id)))] = id
+			byDigest[digestOfID(id)] = id
 		}
 	}
 	if len(byDigest) > maxStored {

@@ -61,11 +61,8 @@ func (r *Request) capEdits(limit Cap) (edits []edit) {
 	return append(edits, r.thinkingEdits(limit.Limit)...)
 }
 
-// LeastThinkingCap leaves room for an answer above the smallest thinking budget that Anthropic takes.
-const (
-	leastThinking, leastAnswer = 1024, 256
-	LeastThinkingCap           = leastThinking + leastAnswer
-)
+// leastThinking is the smallest thinking budget that Anthropic takes, and leastAnswer the room for an answer above it.
+const leastThinking, leastAnswer = 1024, 256
 
 // thinkingBudgets are Anthropic's and OpenRouter's.
 var thinkingBudgets = [...]struct{ field, name string }{{"thinking", "budget_tokens"}, {"reasoning", "max_tokens"}}

@@ -22,8 +22,8 @@ type Request struct {
 	Stream bool
 	// Cap is the caller's limit on each of the N answers, or 0 for none.
 	Cap, N int64
-	// Thinks is set when the request has a budget for thinking, which must fit under its cap.
-	Thinks bool
+	// LeastOutput is the lowest cap that it works with, if that is more than usual: a budget for thinking must fit under the cap.
+	LeastOutput int64
 	// Demand is what the request may cost, apart from its answer. Painter is the model of its image tool, if it names one.
 	Demand  money.Demand
 	Painter string
@@ -53,7 +53,7 @@ var readMembers = func() []string {
 	names := []string{
 		"model", "stream", "stream_options", "n", "service_tier", "speed", "previous_response_id", "conversation",
 		"background", "models", "fallbacks", "thread", "multi_agent", "container", "thinking", "reasoning", "modalities",
-		"max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt",
+		"max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt", "items",
 	}
 	for _, p := range all {
 		names = append(append(names, p.Traits().CapNames...), p.Traits().history, p.Traits().system)
@@ -79,7 +79,7 @@ func ReadRequest(p Protocol, path string, body []byte) (*Request, error) {
 	if err := cmp.Or(err, p.finishRequest(r)); err != nil {
 		return nil, err
 	}
-	if r.Model == "" {
+	if _, free := p.Serves(path); r.Model == "" && !free {
 		return nil, errors.New(`the request must be an object that names its "model"`)
 	}
 	return r, nil
@@ -157,7 +157,9 @@ func (r *Request) readOptions() error {
 		r.Unmetered = "multi_agent"
 	}
 	for _, budget := range thinkingBudgets {
-		r.Thinks = r.Thinks || r.get(budget.field).Get(budget.name).Int() > 0
+		if r.get(budget.field).Get(budget.name).Int() > 0 {
+			r.LeastOutput = leastThinking + leastAnswer
+		}
 	}
 	if container := r.get("container").Str; container != "" {
 		r.Stored = append(r.Stored, container)

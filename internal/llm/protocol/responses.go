@@ -12,7 +12,7 @@ const maxOutputTokens = "max_output_tokens"
 
 // Responses is OpenAI's newer protocol.
 var Responses Protocol = &responsesProtocol{openAIBase{base{Traits{
-	API: openAI, path: "/responses", history: "input", system: "instructions", CapNames: []string{maxOutputTokens},
+	API: openAI, path: "/responses", freePath: "/responses/input_tokens", history: "input", system: "instructions", CapNames: []string{maxOutputTokens},
 	KeepsAnswers: true,
 }}}}
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// responses is OpenAI's Responses API. It keeps no state, so previous_response_id adds no history.
+// responses is OpenAI's Responses API. A conversation adds its history, but previous_response_id does not.
 type responses struct{ openAIErrors }
 
 func (responses) schemaPath() string { return "text.format.schema" }

@@ -18,7 +18,9 @@ type Request struct {
 	chat.Request
 	Model  string
 	Stream bool
-	Header http.Header
+	// Compacts is set on a request to /responses/compact. The Text of its Reply is the summary.
+	Compacts bool
+	Header   http.Header
 	// Body is the request as it was sent.
 	Body []byte
 }

@@ -40,7 +40,10 @@ type dialect interface {
 }
 
 // dialects has the simulator's side of each protocol that holds a conversation.
-var dialects = map[protocol.Protocol]dialect{protocol.Chat: completions{}, protocol.Responses: responses{}, protocol.Messages: messages{}}
+var dialects = map[protocol.Protocol]dialect{
+	protocol.Chat: completions{}, protocol.Responses: responses{}, protocol.Messages: messages{},
+	protocol.Compaction: compaction{},
+}
 
 // Provider is the simulator as a handler. It goes by the end of the path, so it can be mounted anywhere.
 type Provider struct {
@@ -49,6 +52,8 @@ type Provider struct {
 
 	mu    sync.Mutex
 	usage money.Tokens
+
+	storage storage
 }
 
 // New returns a Provider that answers from script.
@@ -113,6 +118,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case spoken != nil && spoken.Traits().NoConversation:
 		p.embed(w, body)
+	case p.storage.serve(w, r, body):
 	case strings.HasSuffix(r.URL.Path, "/models"):
 		respond(w, http.StatusOK, modelList())
 	default:
@@ -134,7 +140,7 @@ func read(spoken protocol.Protocol, path string, header http.Header, body []byte
 	if err != nil {
 		return Request{}, err
 	}
-	r := Request{Model: parsed.Model, Stream: parsed.Stream, Header: header, Body: body}
+	r := Request{Model: parsed.Model, Stream: parsed.Stream, Compacts: spoken == protocol.Compaction, Header: header, Body: body}
 	r.MaxOutput = parsed.Cap
 	for _, item := range parsed.History {
 		r.Messages = append(r.Messages, parsed.Messages(item)...)
@@ -163,7 +169,11 @@ func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte,
 		refuse(w, api, http.StatusBadRequest, err.Error())
 		return
 	}
+	request.Messages = append(p.storage.history(body), request.Messages...)
 	a := newAnswer(request, p.script(request))
+	if spoken == protocol.Responses && a.Status == 0 {
+		p.storage.keep(a)
+	}
 	maps.Copy(w.Header(), a.Header)
 	switch {
 	case !wake.Sleep(r.Context(), a.Delay), a.Drop, a.DropAfter > 0 && !request.Stream:

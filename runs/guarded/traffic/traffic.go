@@ -73,9 +73,7 @@ func short(digest uint64) string { return strconv.FormatUint(digest, 36) }
 func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads) *kernel.ModelRequest {
 	request := c.request
 	q := &kernel.ModelRequest{ModelWant: kernel.ModelWant{Demand: request.Demand, MaxOutput: request.Cap, Streams: request.Stream}}
-	if request.Thinks {
-		q.LeastOutput = protocol.LeastThinkingCap
-	}
+	q.LeastOutput = request.LeastOutput
 	if request.Protocol.Traits().NoConversation {
 		return q
 	}
