@@ -64,6 +64,8 @@ func mentions(text string) func(sim.Request) bool {
 
 func offersNoTools(r sim.Request) bool { return len(r.Tools) == 0 }
 
+func asksTheProviderToCompact(r sim.Request) bool { return r.Compacts }
+
 // reportsInput makes an answer report that many input tokens.
 func reportsInput(tokens int64) func(sim.Reply) []sim.Reply {
 	return func(reply sim.Reply) []sim.Reply {
@@ -157,7 +159,7 @@ func aiSDK() program { return library(clients.AISDK, script{file: "js/ai_sdk.js"
 
 func pydanticAI() program {
 	p := library(clients.PydanticAI, script{python: ownPython, file: "python/with_pydantic_ai.py"})
-	p.compaction = &compaction{isAsked: offersNoTools}
+	p.compaction = &compaction{isAsked: asksTheProviderToCompact}
 	return p
 }
 
@@ -210,6 +212,6 @@ func crewAI() program {
 func openAIAgents() program {
 	p := library(clients.OpenAIAgents, script{python: mainPython, file: "python/with_openai_agents.py"})
 	p.delegate = func(task string) sim.Reply { return sim.Call("research", args{"input": task}) }
-	p.compaction = &compaction{isAsked: offersNoTools, betweenTurns: true}
+	p.compaction = &compaction{isAsked: asksTheProviderToCompact, betweenTurns: true}
 	return p
 }

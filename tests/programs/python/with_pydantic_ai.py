@@ -15,7 +15,7 @@ agent = Agent(
     f"openai:{MODEL}",
     instructions=SHOPKEEPER,
     tools=[read_file, check_job, research],
-    capabilities=[OpenAICompaction(message_count_threshold=4)] if COMPACTS else [],
+    capabilities=[OpenAICompaction(message_count_threshold=6)] if COMPACTS else [],
 )
 history = []
 
