@@ -66,6 +66,7 @@ func (s *Providers) Relay(ctx context.Context, r Relayed) *Outcome {
 	}
 	c := &modelCall{model: m, relayed: &r, Outcome: Outcome{answer: protocol.NewAnswer(r.Request.Protocol)}}
 	c.answer.MaxLetters, c.answer.MayRepeat, c.options.Cap = r.MaxLetters, r.MayRepeat, m.capFor(r.Request, r.Limit)
+	c.answer.UserAgent = r.Header.Get("User-Agent")
 	c.asksUsage = r.Request.Stream && !r.Request.IncludeUsage && r.Request.Protocol.Traits().UsageIsOptional
 	c.run(ctx, Call{Method: http.MethodPost, Path: r.Request.Path, Query: r.Query, Header: r.Header, Stream: r.Request.Stream}, r.Request.Patched)
 	return &c.Outcome

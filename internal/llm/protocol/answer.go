@@ -47,6 +47,8 @@ func NewAnswer(p Protocol) *Answer {
 type Answer struct {
 	// Origin names the provider, if its reasoning should be kept for Encode to hand back to it.
 	Origin string
+	// UserAgent names the program that reads the answer. Some need more than an error event to give up on a stream.
+	UserAgent string
 	// MaxLetters is where reading a stream ends with ErrOverrun. Zero is nowhere.
 	MaxLetters int64
 	// MayRepeat lets a stream go on that would otherwise end with a *repeat.Run as its error.

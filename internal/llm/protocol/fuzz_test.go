@@ -102,3 +102,20 @@ func BenchmarkReadBody(b *testing.B) {
 		answer.Reply()
 	}
 }
+
+// One operation is one chunk of text, in an answer of 2,000.
+func BenchmarkReadEvent(b *testing.B) {
+	var chunks []Event
+	for i := range 2000 {
+		chunks = append(chunks, Event{Data: fmt.Appendf(nil, `{"id":"r1","choices":[{"index":0,"delta":{"content":"the word %x, "},"finish_reason":null}]}`, i*i*7919)})
+	}
+	var answer *Answer
+	for i := 0; b.Loop(); i = (i + 1) % len(chunks) {
+		if i == 0 {
+			answer = NewAnswer(Chat)
+		}
+		if _, err := answer.ReadEvent(chunks[i]); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

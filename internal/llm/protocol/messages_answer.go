@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -18,7 +19,18 @@ type messagesReader struct {
 }
 
 func (a *messagesReader) errorEvent(status int, code, message string) []byte {
-	return fmt.Appendf(nil, "event: error\ndata: %s\n\n", Messages.ErrorBody(status, code, message))
+	var events []byte
+	// Unless some block has ended, Claude Code asks again without streaming, and that answer cannot be cut.
+	// It gets a block of Dizgin's own, since the open one may be a call, which must never seem whole.
+	if strings.HasPrefix(a.UserAgent, "claude-cli") && status == http.StatusForbidden {
+		send := func(kind string, rest ...member) {
+			events = fmt.Appendf(events, "event: %s\ndata: %s\n\n", kind, marshal(append(ordered{{"type", kind}, {"index", len(a.parts)}}, rest...)))
+		}
+		send("content_block_start", member{"content_block", ordered{{"type", "text"}, {"text", ""}}})
+		send("content_block_delta", member{"delta", ordered{{"type", "text_delta"}, {"text", "[Dizgin cut this answer off.]"}}})
+		send("content_block_stop")
+	}
+	return fmt.Appendf(events, "event: error\ndata: %s\n\n", Messages.ErrorBody(status, code, message))
 }
 
 func (a *messagesReader) readEvent(event gjson.Result) (effect Effect) {

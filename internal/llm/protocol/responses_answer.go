@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -22,7 +23,19 @@ type responsesReader struct {
 func (*responsesReader) thinking() []json.RawMessage { return nil }
 
 func (a *responsesReader) errorEvent(status int, code, message string) []byte {
-	return fmt.Appendf(nil, "event: error\ndata: %s\n\n", marshal(ordered{
+	var events []byte
+	// Codex passes over an error event, and sends the request again after any failure but a few that it knows.
+	if strings.HasPrefix(a.UserAgent, "codex") {
+		failure := ordered{{"code", code}, {"message", defuse(message)}}
+		if status == http.StatusForbidden {
+			failure[0].value = "invalid_prompt"
+		}
+		events = fmt.Appendf(nil, "event: response.failed\ndata: %s\n\n", marshal(ordered{
+			{"type", "response.failed"}, {"sequence_number", a.sequence}, {"response", ordered{{"id", a.ID}, {"status", "failed"}, {"error", failure}}},
+		}))
+		a.sequence++
+	}
+	return fmt.Appendf(events, "event: error\ndata: %s\n\n", marshal(ordered{
 		{"type", "error"}, {"code", code}, {"message", defuse(message)}, {"param", nil}, {"sequence_number", a.sequence},
 		// The nested error is not in the specification, but the Python and Go SDKs raise only on it.
 		{"error", openAIError(status, code, message)},

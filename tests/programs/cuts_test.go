@@ -1,0 +1,48 @@
+//go:build unix
+
+package programs_test
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/dizgin/dizgin/internal/llm/sim"
+)
+
+// Only the coding agents stream.
+func TestAnAnswerThatIsCutIsShownAndNotAskedForAgain(t *testing.T) {
+	const phrase = "Let me check that again. "
+	endless := strings.Repeat(phrase, 2000)
+	for _, p := range []program{claudeCode(), codex(), openCode()} {
+		for kind, reply := range map[string]sim.Reply{"text": sim.Say(endless), "reasoning": {Thinking: endless, Text: "At nine."}, "arguments": p.read(endless)} {
+			t.Run(p.name()+"/"+kind, func(t *testing.T) {
+				var asked atomic.Int64
+				ask := newTrial(t, p).start(func(sim.Request) sim.Reply {
+					if asked.Add(1) > 3 {
+						return outOfScript
+					}
+					return reply
+				}, false)
+				shown := strings.ReplaceAll(ask("When does the shop open?"), phrase, "")
+				assert.Contains(t, shown, "Dizgin: repeated_output")
+				assert.EqualValues(t, 1, asked.Load())
+			})
+		}
+	}
+}
+
+func TestAnAnswerThatIsWithheldWhileItStreamsIsShownAsRefused(t *testing.T) {
+	for _, p := range []program{claudeCode(), codex(), openCode()} {
+		t.Run(p.name(), func(t *testing.T) {
+			reply, tr := p.read("hours.txt"), newTrial(t, p)
+			ask := tr.start(inOrder(reply), false)
+			tr.app.Do(http.MethodPost, "/api/v1/killswitches", args{"tool": reply.Calls[0].Name, "action": "stop", "reason": "a drill"}).OK()
+			assert.Contains(t, ask("When does the shop open?"), "Dizgin: kill_switch")
+			assert.Zero(t, tr.wire.refused.Load(), "requests that were sent again")
+		})
+	}
+}
