@@ -39,6 +39,8 @@ func partText(part gjson.Result) string {
 			return value.Str
 		case key.Str == "stdout" || key.Str == "stderr":
 			return part.Get("stdout").Str + part.Get("stderr").Str + "\n" + lean(part.Get("outcome"))
+		case key.Str == "type" && value.Str == "encrypted_content":
+			return part.Get("encrypted_content").Str // between Codex's agents it is the message, as the call that sent it had it
 		case key.Str == "type":
 			kind = value.Str
 		case !passing(key.Str) || key.Str == "file_id":

@@ -1,8 +1,6 @@
 package protocol
 
 import (
-	"slices"
-
 	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
@@ -16,8 +14,6 @@ type Item struct {
 	Refers []string
 	// role is set when Raw is bare content and not a message.
 	role chat.Role
-	// joints are the places in Raw where another answer may begin.
-	joints []int
 }
 
 // IsSystem reports whether an item is a system prompt, without decoding its text.
@@ -54,8 +50,14 @@ const maxTails = 8
 // Tails gives the other readings of a turn's last answer, the shortest first. Responses does not
 // mark where an answer begins, so answers with no input between them are one Item.
 func (r *Request) Tails(item Item) (tails []chat.Message) {
-	for _, at := range slices.Backward(item.joints[max(0, len(item.joints)-maxTails):]) {
-		tails = append(tails, r.Protocol.messages(item.Raw[at:])...)
+	if !r.Protocol.Traits().KeepsAnswers || item.role != "" {
+		return nil
+	}
+	values := valuesOf(item.Raw).Array()
+	for i := len(values) - 1; i > 0 && len(tails) < maxTails; i-- {
+		if head := headOf(values[i]); head.isModels() {
+			tails = append(tails, r.Protocol.messages(item.Raw[values[i].Index-len("["):])...)
+		}
 	}
 	return tails
 }

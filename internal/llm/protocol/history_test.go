@@ -87,3 +87,8 @@ func TestAStreamWhoseEndRestatesNothingKeepsItsItems(t *testing.T) {
 	answer, _ := readStream(t, Responses, events(append(stream, `{"type":"response.completed","response":{"output":[]}}`)...))
 	require.Equal(t, readBody(t, Responses, responsesBody).Reply().Message, answer.Reply().Message)
 }
+
+func TestAMessageFromAnotherAgentIsInput(t *testing.T) {
+	r := input(t, `{"role":"assistant","content":"Done."}`, `{"type":"agent_message","content":[{"type":"input_text","text":"Payload:"},{"type":"encrypted_content","encrypted_content":"gAAA"}]}`)
+	require.Equal(t, chat.Message{Role: chat.User, Text: "Payload:\ngAAA"}, conversation(r)[1])
+}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -79,7 +80,22 @@ func (w walker) value(path []string, key int) error {
 	return err
 }
 
-func unquote(raw []byte) string { return gjson.ParseBytes(raw).Str }
+// commonWords are the names and types that a history has over and over, with their quotes. Reading one allocates nothing.
+var commonWords = func() map[string]string {
+	words := map[string]string{}
+	for word := range strings.FieldsSeq(`type role content text id name input output arguments function status call_id tool_calls tool_call_id tool_use_id
+		user assistant message reasoning summary encrypted_content input_text output_text function_call function_call_output tool_use tool_result`) {
+		words[`"`+word+`"`] = word
+	}
+	return words
+}()
+
+func unquote(raw []byte) string {
+	if word, common := commonWords[string(raw)]; common {
+		return word
+	}
+	return gjson.ParseBytes(raw).Str
+}
 
 // isObject reports whether a text is one JSON object, nested no deeper than MaxDepth.
 func isObject(text []byte) bool {

@@ -30,7 +30,7 @@ func (*responsesProtocol) finishRequest(r *Request) error {
 
 func (*responsesProtocol) messages(raw []byte) []chat.Message {
 	var t turn
-	for i, item := range elements(gjson.Parse("[" + string(raw) + "]")) {
+	for i, item := range elements(valuesOf(raw)) {
 		head := headOf(item)
 		if i.Int() == 0 && !head.isModels() {
 			return readInput(&head, item)
@@ -39,6 +39,9 @@ func (*responsesProtocol) messages(raw []byte) []chat.Message {
 	}
 	return t.messages()
 }
+
+// valuesOf reads the Raw of an Item as a list.
+func valuesOf(raw []byte) gjson.Result { return gjson.Parse("[" + string(raw) + "]") }
 
 // readInput reads an item that the caller wrote. One that is neither a message nor a result gives nothing.
 func readInput(head *itemHead, item gjson.Result) []chat.Message {

@@ -128,10 +128,7 @@ func (j *turnJoiner) add(r *Request, h *itemHead, at span, refers []string) {
 		r.History = append(r.History, Item{})
 	}
 	item := &r.History[len(r.History)-1]
-	if item.Raw = r.body[j.start:at.end]; at.start > j.start && h.isModels() {
-		item.joints = append(item.joints, at.start-j.start)
-	}
-	item.Refers = append(item.Refers, refers...)
+	item.Raw, item.Refers = r.body[j.start:at.end], append(item.Refers, refers...)
 	if h.isMessage() {
 		j.spoke, j.named = true, h.id() != ""
 	} else if h.isCall() && h.isServed() && h.callID != "" {

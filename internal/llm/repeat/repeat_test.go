@@ -132,7 +132,7 @@ func BenchmarkWrite(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var w repeat.Watcher
 			for at := 0; b.Loop(); at = (at + 16) % (1 << 19) {
-				w.Write(text[at : at+16])
+				_ = w.Write(text[at : at+16])
 			}
 		})
 	}
