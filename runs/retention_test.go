@@ -59,7 +59,7 @@ func TestRetentionDeletesAllOfATaskAndKeepsWhatMustOutliveIt(t *testing.T) {
 		_, err := app.Runs.Commands.Cancel(ctx, apptest.Admin, guarded, "")
 		require.NoError(t, err)
 
-		doomed := []string{"tasks", "runs", "transitions", "payloads", "effects", "review_items", "gateway_links"}
+		doomed := []string{"tasks", "runs", "transitions", "payloads", "effects", "review_items", "gateway_links", "gateway_sayings"}
 		if !app.DB.Shared() {
 			byTask, err := db.All(ctx, app.DB, db.Value[string],
 				`SELECT m.name FROM sqlite_schema m, pragma_table_info(m.name) c WHERE m.type = 'table' AND c.name IN ('task', 'task_id')`)

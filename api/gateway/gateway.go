@@ -116,7 +116,7 @@ func (x *exchange) caller(name string) (guarded.Caller, error) {
 		name = cmp.Or(sessionName(header), traceName(header.Get("Traceparent")))
 	}
 	return guarded.Caller{
-		Who: who, Name: name, Tenant: unescaped(header.Get("X-Dizgin-Tenant")), Agent: unescaped(header.Get("X-Dizgin-Agent")),
+		Who: who, Name: name, Thread: subAgentID(header), Tenant: unescaped(header.Get("X-Dizgin-Tenant")), Agent: unescaped(header.Get("X-Dizgin-Agent")),
 		Workflow: unescaped(header.Get("X-Dizgin-Workflow")), Version: unescaped(header.Get("X-Dizgin-Version")),
 	}, err
 }

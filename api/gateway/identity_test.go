@@ -64,7 +64,7 @@ func withCallID(id string, script sim.Script) sim.Script {
 	}
 }
 
-func TestUsersWithTheSamePromptNeverShareARun(t *testing.T) {
+func TestUsersWithTheSamePromptHaveARunEach(t *testing.T) {
 	models := map[string]sim.Script{
 		"unique ids": pages(3), "call_0": withCallID("call_0", pages(3)), "one long id": withCallID("call_Xy12Ab34Cd56", pages(3)), "text": pages(0),
 	}
@@ -84,12 +84,14 @@ func TestUsersWithTheSamePromptNeverShareARun(t *testing.T) {
 						p.items = append(p.items, user(page(len(p.items))))
 					}
 				}
-				for _, id := range users['a'].runs {
-					require.NotContains(t, users['b'].runs, id, "%s, in the order %s", model, order)
+				// While two conversations are the same to the letter, nothing tells which of their runs is whose.
+				both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(users['a'].runs, users['b'].runs))))
+				require.Len(t, both, 2, "%s, in the order %s", model, order)
+				for _, id := range both {
+					require.Equal(t, 4, app.Get(id).Usage.Steps, "%s, in the order %s", model, order)
 				}
-				if model == "unique ids" || round == 0 {
-					require.Equal(t, 4, app.Get(users['a'].run(t)).Usage.Steps)
-					require.Equal(t, 4, app.Get(users['b'].run(t)).Usage.Steps)
+				if model == "unique ids" || round <= 1 {
+					require.NotEqual(t, users['a'].run(t), users['b'].run(t))
 				}
 			}
 		}

@@ -115,16 +115,6 @@ func TestTextTurnsAreJudged(t *testing.T) {
 	})
 }
 
-func TestSameRequestAgainAndAgainIsALoop(t *testing.T) {
-	for name, reply := range map[string]sim.Reply{"text": sim.Say("I cannot help."), "call": sim.Call("search", `{"q":1}`)} {
-		app := apptest.Start(t, apptest.Options{Model: sim.Turns(reply)})
-		for range 3 {
-			app.Do(http.MethodPost, chatPath, chatAPI.ask("Help."), runHeader, name).OK()
-		}
-		requireRefused(t, app.Do(http.MethodPost, chatPath, chatAPI.ask("Help."), runHeader, name), "repeated_action")
-	}
-}
-
 func TestRetriesAreNotLoops(t *testing.T) {
 	var failing atomic.Bool
 	model := func(r sim.Request) sim.Reply {

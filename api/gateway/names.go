@@ -22,6 +22,17 @@ func sessionName(header http.Header) string {
 	return ""
 }
 
+// subAgentID is the id that those programs give a sub-agent within their session. It is empty for the main agent.
+func subAgentID(header http.Header) string {
+	switch thread := header.Get("Thread-Id"); {
+	case thread != "" && header.Get("X-Codex-Parent-Thread-Id") != "":
+		return thread
+	case header.Get("X-Opencode-Parent-Session-Id") != "":
+		return header.Get("X-Opencode-Session-Id")
+	}
+	return header.Get("X-Claude-Code-Agent-Id")
+}
+
 // traceName names a run after a W3C trace, VERSION-TRACE-SPAN-FLAGS. An id of zeros is no trace.
 func traceName(traceparent string) string {
 	_, rest, _ := strings.Cut(traceparent, "-")

@@ -42,7 +42,7 @@ func Hosted() Limits {
 }
 
 // Guarded returns the defaults of runs that pass through the gateway, whose size is unknown.
-func Guarded() Limits { return Limits{Steps: 500, CostUSD: 25}.Or(loopRules()) }
+func Guarded() Limits { return Limits{Steps: 500, CostUSD: 25, Depth: 8}.Or(loopRules()) }
 
 // Or fills what l leaves unset from d.
 func (l Limits) Or(d Limits) Limits {

@@ -107,11 +107,11 @@ func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
 	if err := cmp.Or(checkName("model", request.Model), g.claimStored(ctx, call.Tenant, request)); err != nil {
 		return err
 	}
-	call.model, call.conversation = call.Provider+"/"+request.Model, traffic.Read(request)
-	call.Agent = cmp.Or(call.Agent, call.conversation.Agent())
 	if call.from, err = g.kept(ctx, call.Caller, request); err != nil {
 		return err
 	}
+	call.model, call.conversation = call.Provider+"/"+request.Model, traffic.Read(request, call.from.tokens)
+	call.Agent, call.conversation.Thread = cmp.Or(call.Agent, call.conversation.Agent()), traffic.Name(call.Thread)
 	if call.Name != "" {
 		call.Run, err = g.joinNamed(ctx, call.Caller)
 		return err
@@ -134,7 +134,7 @@ func (g *Gateway) admit(ctx context.Context, call *ModelCall, patience time.Dura
 	change := store.Change{
 		Task: call.Run, Tier: call.Request.Service,
 		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {
-			q := call.conversation.Request(task.Session, p)
+			q := call.conversation.Request(task, p)
 			q.Model, q.Agent, q.Retry, q.Kept = call.model, call.Agent, call.Retry, call.from.tokens
 			// A conversation that began elsewhere may hold anything.
 			q.Demand.Fetches = q.Demand.Fetches || q.Stateful && q.Kept == 0
@@ -180,27 +180,29 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) erro
 	result := g.engine.ModelResult(number, call.model, call.Request.Service, outcome.Reply)
 	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Reply.Drawn, g.store.Now())
 	var output []byte
-	var links [][]any
+	var marks *kernel.Marks
+	var found []store.Rows
 	if outcome.Fault == nil && !call.Request.Protocol.Traits().NoConversation {
-		answer := call.conversation.Answer(outcome.Reply.Message)
-		output, links = traffic.Encode(answer), call.links(answer, outcome)
+		given := call.conversation.Give(outcome.Reply, outcome.ID)
+		output, marks = traffic.Encode(given.Message), &given.Marks
+		found = []store.Rows{{Into: upsertLinks, Values: call.links(given, outcome)}, {Into: insertSayings, Values: call.sayings(given, g.store.Now())}}
 	}
-	rows := &store.Rows{Into: upsertLinks}
+	rows := new([]store.Rows)
 	commit := g.engine.Settle(&result, store.Change{
 		Task: call.Run, Rows: rows,
 		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
-			in := kernel.Input{Result: &result}
 			if result.Fault == nil && output != nil {
-				result.Output = p.Put(output)
+				result.Output, result.Marks = p.Put(output), marks
 			}
+			in := kernel.Input{Result: &result}
 			if outcome.Withheld != "" {
 				in.Traffic = &kernel.Traffic{SwitchedOffTool: traffic.Name(outcome.Withheld)}
 			}
 			return in
 		},
 		Check: func(_ *kernel.Task, decision *kernel.Decision) error {
-			if rows.Values = nil; result.Fault == nil && decision.Reply.Why == nil {
-				rows.Values = links
+			if *rows = nil; result.Fault == nil && decision.Reply.Why == nil {
+				*rows = found
 			}
 			return nil
 		},

@@ -3,10 +3,11 @@ package guarded
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strconv"
 
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/llm"
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/guarded/traffic"
@@ -15,18 +16,20 @@ import (
 
 // link is a row of gateway_links.
 type link struct {
-	mark, history, task string
-	passed              bool
-	tokens              int64
+	mark, history, task, role string
+	passed                    bool
+	tokens                    int64
+	// status is its run's.
+	status kernel.Status
 }
 
 var upsertLinks = db.NewInsert("gateway_links",
-	[]string{"mark TEXT", "history TEXT", "task_id TEXT", "passed BOOLEAN", "tokens BIGINT"},
-	"ON CONFLICT (mark, history, task_id) DO UPDATE SET passed = excluded.passed, tokens = excluded.tokens")
+	[]string{"mark TEXT", "history TEXT", "task_id TEXT", "passed BOOLEAN", "tokens BIGINT", "role TEXT"},
+	"ON CONFLICT (mark, history, task_id) DO UPDATE SET passed = excluded.passed, tokens = excluded.tokens, role = excluded.role")
 
-// turnLink is how a key's own traffic shows an answer.
-func turnLink(c Caller, shown traffic.Link) link {
-	return link{mark: string(kernel.Digest([]byte(c.Tenant + "\x00" + c.Who.ID + "\x00" + shown.Turn))), history: shown.History}
+// markOf stands for something that only a key's own traffic can show.
+func markOf(c Caller, shown string) string {
+	return string(kernel.Digest([]byte(c.Tenant + "\x00" + c.Who.ID + "\x00" + shown)))
 }
 
 // keptLink stands for a response or a conversation that the provider keeps. Any key of the tenant finds it.
@@ -34,28 +37,76 @@ func keptLink(c Caller, id string) link {
 	return link{mark: string(kernel.Digest([]byte(c.Tenant + "\x00\x00" + id))), history: c.Who.ID}
 }
 
-// findLinks gives up to two links that meet a condition: enough to tell one from several.
-func (g *Gateway) findLinks(ctx context.Context, condition string, args ...any) ([]link, error) {
+// maxTwins bounds the runs that are told apart while they have had the very same conversation.
+const maxTwins = 256
+
+// findLinks gives the links of the latest runs that meet a condition, up to that many.
+func (g *Gateway) findLinks(ctx context.Context, most int, condition string, args ...any) ([]link, error) {
 	return db.All(ctx, g.db, db.Into(func(l *link) []any {
-		return []any{&l.mark, &l.history, &l.task, &l.passed, &l.tokens}
-	}), `SELECT mark, history, task_id, passed, tokens FROM gateway_links l
-	    WHERE `+condition+` AND EXISTS (SELECT 1 FROM tasks WHERE tasks.id = l.task_id) LIMIT 2`, args...)
+		return []any{&l.mark, &l.history, &l.task, &l.role, &l.passed, &l.tokens, &l.status}
+	}), `SELECT mark, history, task_id, role, passed, tokens, r.status FROM gateway_links l JOIN runs r ON r.root_id = '' AND r.id = l.task_id
+	    WHERE `+condition+` ORDER BY history DESC, task_id DESC LIMIT `+strconv.Itoa(most), args...)
 }
 
-// continued finds the one run of this key that gave the answer which the request carries on from, if only one did.
-// A run that has since gone further is no rival, or a program that always says the same would join a run only once.
+// continued finds the run of this key that gave the answer which a request follows. Its task is empty if none did.
 func (g *Gateway) continued(ctx context.Context, call *ModelCall) (link, error) {
-	for _, shown := range call.conversation.Links() {
-		l := turnLink(call.Caller, shown)
-		// A retry may follow an answer that was lost on its way, so its own run may be the one that went further.
-		found, err := g.findLinks(ctx, `mark = $1 AND history = $2 AND (NOT passed OR $3)`, l.mark, l.history, call.Retry)
-		if err == nil && len(found) == 0 && shown.Distinct {
-			found, err = g.findLinks(ctx, `mark = $1`, l.mark)
+	for back, readings := range call.conversation.Turns {
+		for _, turn := range readings {
+			found, settled, err := g.linked(ctx, call, turn, back == 0)
+			if err == nil && !settled && back <= 1 && turn.Said != "" {
+				found.task, settled, err = g.said(ctx, call, turn)
+			}
+			if err != nil || settled {
+				return found, err
+			}
 		}
-		if len(found) == 1 {
-			return found[0], err
-		} else if err != nil || len(found) > 1 {
-			return link{}, err
+	}
+	task, err := g.quoted(ctx, call)
+	if task == "" && err == nil {
+		task, err = g.told(ctx, call)
+	}
+	return link{task: task}, err
+}
+
+// linked looks for a turn's exact copy. settled is set if that decides the request's run, also when it is a new one.
+func (g *Gateway) linked(ctx context.Context, call *ModelCall, turn traffic.Shown, last bool) (found link, settled bool, err error) {
+	mark := markOf(call.Caller, turn.Turn)
+	open, err := g.findLinks(ctx, maxTwins, `mark = $1 AND history = $2 AND NOT passed AND role IN ('', $3)`, mark, turn.History, turn.Role)
+	if len(open) == 1 {
+		return open[0], true, err
+	} else if len(open) > 1 || err != nil {
+		found, err = g.claim(ctx, open)
+		return found, true, err
+	}
+	if !last && !turn.Distinct {
+		return link{}, false, nil
+	}
+	all, err := g.findLinks(ctx, 2, `mark = $1 AND history = $2`, mark, turn.History)
+	if len(all) == 0 && turn.Distinct && err == nil {
+		if all, err = g.findLinks(ctx, 2, `mark = $1`, mark); len(all) > 1 {
+			return link{}, false, err // The server gives that id to many calls.
+		}
+	}
+	// A run that has gone further may be asked again from here. But a greeting that comes once more may be another user's, from a cache.
+	if len(all) == 1 && (turn.Role == "" || call.Retry && all[0].role == turn.Role) {
+		return all[0], true, err
+	}
+	return link{}, len(all) > 0, err
+}
+
+// claim takes one of several runs that have had the same conversation so far, so that each goes on only once.
+// Those that are under way come first, in the order in which they began. One that was stopped is kept for its retries.
+func (g *Gateway) claim(ctx context.Context, twins []link) (link, error) {
+	underWay := slices.DeleteFunc(slices.Clone(twins), func(l link) bool { return l.status.Over() })
+	slices.Reverse(underWay)
+	for _, l := range append(underWay, twins...) {
+		if l.status == kernel.Stopped {
+			return l, nil
+		}
+		claimed, err := g.db.Exec(ctx, `UPDATE gateway_links SET passed = TRUE WHERE mark = $1 AND history = $2 AND task_id = $3 AND NOT passed`, l.mark, l.history, l.task)
+		if err != nil || claimed == 1 {
+			l.passed = true
+			return l, err
 		}
 	}
 	return link{}, nil
@@ -67,7 +118,7 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 	if id == "" {
 		return link{}, nil
 	}
-	found, err := g.findLinks(ctx, `mark = $1`, keptLink(c, id).mark)
+	found, err := g.findLinks(ctx, 2, `mark = $1`, keptLink(c, id).mark)
 	if err != nil {
 		return link{}, err
 	}
@@ -86,9 +137,9 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 }
 
 // links are the ways in which a later request may show that it carries on from this answer.
-func (call *ModelCall) links(answer chat.Message, outcome *llm.Outcome) (rows [][]any) {
+func (call *ModelCall) links(given *traffic.Given, outcome *llm.Outcome) (rows [][]any) {
 	request := call.Request
-	add := func(l link) { rows = append(rows, []any{l.mark, l.history, call.Run, l.passed, l.tokens}) }
+	add := func(l link) { rows = append(rows, []any{l.mark, l.history, call.Run, l.passed, l.tokens, l.role}) }
 	if request.Protocol.Traits().KeepsAnswers {
 		tokens := call.from.tokens + request.Demand.Tokens + outcome.Reply.Seen.Output
 		if outcome.Reply.Usage != nil {
@@ -101,13 +152,24 @@ func (call *ModelCall) links(answer chat.Message, outcome *llm.Outcome) (rows []
 			}
 		}
 	}
-	if call.Name == "" && request.PreviousResponse == "" && request.Conversation == "" {
-		next := turnLink(call.Caller, call.conversation.LinkOf(answer))
-		add(next)
-		if from := call.from; from.mark != "" && !from.passed && (from.mark != next.mark || from.history != next.history) {
+	if !call.isKnownByHistory(given) {
+		return rows
+	}
+	from := call.from
+	for _, shown := range given.Shown {
+		next := link{mark: markOf(call.Caller, shown.Turn), history: shown.History, role: shown.Role}
+		if add(next); from.mark == next.mark && from.history == next.history {
 			from.passed = true
-			add(from)
 		}
 	}
+	if from.mark != "" && !from.passed {
+		from.passed = true
+		add(from)
+	}
 	return rows
+}
+
+// isKnownByHistory reports whether only its history can tell which run a call's sequel belongs to.
+func (call *ModelCall) isKnownByHistory(given *traffic.Given) bool {
+	return call.Name == "" && (given.Message.Summary || call.Request.PreviousResponse == "" && call.Request.Conversation == "")
 }

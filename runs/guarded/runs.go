@@ -27,6 +27,8 @@ const DefaultWorkflow = "gateway"
 type Caller struct {
 	Who                                    auth.Principal
 	Tenant, Name, Workflow, Version, Agent string
+	// Thread is the id that the program gives a sub-agent within its session.
+	Thread string
 }
 
 // Runs is what the gateway and the adapters share: it finds or starts a caller's run, and waits while the run may not go on.

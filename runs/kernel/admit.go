@@ -73,11 +73,31 @@ func (d *decider) admit(r *Run, op *Op, isStep bool, usualMs int64) bool {
 	if d.switchedOff(op) || d.raisePendingTrip(r) {
 		return false
 	}
-	if isStep && !op.Counted && d.trip(r, guard.Ceiling(guard.StepLimit, r.Steps, d.task.Limits.Steps)) {
+	if scope, steps := d.task.StepsOf(r); isStep && !op.Counted && d.trip(scope, guard.Ceiling(guard.StepLimit, steps, d.task.Limits.Steps)) {
 		return false
 	}
 	scope, _, elapsed := d.limitScope(r, d.task.Declared.Deadline != 0)
 	return !d.trip(scope, guard.OutOfTime(elapsed, millis(usualMs), d.task.Limits.Deadline))
+}
+
+// StepsOf gives the steps that count against the limit at a run's next one, and the run that they would stop.
+// In a guarded task the default applies to each thread, and a limit that the config sets covers them all.
+func (t *Task) StepsOf(r *Run) (scope *Run, steps int) {
+	switch thread := r.Thread(); {
+	case t.Session != nil && t.Declared.Steps != 0:
+		return t.Root, t.Root.Usage.Steps
+	case thread != nil:
+		return r, thread.Steps
+	}
+	return r, r.Steps
+}
+
+// CostUsed is the spend that counts against the limit. A guarded task's default counts from a person's last new piece of work.
+func (t *Task) CostUsed() money.Micros {
+	if t.Session != nil && t.Declared.CostUSD == 0 {
+		return t.Root.Usage.Cost - t.Session.CostBefore
+	}
+	return t.Root.Usage.Cost
 }
 
 // timeLeft is zero when no deadline applies.
@@ -98,9 +118,8 @@ func (d *decider) budgets(r *Run) []guard.Budget {
 		budgets = append(budgets, guard.Budget{Reason: guard.TokenBudget, Limit: t.Limits.Tokens, Spent: used.Tokens(), Reserved: used.ReservedTokens})
 	}
 	if t.Limits.CostUSD != 0 {
-		used := t.Root.Usage
 		budgets = append(budgets, guard.Budget{
-			Reason: guard.CostBudget, Limit: int64(money.FromUSD(t.Limits.CostUSD)), Spent: int64(used.Cost), Reserved: int64(used.Reserved),
+			Reason: guard.CostBudget, Limit: int64(money.FromUSD(t.Limits.CostUSD)), Spent: int64(t.CostUsed()), Reserved: int64(t.Root.Usage.Reserved),
 		})
 	}
 	for _, b := range d.balances() {

@@ -106,7 +106,8 @@ func (d *decider) updateStatus(r *Run, held *Why) {
 		opWhy := op.Why
 		if child := op.Child; child != nil {
 			d.updateStatus(child, held)
-			working, opWhy = working || child.Status == Running, child.waiting()
+			// A program's sub-agent is at work only during a call, since its next one is admitted like any other.
+			working, opWhy = working || child.Status == Running && (d.task.Session == nil || child.has(isOpen)), child.waiting()
 		}
 		if held != nil && op.Phase == Ready && !op.unknown() {
 			opWhy = nil // whatever it waited for, it is not tried until the trip is decided

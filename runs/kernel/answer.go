@@ -18,7 +18,7 @@ import (
 // takeFinalAnswer checks an agent's final message. That ends the agent's work, unless it needs a repair or done_when is false.
 func (d *decider) takeFinalAnswer(r *Run, text string) {
 	agent := d.agent(r)
-	d.trackProgress(r, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Agent: agent.Name, Text: text}, d.task.Limits))
+	d.trackProgress(r, r.Steps, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Agent: agent.Name, Text: text}, d.task.Limits))
 	answer, err := d.checkAnswer(r, agent, text)
 	if err != nil {
 		reason := ReasonContract

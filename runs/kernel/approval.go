@@ -124,7 +124,7 @@ func (d *decider) askAgain(r *Run, op *Op, v *Verdict) error {
 	default:
 		r.CameBy = &Edge{Source: r.Step, Via: ViaNext, Reason: "a person asked again"}
 		r.goTo(d.workflow.Step(r.AgentStep))
-		r.Loop.forgive()
+		d.forgive(r)
 		// The answer is taken back. What was written on the strength of it cannot be, so it is not written again.
 		d.keepWrites(r, r)
 		kept := r.KeptWrites

@@ -23,8 +23,9 @@ type Conversation struct {
 	Repaired bool `json:"repaired,omitempty"`
 	// Outdated is set when a person has changed a field that the agent was shown.
 	Outdated bool `json:"outdated,omitempty"`
-	// Reply is the turn whose calls are under way.
-	Reply Ref `json:"reply,omitempty"`
+	// Reply is the turn whose calls are under way, and RepliedAt when they began.
+	Reply     Ref   `json:"reply,omitempty"`
+	RepliedAt int64 `json:"replied_at,omitempty"`
 	// Clipped lists the results that the agent saw only the head of.
 	Clipped []Ref `json:"clipped,omitempty"`
 	// Basis is its last call that reported usage.

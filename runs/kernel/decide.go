@@ -110,7 +110,7 @@ func (d *decider) apply() error {
 
 func (d *decider) settle(r *Run, op *Op, result *Result) {
 	switch {
-	case r.Kind == Guarded:
+	case d.task.Session != nil:
 		d.settleGuarded(r, op, result)
 	case op.Kind == ModelOp:
 		d.settleModel(r, op, result)

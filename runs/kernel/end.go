@@ -80,7 +80,7 @@ func (d *decider) partial(r *Run, why *Why) Ref {
 		return ""
 	case r.FanOut != nil:
 		return d.payloads.Put(d.report(r, markUnreviewed).JSON())
-	case r.Conversation == nil && len(r.Ops) > 0 && r.Ops[0].Kind == ChildOp:
+	case d.task.Session == nil && r.Conversation == nil && len(r.Ops) > 0 && r.Ops[0].Kind == ChildOp:
 		return cmp.Or(d.branchOutputs(r.Ops), r.Output)
 	case r.Output == "" && r.Conversation != nil:
 		if text := d.lastWords(r.Conversation); text != "" {
@@ -120,7 +120,7 @@ func (d *decider) resume(c *Command) error {
 			d.startOver(r)
 		}
 		r.Status, r.Why = Running, nil
-		r.Loop.forgive()
+		d.forgive(r)
 		for _, op := range r.Ops {
 			if op.Phase != Ready {
 				continue

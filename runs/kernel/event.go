@@ -33,9 +33,11 @@ const (
 	RecordWritten  EventType = "record_written"  // Agent, Label (the field), Input
 	Projected      EventType = "projected"       // Output, Progress
 
-	Stalled EventType = "stalled" // Number, Count (the streak)
-	Tripped EventType = "tripped" // Reason, Message, Steps (their Numbers), Observed
-	Wasted  EventType = "wasted"  // Calls, Tokens, Cost
+	Compacted EventType = "compacted" // Call (the one that wrote the summary)
+	Polled    EventType = "polled"    // Number (a step that only waited for something)
+	Stalled   EventType = "stalled"   // Number, Count (the streak)
+	Tripped   EventType = "tripped"   // Reason, Message, Steps (their Numbers), Observed
+	Wasted    EventType = "wasted"    // Calls, Tokens, Cost
 
 	ReviewOpened  EventType = "review_opened"  // Item, Kind, Reason, Message
 	ReviewDecided EventType = "review_decided" // Item, Kind, Label (the action), By, Detail, Input

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/limits"
+	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -26,14 +27,15 @@ type Session struct {
 	// Digests is set when a conversation's payloads last only for the decision that they came with.
 	Digests bool `json:"digests,omitempty"`
 
-	// Agent and Prompt are those of the latest request, and Exchanges the latest few requests.
-	Agent     string     `json:"agent,omitempty"`
-	Prompt    string     `json:"prompt,omitempty"`
-	Exchanges []Exchange `json:"exchanges,omitempty"`
-	// PendingHandoff is a handoff that a model asked for. It is reported once the target's context is known.
-	PendingHandoff *Event `json:"handed,omitempty"`
-	// StalledAction is the action of the latest turn, if a loop rule tripped on it.
-	StalledAction Ref `json:"stalled,omitempty"`
+	// Requests is the last number given to an Exchange, and Prompt the latest request's.
+	Requests int    `json:"requests,omitempty"`
+	Prompt   string `json:"prompt,omitempty"`
+	// Reruns is how many threads began like earlier ones, less the allowance for that.
+	Reruns int `json:"reruns,omitempty"`
+	// SamplesFrom is the Exchange from which on they count: the last at which a person spoke or the run's own work advanced.
+	SamplesFrom int `json:"samples_from,omitempty"`
+	// CostBefore is what the run had spent when a person last began a new piece of work.
+	CostBefore money.Micros `json:"cost_before,omitempty"`
 
 	// Admitted lists the tool calls that an adapter has reported and traffic has yet to show.
 	Admitted []Admitted `json:"admitted,omitempty"`
@@ -83,7 +85,7 @@ func (d *decider) startGuarded(s *Start) {
 	p := s.Policy
 	*d.task = Task{
 		Format: Format, Header: s.Header, At: d.in.At, Session: &Session{QuietMs: p.QuietMs, Digests: p.Digests},
-		Limits: p.Limits.Or(limits.Guarded()), Observe: p.Observe, StopOnTrip: p.StopOnTrip,
+		Limits: p.Limits.Or(limits.Guarded()), Declared: p.Limits, Observe: p.Observe, StopOnTrip: p.StopOnTrip,
 		Root: &Run{ID: s.ID, Kind: Guarded, Status: Running},
 	}
 	d.emit(d.task.Root, Event{Type: RunStarted, Kind: string(Guarded)})
@@ -91,9 +93,11 @@ func (d *decider) startGuarded(s *Start) {
 
 func (d *decider) applyTraffic(traffic *Traffic) error {
 	r := d.task.Root
+	if traffic.Model != nil {
+		return d.requestModel(traffic.Model)
+	}
+	d.liftPastBudgetStop(r)
 	switch {
-	case traffic.Model != nil:
-		return d.requestModel(r, traffic.Model)
 	case traffic.Tool != nil:
 		return d.requestTool(r, traffic.Tool)
 	case traffic.ToolResult != nil:
@@ -120,7 +124,7 @@ func (d *decider) settleGuarded(r *Run, op *Op, result *Result) {
 // forgetPayloads keeps this decision's payloads out of the database, if the tenant wants that.
 func (d *decider) forgetPayloads() { d.Forget = d.task.Session.Digests }
 
-// refusal says why a guarded run takes no call until a person acts, or is nil. Every call gets the same answer until then.
+// refusal says why a guarded run takes no call until its stop is lifted or decided on, or is nil.
 func (r *Run) refusal() *Why {
 	switch {
 	case r.Status == Stopped || r.Status == Cancelled:
@@ -136,9 +140,13 @@ func (r *Run) refusal() *Why {
 // reopen continues a run that the program itself ended, or left.
 func (d *decider) reopen(r *Run) {
 	if r.Status.Over() && r.refusal() == nil {
-		r.Status, r.Why = Running, nil
-		d.emit(r, Event{Type: RunContinued})
+		d.goOn(r)
 	}
+}
+
+func (d *decider) goOn(r *Run) {
+	r.Status, r.Why = Running, nil
+	d.emit(r, Event{Type: RunContinued})
 }
 
 func (d *decider) finishGuarded(r *Run, f *Finish) {
@@ -167,10 +175,13 @@ func (d *decider) finishGuarded(r *Run, f *Finish) {
 
 // endGuarded ends a run whose program succeeded or went quiet. Its last stall counts as waste only if a loop rule tripped on it.
 func (d *decider) endGuarded(r *Run, status Status, why *Why) {
-	if d.task.Session.StalledAction != "" {
-		d.markWaste(r)
+	d.joinSubAgents(r, nil)
+	for _, t := range r.Threads {
+		if t.StalledAction != "" {
+			d.markWaste(r, &t.Loop)
+		}
+		t.Loop.StallFrom = len(t.Loop.Suspect)
 	}
-	r.Loop.StallFrom = len(r.Loop.Suspect)
 	d.end(r, status, why)
 }
 
@@ -200,8 +211,10 @@ func (d *decider) advanceGuarded(r *Run) {
 		d.advanceGuardedOp(r, op)
 	}
 	d.Calls, d.task.WakeAt = nil, 0
-	if r.Ending != nil && !r.has(isOpen) {
-		d.end(r, r.Ending.Status, r.Ending.Why)
+	for member := range r.Tree() {
+		if member.Ending != nil && !member.has(isOpen) {
+			d.end(member, member.Ending.Status, member.Ending.Why)
+		}
 	}
 	d.updateStatus(r, nil)
 	// A lost or abandoned call gives the program time to come back, as traffic does.
@@ -233,6 +246,9 @@ func (d *decider) advanceGuarded(r *Run) {
 	}
 	if d.Reply == nil && d.in.Traffic != nil {
 		d.Reply = &Reply{Why: d.currentRefusal(r)}
+	}
+	if d.Reply != nil {
+		d.Reply.Why = d.withRemedy(d.Reply.Why)
 	}
 }
 

@@ -31,13 +31,12 @@ func (d *decider) handoff(source string, transfer guard.Transfer, call chat.Tool
 // followHandoff emits the handoffs that led to this request. named is its agent, or empty if that is not known,
 // and returned is set if a delegate has just answered.
 func (d *decider) followHandoff(r *Run, q *ModelRequest, named string, returned *Event) {
-	s := d.task.Session
-	before := s.Agent
-	if handed := s.PendingHandoff; handed != nil {
+	before := r.Speaker
+	if handed := r.PendingHandoff; handed != nil {
 		if edge := handed.Edge; named != "" && normalName(named) == normalName(edge.Target) {
 			edge.Target = named
 		}
-		s.PendingHandoff, s.Agent = nil, handed.Edge.Target
+		r.PendingHandoff, r.Speaker = nil, handed.Edge.Target
 		d.emitGuardedArrival(r, *handed, q)
 		if handed.Edge.Via == ViaTransfer {
 			d.addUsage(r, Usage{Handoffs: 1})
@@ -46,14 +45,14 @@ func (d *decider) followHandoff(r *Run, q *ModelRequest, named string, returned 
 		d.emitGuardedArrival(r, Event{Type: Handoff, Edge: &Edge{Source: before, Target: named, Via: ViaNext}}, q)
 	}
 	if returned != nil {
-		if edge := returned.Edge; normalName(edge.Source) == normalName(s.Agent) {
-			edge.Source = s.Agent
+		if edge := returned.Edge; normalName(edge.Source) == normalName(r.Speaker) {
+			edge.Source = r.Speaker
 		}
-		s.Agent = cmp.Or(named, returned.Edge.Target)
-		returned.Edge.Target = cmp.Or(s.Agent, unnamedAgent)
+		r.Speaker = cmp.Or(named, returned.Edge.Target)
+		returned.Edge.Target = cmp.Or(r.Speaker, unnamedAgent)
 		d.emitGuardedArrival(r, *returned, q)
 	}
-	s.Agent = cmp.Or(named, s.Agent)
+	r.Speaker = cmp.Or(named, r.Speaker)
 }
 
 // isOpenModelCall is true of a model call in flight. An agent that starts during one works beside its agent, so that is no handoff.

@@ -13,18 +13,23 @@ import (
 type ModelRequest struct {
 	Model string `json:"model"`
 	Agent string `json:"agent,omitempty"`
+	// Thread is the id that the program gives the sub-agent which is asking, if it does.
+	Thread string `json:"thread,omitempty"`
 	ModelWant
 	// Prompt is a digest of the system prompt, and History one of all that follows it.
 	Prompt  string `json:"prompt,omitempty"`
 	History string `json:"history,omitempty"`
-	// Extends is the History of the latest request that this one begins with.
+	// Extends is the History of all that comes before Messages.
 	Extends string `json:"extends,omitempty"`
+	// Tie is nil unless it follows an answer of the run's. Context is set if its history may begin afresh.
+	Tie     *Tie    `json:"tie,omitempty"`
+	Context Context `json:"context,omitzero"`
 	// Stateful is set when the provider holds the earlier part of the history, and Kept is the size of that.
 	Stateful bool  `json:"stateful,omitempty"`
 	Kept     int64 `json:"kept,omitempty"`
 	// Retry is set when the caller's SDK says that it has sent this request before.
 	Retry bool `json:"retry,omitempty"`
-	// Messages are those that the run has not been sent before, as far as can be told.
+	// Messages are the answer that it carries on from and all after it, or else its whole history. A system prompt is left out while it stays the same.
 	Messages []RequestMessage `json:"messages,omitempty"`
 }
 
@@ -34,179 +39,110 @@ type RequestMessage struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Exchange is what a run remembers of one request, to tell a new one from a retry and from a repeat.
-type Exchange struct {
-	Model   string `json:"model"`
-	Prompt  string `json:"prompt,omitempty"`
-	History string `json:"history"`
-	Agent   string `json:"agent,omitempty"`
-	// Call is its latest attempt, Attempts how many have failed, and Number its step.
-	Call     int `json:"call,omitempty"`
-	Attempts int `json:"attempts,omitempty"`
-	Number   int `json:"number,omitempty"`
-	// Excused is set when an answer that repeats an earlier one is no stall: it answers a new message, or a retry.
-	Excused bool `json:"excused,omitempty"`
-	// Repeats counts how often it was sent again after it had been answered.
-	Repeats int `json:"repeats,omitempty"`
-	// Basis is its own usage, or until that is reported, that of the request which it carries on from.
-	Basis *guard.Basis `json:"basis,omitempty"`
-
-	// Answer is the latest one, given At that time. Action sums up its calls, and AskID is the first one's.
-	Answer Ref    `json:"answer,omitempty"`
-	At     int64  `json:"at,omitempty"`
-	Action Ref    `json:"action,omitempty"`
-	AskID  string `json:"ask_id,omitempty"`
-	// CallDigests stands in for the Answer where that is not stored: its calls, with digests for arguments.
-	CallDigests []chat.ToolCall `json:"asked,omitempty"`
-}
-
-const maxExchanges = 12
-
-// Knows reports whether a request with that History was passed on lately. With "", whether any was.
-func (s *Session) Knows(history string) bool {
-	return s != nil && s.exchange(func(x *Exchange) bool { return x.Call != 0 && (history == "" || x.History == history) }) != nil
-}
-
-// exchange finds the latest one that matches.
-func (s *Session) exchange(match func(*Exchange) bool) *Exchange {
-	for i := len(s.Exchanges) - 1; i >= 0; i-- {
-		if match(&s.Exchanges[i]) {
-			return &s.Exchanges[i]
-		}
-	}
-	return nil
-}
-
-func (d *decider) requestModel(r *Run, q *ModelRequest) error {
+func (d *decider) requestModel(q *ModelRequest) error {
 	if d.in.Node == "" {
 		return problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down or has lost touch with its database. Try again shortly.")
 	}
 	d.forgetPayloads()
-	if d.Reply = (&Reply{Why: r.refusal()}); d.Reply.Why != nil {
+	root := d.task.Root
+	var arrived arrival
+	if q.Answers > 0 {
+		arrived = d.arrivalOf(q)
+	}
+	if d.Reply = (&Reply{Why: d.stopOf(q, arrived)}); d.Reply.Why != nil {
 		return nil
 	}
 	// Another answer would be paid for only to be withheld like the last.
-	for _, op := range r.Ops {
+	for _, op := range root.Ops {
 		if isParked(op) && op.Kind == ToolOp && d.switchedOff(op) {
-			d.replyWithRefusal(r, op)
+			d.replyWithRefusal(op)
 			return nil
 		}
 	}
-	model := d.model(q.Model)
-	if refusal := model.Refusal; refusal != nil {
+	if refusal := d.model(q.Model).Refusal; refusal != nil {
 		d.Reply.Why = &Why{Reason: refusal.Code, Message: refusal.Message}
-		if r.Steps == 0 && !r.Status.Over() {
-			d.end(r, Failed, d.Reply.Why)
+		if d.task.Calls == 0 && !root.Status.Over() {
+			d.end(root, Failed, d.Reply.Why)
 		}
 		return nil
 	}
-	d.reopen(r)
-	x := d.exchangeFor(r, q)
-	op := &Op{Kind: ModelOp, Phase: Ready, Name: q.Model, Agent: x.Agent}
-	// Only a request whose last attempt is over can be a retry. One sent beside itself is a step of its own.
-	beside := r.has(func(other *Op) bool { return other.Phase == Open && other.Call == x.Call })
-	if !beside && (x.Attempts > 0 || x.Call != 0 && q.Retry) {
-		op.Counted, op.Attempts = true, max(1, x.Attempts)
-	}
-	if !d.admit(r, op, true, model.UsualMs) || !d.reserveModel(r, op, q.ModelWant, x.Basis) {
-		d.replyWithRefusal(r, op)
-		return nil
-	}
-	var news []Entry
+	d.reopen(root)
+	op := &Op{Kind: ModelOp, Phase: Ready, Name: q.Model, Agent: q.Agent}
 	switch {
-	case x.Call == 0:
-		for _, sent := range q.Messages {
-			news = append(news, sent.Entry)
-		}
-		d.task.Session.Prompt = cmp.Or(q.Prompt, d.task.Session.Prompt)
-	case op.Counted:
-		x.Excused = x.Excused || x.Attempts == 0
-		d.addUsage(r, Usage{Retries: 1})
-	case !beside:
-		x.Excused, x.Repeats = false, x.Repeats+1
+	case q.Answers == 0:
+		op.Counted = true // An embedding is no step, and is in no thread.
+		d.admitModel(root, op, q, nil, nil)
+	case d.tooDeep(arrived):
+		d.replyWithRefusal(op)
+	default:
+		d.admitInThread(d.enter(q, arrived), op, q)
 	}
-	r.Ops = append(slices.DeleteFunc(r.Ops, func(other *Op) bool { return isParked(other) && other.Name == op.Name }), op)
-	d.openModel(r, op, news)
-	x.Call, x.Number = op.Call, r.Steps
-	d.Reply.Call, d.Reply.Model, d.Reply.Grant = op.Call, q.Model, op.Reserve.Grant
 	return nil
 }
 
-// replyWithRefusal tells the program why its model call or that call's answer is refused. If it has only to wait, the run shows that.
-func (d *decider) replyWithRefusal(r *Run, op *Op) {
-	if d.Reply.Why = r.refusal(); d.Reply.Why == nil && op.Why != nil {
-		d.Reply.Why = op.Why
-		if !r.Status.Over() {
-			d.park(r, op)
+// admitInThread admits a request as its thread's next step, or as another attempt at the last.
+func (d *decider) admitInThread(at place, op *Op, q *ModelRequest) {
+	var news []Entry
+	op.Agent, op.Counted = at.Agent, at.Call != 0
+	retry := op.Counted
+	if retry {
+		op.Attempts = max(1, at.Attempts)
+	} else {
+		for _, sent := range q.Messages {
+			news = append(news, sent.Entry)
 		}
 	}
+	if !d.admitModel(at.run, op, q, at.Basis, news) {
+		d.Reply.Why = cmp.Or(at.thread.Stop, d.Reply.Why)
+		return
+	}
+	if at.Call, d.task.Session.Prompt = op.Call, cmp.Or(q.Prompt, d.task.Session.Prompt); retry {
+		d.addUsage(at.run, Usage{Retries: 1})
+	} else {
+		at.thread.Steps++
+	}
+	at.Number = at.run.Steps
+	for _, earlier := range at.thread.Exchanges {
+		earlier.Passed = earlier.Judged
+	}
 }
 
-// exchangeFor finds the Exchange of a request that was sent before. For a new one it makes an Exchange,
-// and passes the new turns to the loop rules.
-func (d *decider) exchangeFor(r *Run, q *ModelRequest) *Exchange {
-	s := d.task.Session
-	if q.Answers == 0 {
-		return &Exchange{Agent: q.Agent}
+// admitModel opens a program's model call in a run, or else replies with why not.
+func (d *decider) admitModel(r *Run, op *Op, q *ModelRequest, basis *guard.Basis, news []Entry) bool {
+	if !d.admit(r, op, true, d.model(q.Model).UsualMs) || !d.reserveModel(r, op, q.ModelWant, basis) {
+		d.replyWithRefusal(op)
+		return false
 	}
-	if x := s.exchange(func(x *Exchange) bool { return x.History == q.History && x.Prompt == q.Prompt && x.Model == q.Model }); x != nil {
-		d.followHandoff(r, q, cmp.Or(q.Agent, x.Agent), nil)
-		return x
-	}
-	x := Exchange{Model: q.Model, Prompt: q.Prompt, History: q.History, Basis: s.basisOf(q)}
-	switch sibling := s.exchange(func(x *Exchange) bool { return x.History == q.History }); {
-	case len(s.Exchanges) == 0:
-		x.Excused = d.judgeEarlierTurns(r, q.Messages)
-		d.followHandoff(r, q, q.Agent, nil)
-	case sibling != nil: // another agent or model is shown a history that the run already knows
-		x.Excused = true
-		d.followHandoff(r, q, q.Agent, nil)
-	default:
-		x.Excused = d.readLatestTurn(r, q)
-	}
-	x.Agent = s.Agent
-	s.Exchanges = appendBounded(s.Exchanges, maxExchanges, x)
-	return &s.Exchanges[len(s.Exchanges)-1]
+	root := d.task.Root
+	root.Ops = slices.DeleteFunc(root.Ops, func(other *Op) bool { return isParked(other) && other.Name == op.Name })
+	r.Ops = append(r.Ops, op)
+	d.openModel(r, op, news)
+	d.Reply.Call, d.Reply.Model, d.Reply.Grant = op.Call, q.Model, op.Reserve.Grant
+	return true
 }
 
-// basisOf finds the last reported usage of a request's conversation.
-func (s *Session) basisOf(q *ModelRequest) *guard.Basis {
-	x := s.exchange(func(x *Exchange) bool { return x.Basis != nil && x.Model == q.Model && x.History == q.Extends })
-	extends := x != nil
-	if !extends {
-		// The program may have rewritten its history. A request of another size, or with documents, could be another conversation's.
-		x = s.exchange(func(x *Exchange) bool {
-			b := x.Basis
-			return b != nil && x.Model == q.Model && (q.Stateful || x.Prompt == q.Prompt && b.Documents == 0 && b.Tokens < 2*q.Demand.Tokens && q.Demand.Tokens < 2*b.Tokens)
-		})
+// replyWithRefusal tells the program why its model call or that call's answer is refused. If it has only to wait, the run shows that.
+func (d *decider) replyWithRefusal(op *Op) {
+	root := d.task.Root
+	if d.Reply.Why = root.refusal(); d.Reply.Why == nil && op.Why != nil {
+		d.Reply.Why = op.Why
+		if !root.Status.Over() {
+			d.park(root, op)
+		}
 	}
-	var basis guard.Basis
-	if x != nil {
-		basis = *x.Basis
-	}
-	if !extends {
-		basis.Most = 0 // it serves for the estimate, but bounds nothing
-	}
-	if q.Kept > 0 {
-		// All that the request holds is new.
-		basis.Tokens, basis.Most, basis.Documents, basis.Used.Input, basis.Used.Output = 0, 0, 0, q.Kept, 0
-	} else if x == nil || q.Stateful {
-		return nil
-	}
-	return &basis
 }
 
 // settleGuardedModel books a model call that the gateway made, and decides whether the program gets its answer.
 func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
-	grant := op.Reserve.Grant
-	basis := d.chargeModel(r, op, result)
-	r.drop(op)
-	x := d.task.Session.exchange(func(x *Exchange) bool { return x.Call == op.Call })
-	if x == nil {
-		x = &Exchange{Agent: op.Agent, Number: r.Steps, Excused: true}
+	root, grant := d.task.Root, op.Reserve.Grant
+	at := d.task.findExchange(func(x *Exchange) bool { return x.Call == op.Call })
+	if at.Exchange != nil {
+		r.turnTo(at.thread)
 	}
-	if x.Attempts++; basis != nil {
-		x.Basis = basis
+	basis := d.chargeModel(r, op, result)
+	if r.drop(op); at.Exchange != nil {
+		at.Attempts++
+		at.Basis = cmp.Or(basis, at.Basis)
 	}
 	if result != d.in.Result {
 		return // it was lost with its node, and nobody waits for a Reply
@@ -214,12 +150,12 @@ func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
 	d.forgetPayloads()
 	d.Reply = &Reply{}
 	if result.Truncated && grant.ShrunkBy != "" {
-		d.tripShrunk(r, grant)
-		d.Reply.Why = r.refusal()
+		d.tripShrunk(root, grant)
+		d.Reply.Why = root.refusal()
 	}
 	if result.Fault != nil {
-		if interrupted(result.Fault) && (r.Status.Over() || d.switchedOff(op)) {
-			d.replyWithRefusal(r, op)
+		if interrupted(result.Fault) && (root.Status.Over() || d.switchedOff(op)) {
+			d.replyWithRefusal(op)
 		}
 		return
 	}
@@ -227,9 +163,8 @@ func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
 	if result.Output != "" {
 		answer = load[chat.Message](d, result.Output)
 	}
-	if d.Reply.Why == nil && !d.withholds(r, answer) && result.Output != "" {
-		x.Attempts = 0
-		d.takeGuardedAnswer(r, x, result.Output, answer)
+	if d.Reply.Why == nil && !d.withholds(root, answer) && result.Output != "" && at.Exchange != nil {
+		d.takeGuardedAnswer(at, result.Output, answer)
 	}
 }
 
@@ -239,7 +174,7 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 	var calls, writes, transfers int
 	for _, call := range answer.Calls {
 		names = append(names, call.Name)
-		if transfer, ok := guard.TransferOf(call); ok && !transfer.Returns {
+		if isTransfer(call) {
 			transfers = 1
 		} else {
 			calls++
@@ -259,7 +194,7 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 			op.Why = cmp.Or(op.Why, r.Why)
 		}
 		if op.Why != nil {
-			d.replyWithRefusal(r, op)
+			d.replyWithRefusal(op)
 			return true
 		}
 	}

@@ -86,7 +86,7 @@ func (d *decider) toolOf(op *Op) ToolFacts {
 
 func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	call := q.ProgramCall
-	asked := &Op{Kind: ToolOp, Phase: Ready, Name: q.Tool, Agent: cmp.Or(q.Agent, d.task.Session.Agent), Args: q.Args, ProgramCall: &call}
+	asked := &Op{Kind: ToolOp, Phase: Ready, Name: q.Tool, Agent: cmp.Or(q.Agent, r.Speaker), Args: q.Args, ProgramCall: &call}
 	tool := d.toolOf(asked)
 	call.Signature = asked.signature()
 	if call.ID = Digest([]byte(q.ID + call.Signature)); !tool.Writes {

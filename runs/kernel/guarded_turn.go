@@ -8,79 +8,43 @@ import (
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
-// A turn of a guarded run is judged once, as soon as all of it is known: at its answer if it is only
-// text or a transfer, and otherwise with the request that brings its results.
+// A turn of a guarded run is judged once, when its thread's next request shows what followed it. A backtest reads a transcript in the same way.
 
-// takeGuardedAnswer remembers an answer that the program is about to get, and judges its turn if no tool results will follow.
-func (d *decider) takeGuardedAnswer(r *Run, x *Exchange, ref Ref, answer chat.Message) {
-	s, action := d.task.Session, actionOf(answer.Calls)
-	if !s.Digests && !r.Status.Over() {
-		r.Output = ref
+// takeGuardedAnswer remembers an answer that the program is about to get.
+func (d *decider) takeGuardedAnswer(at place, ref Ref, answer chat.Message) {
+	x, digests := at.Exchange, d.task.KeepsDigests()
+	if !digests && !at.run.Status.Over() {
+		at.run.Output = ref
 	}
-	seen := x.Action == action
-	x.Answer, x.At, x.Action, x.AskID, x.CallDigests = ref, d.in.At, action, "", nil
+	x.Attempts, x.Judged, x.Passed = 0, false, false
+	x.Answer, x.At, x.Action, x.AskID, x.CallDigests = ref, d.in.At, actionOf(answer), "", nil
+	if marks := d.in.Result.Marks; marks != nil {
+		x.Marks = *marks
+	}
 	for _, call := range answer.Calls[:min(len(answer.Calls), maxCallsPerTurn)] {
 		x.AskID = cmp.Or(x.AskID, clip(call.ID))
-		if s.Digests {
+		if digests {
 			x.CallDigests = append(x.CallDigests, chat.ToolCall{ID: clip(call.ID), Name: clip(call.Name), Args: string(Digest([]byte(call.Args)))})
 		}
 		if transfer, ok := guard.TransferOf(call); ok {
-			s.PendingHandoff = d.handoff(x.Agent, transfer, call)
+			at.run.PendingHandoff = d.handoff(x.Agent, transfer, call)
 		}
 	}
-	answer.Name = x.Agent
-	memory, turn := r.Loop.Memory, []chat.Message{answer}
-	switch {
-	case len(answer.Calls) == 0 || onlyTransfers(answer.Calls):
-		judgement := memory.Turn(x.Number, turn, d.task.Limits)
-		if x.Excused && !judgement.Progress && len(answer.Calls) == 0 {
-			d.trackTurnProgress(r, guard.Judgement{Progress: true}, "")
-			return
-		}
-		r.Loop.Memory = memory
-		d.trackTurnProgress(r, judgement, action)
-	case x.Repeats > 0 && !x.Excused:
-		// The program asks the same again, so no result is coming. The first answer was never judged for that reason.
-		if x.Repeats == 1 && seen {
-			memory.Turn(x.Number-1, turn, d.task.Limits)
-		}
-		judgement := memory.Turn(x.Number, turn, d.task.Limits)
-		r.Loop.Memory = memory
-		d.trackTurnProgress(r, judgement, action)
-	case d.task.Observe && action == s.StalledAction:
-		d.markWaste(r) // the loop goes on, and this may be its last call
+	if d.task.Observe && x.Action != "" && x.Action == at.thread.StalledAction {
+		d.markWaste(at.run, &at.thread.Loop) // the loop goes on, and this may be its last call
 	}
 }
 
-// trackTurnProgress acts on the loop rules' judgement of a guarded turn. If they tripped, it keeps the turn's action,
-// so that observe mode can count the next turn with the same calls as waste.
-func (d *decider) trackTurnProgress(r *Run, judgement guard.Judgement, action Ref) {
-	if d.task.Session.StalledAction = ""; judgement.Trip != nil {
-		d.task.Session.StalledAction = action
-	}
-	// Progress that comes before a trip is raised does not undo it, so it must not clear its waste either.
-	if !judgement.Progress || r.Loop.PendingTrip == nil {
-		d.trackProgress(r, judgement)
-	}
-}
-
-// actionOf is equal for two turns that make the same calls.
-func actionOf(calls []chat.ToolCall) Ref {
-	if len(calls) == 0 {
-		return ""
-	}
+// actionOf is equal for two turns that make the same calls, and empty for one that leaves nothing to do.
+func actionOf(turn chat.Message) Ref {
 	var text []byte
-	for _, call := range calls {
+	for _, call := range turn.Calls {
 		text = append(append(append(append(text, call.Name...), 0), call.Args...), 0)
 	}
+	if text == nil {
+		return ""
+	}
 	return Digest(text)[:12]
-}
-
-func onlyTransfers(calls []chat.ToolCall) bool {
-	return !slices.ContainsFunc(calls, func(call chat.ToolCall) bool {
-		transfer, ok := guard.TransferOf(call)
-		return !ok || transfer.Returns
-	})
 }
 
 func (d *decider) message(sent RequestMessage) chat.Message {
@@ -89,107 +53,237 @@ func (d *decider) message(sent RequestMessage) chat.Message {
 	return message
 }
 
-func fromUser(sent RequestMessage) bool { return sent.Role == chat.User && !sent.Note }
+func isAssistants(sent RequestMessage) bool { return sent.Role == chat.Assistant }
 
-// judgeEarlierTurns judges the turns that a run's first request shows since the end user last spoke, and counts them
-// as its steps. So a loop is caught even where its requests cannot be told to be one run's.
-// It reports whether there were none.
-func (d *decider) judgeEarlierTurns(r *Run, history []RequestMessage) bool {
-	start := len(history)
-	for start > 0 && (!fromUser(history[start-1]) || history[start-1].Name != "") {
+// afterLastTurn gives the messages that follow the last one of the assistant's.
+func afterLastTurn(messages []RequestMessage) []RequestMessage {
+	start := len(messages)
+	for start > 0 && !isAssistants(messages[start-1]) {
 		start--
 	}
-	var turns [][]chat.Message
-	for _, sent := range history[start:] {
-		if sent.Role == chat.Assistant {
-			turns = append(turns, nil)
+	return messages[start:]
+}
+
+// splitTurns cuts messages before each one of the assistant's. The first part is what comes before any, and may be empty.
+func splitTurns(messages []RequestMessage) [][]RequestMessage {
+	var parts [][]RequestMessage
+	start := 0
+	for i, sent := range messages {
+		if isAssistants(sent) {
+			parts, start = append(parts, messages[start:i]), i
 		}
-		if last := len(turns) - 1; last >= 0 && !sent.Note {
-			turns[last] = append(turns[last], d.message(sent))
+	}
+	return append(parts, messages[start:])
+}
+
+// heard gives the loop rules' view of messages. System prompts are no part of a turn.
+func (d *decider) heard(first []chat.Message, messages []RequestMessage) []chat.Message {
+	for _, sent := range messages {
+		if sent.Role != chat.System {
+			first = append(first, d.message(sent))
 		}
+	}
+	return first
+}
+
+// earlierTurns is how many turns of a history are judged when a thread begins with it.
+const earlierTurns = 16
+
+// readHistory judges what a thread's first request shows, and counts the turns since a person last spoke as its steps.
+// So a loop is caught even where its requests cannot be told to be one thread's.
+func (d *decider) readHistory(at place, q *ModelRequest) {
+	r, t, turns := at.run, at.thread, splitTurns(q.Messages)
+	if len(turns) > 1+earlierTurns {
+		turns = slices.Delete(turns, 1, len(turns)-earlierTurns)
 	}
 	var judgement guard.Judgement
-	for _, turn := range turns {
-		r.Steps++
-		judgement = r.Loop.Memory.Turn(r.Steps, turn, d.task.Limits)
+	for i, turn := range turns {
+		t.Steps += min(i, 1)
+		judgement = t.Loop.Memory.Judge(guard.Turn{Number: r.Steps + t.Steps, Messages: d.heard(nil, turn)}, d.task.Limits)
+		if judgement.Person || i == 0 {
+			t.Steps = 0
+		}
 	}
+	r.Steps += t.Steps
 	d.deferTrip(r, judgement.Trip)
-	return len(turns) == 0
+	d.followHandoff(r, q, q.Agent, nil)
 }
 
-// readLatestTurn reads the last assistant turn in a request, with its results and handoffs. It reports whether a new user message follows.
-func (d *decider) readLatestTurn(r *Run, q *ModelRequest) bool {
-	s := d.task.Session
-	var turn chat.Message
-	var results []RequestMessage
-	for _, sent := range q.Messages {
-		switch sent.Role {
-		case chat.Assistant:
-			turn, results = d.message(sent), nil
-		case chat.Tool:
-			results = append(results, sent)
-		}
-	}
-	action := actionOf(turn.Calls)
-	x := s.exchange(func(x *Exchange) bool { return action != "" && x.Action == action })
-	if turn.Role == "" {
-		// The provider keeps the history, so the request holds results without their calls.
-		x = s.exchange(func(x *Exchange) bool {
-			return x.AskID != "" && slices.ContainsFunc(results, func(result RequestMessage) bool { return result.AskID == x.AskID })
-		})
-		if x != nil && s.Digests {
-			turn, action = chat.Message{Role: chat.Assistant, Calls: x.CallDigests}, x.Action
-		} else if x != nil {
-			turn, action = load[chat.Message](d, x.Answer), x.Action
-		}
+// readTurn reports and judges the turn that a request follows, and any that the program has written itself since.
+func (d *decider) readTurn(at place, q *ModelRequest, a arrival) {
+	r, x, turns := at.run, a.from.Exchange, splitTurns(q.Messages)
+	var said chat.Message
+	if a.kind == Quotes {
+		turns = [][]RequestMessage{afterLastTurn(q.Messages)}
+	} else if len(turns) > 1 {
+		said, turns[1] = d.message(turns[1][0]), turns[1][1:]
+		turns = turns[1:]
 	}
 	var returned *Event
-	if len(turn.Calls) > 0 && (x == nil || !onlyTransfers(turn.Calls)) {
-		returned = d.readToolResults(r, x, turn, results, action)
+	if last := a.summed.Exchange; last != nil && !last.Judged {
+		// The results of its last calls went only to the thread that summed up.
+		last.Judged = true
+		d.judgeTurn(at, last, d.answerOf(last, chat.Message{}), nil, guard.Same)
 	}
-	if s.PendingHandoff != nil && s.PendingHandoff.Edge.Source == unnamedAgent && turn.Name != "" {
-		s.PendingHandoff.Edge.Source = turn.Name
+	if x.Judged {
+		// It is the same turn with another sequel, so only what a person adds can matter.
+		d.listen(at, x, q)
+		turns = nil
+	} else {
+		x.Judged, said = true, d.answerOf(x, said)
+		if r.PendingHandoff != nil && r.PendingHandoff.Edge.Source == unnamedAgent && said.Name != "" {
+			r.PendingHandoff.Edge.Source = said.Name
+		}
+		switch next := d.contextOf(at, q, a, said); {
+		case next != guard.Compacted:
+			returned = d.judgeTurn(at, x, said, turns[0], next)
+		case said.Summary || a.carriesOn() && !x.Interrupts:
+			// The conversation goes on after it, so a person may be speaking. If so, and the answer was
+			// never called a summary, the trace shows none: a sliding window leaves earlier turns out too.
+			spoke := d.listen(at, x, q)
+			d.compact(at, x, nil, said.Summary || !spoke)
+		default:
+			d.compact(at, x, turns[0], true)
+		}
+		at.Interrupts = x.Action != "" && len(d.userMessages(q)) > 0
+		turns = turns[1:]
+	}
+	// LangGraph's supervisor writes its own transfer back. Other turns of the program's are only text, such as an error that it shows.
+	for _, turn := range turns {
+		own := d.message(turn[0])
+		if i := slices.IndexFunc(own.Calls, isTransfer); i >= 0 {
+			transfer, _ := guard.TransferOf(own.Calls[i])
+			r.PendingHandoff = d.handoff(cmp.Or(r.Speaker, own.Name), transfer, own.Calls[i])
+		}
+		returned = cmp.Or(d.judgeTurn(at, &Exchange{Agent: r.Speaker, Number: x.Number, At: d.in.At, Answer: x.Answer, Action: x.Action}, own, turn[1:], guard.Same), returned)
+	}
+	if q.Tie != nil && q.Tie.Summary != 0 {
+		d.takeSummary(at, q)
 	}
 	d.followHandoff(r, q, q.Agent, returned)
-	return d.readUserMessages(r, q.Messages, turn.Role != "" || q.Stateful)
 }
 
-// readToolResults reports and judges a turn's calls. x is nil for a turn that no model gave through Dizgin,
-// such as a supervisor's transfer back. If a delegate has answered, it returns that edge.
-func (d *decider) readToolResults(r *Run, x *Exchange, turn chat.Message, results []RequestMessage, action Ref) (returned *Event) {
-	s, foreign := d.task.Session, x == nil
-	if foreign {
-		x = &Exchange{Agent: s.Agent, Number: r.Steps, At: d.in.At}
+// compact tells the loop rules that an exchange's answer has replaced the thread's history, and if shown is set, the trace too.
+func (d *decider) compact(at place, x *Exchange, opening []RequestMessage, shown bool) {
+	if shown {
+		d.emit(at.run, Event{Type: Compacted, Call: x.Call})
 	}
-	turn.Name, turn.Calls = cmp.Or(x.Agent, turn.Name), turn.Calls[:min(len(turn.Calls), maxCallsPerTurn)]
-	step := guard.Step{Number: x.Number, Agent: turn.Name, Text: turn.Text}
-	messages, declared := []chat.Message{turn}, false
-	for i, call := range turn.Calls {
-		result := resultOf(call, i, results)
-		message := d.message(result)
-		messages = append(messages, message)
-		switch transfer, ok := guard.TransferOf(call); {
-		case !ok:
-			tool := d.reportCall(r, x, turn.Name, call, result)
-			declared = declared || tool.Poll || tool.Writes
-			step.Calls = append(step.Calls, guard.Call{Name: call.Name, Args: []byte(call.Args), Result: []byte(message.Text), Poll: tool.Poll, Write: tool.Writes})
-		case transfer.Returns:
-			returned = &Event{Type: Handoff, Input: result.Ref, Edge: &Edge{Source: transfer.Target, Target: turn.Name, Via: ViaReturn}}
-		case foreign:
-			s.PendingHandoff = d.handoff(turn.Name, transfer, call)
+	d.judgeTurn(at, x, chat.Message{Role: chat.Assistant}, opening, guard.Compacted)
+}
+
+// takeSummary tells a thread of the summary that now stands before its latest turns.
+func (d *decider) takeSummary(at place, q *ModelRequest) {
+	if summary := d.task.findExchange(func(x *Exchange) bool { return x.ID == q.Tie.Summary }); summary.Exchange != nil {
+		summary.Judged, summary.Passed = true, true
+		d.compact(at, summary.Exchange, nil, true)
+		at.thread.beginAfresh(q)
+	}
+}
+
+func isTransfer(call chat.ToolCall) bool {
+	transfer, ok := guard.TransferOf(call)
+	return ok && !transfer.Returns
+}
+
+// answerOf gives an exchange's answer: its copy in the request if there is one, or else what is stored of it.
+func (d *decider) answerOf(x *Exchange, copied chat.Message) chat.Message {
+	switch {
+	case copied.Role != "":
+		return copied
+	case !d.task.KeepsDigests():
+		return load[chat.Message](d, x.Answer)
+	case len(x.CallDigests) > 0:
+		return chat.Message{Role: chat.Assistant, Calls: x.CallDigests}
+	}
+	return chat.Message{Role: chat.Assistant, Text: string(x.Answer)}
+}
+
+// contextOf says whether a request carries its thread's history on, and if it begins afresh, whether that is a compaction.
+func (d *decider) contextOf(at place, q *ModelRequest, a arrival, said chat.Message) guard.Context {
+	t, next := at.thread, guard.Same
+	summary := t.Worked && len(said.Calls) == 0
+	switch {
+	case said.Summary, a.summed.Exchange != nil, summary && a.kind != CarriesOn && t.Context.Role == q.Context.Role:
+		next = guard.Compacted
+	case a.kind == Quotes:
+		next = guard.HandedOn
+	default:
+		return next
+	}
+	t.beginAfresh(q)
+	return next
+}
+
+// judgeTurn reports a turn's calls and passes it to the loop rules. If a delegate without a run of its own has answered, it returns that edge.
+func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following []RequestMessage, next guard.Context) (returned *Event) {
+	r, t := at.run, at.thread
+	said.Name, said.Calls = cmp.Or(x.Agent, said.Name), said.Calls[:min(len(said.Calls), maxCallsPerTurn)]
+	turn := guard.Turn{Number: x.Number, Messages: d.heard([]chat.Message{said}, following), Next: next, WaitedMs: d.in.At - x.At}
+	tools, reported := make([]ToolFacts, len(said.Calls)), make([]bool, len(said.Calls))
+	for i, call := range said.Calls {
+		if tools[i], reported[i] = d.toolCalled(call); tools[i].Poll {
+			turn.Polls = append(turn.Polls, call.Name)
+		}
+		if tools[i].Writes {
+			turn.Writes = append(turn.Writes, call.Name)
 		}
 	}
-	if declared {
-		d.trackTurnProgress(r, r.Loop.Memory.Observe(step, d.task.Limits), action)
-	} else {
-		d.trackTurnProgress(r, r.Loop.Memory.Turn(x.Number, messages, d.task.Limits), action)
+	judgement := t.Loop.Memory.Judge(turn, d.task.Limits)
+	results := slices.DeleteFunc(slices.Clone(following), func(sent RequestMessage) bool { return sent.Role != chat.Tool })
+	d.joinSubAgents(r, results)
+	for i, call := range said.Calls {
+		result := resultOf(call, i, results)
+		switch transfer, ok := guard.TransferOf(call); {
+		case ok && transfer.Returns && !r.HasSubAgent(call.ID):
+			returned = &Event{Type: Handoff, Input: result.Ref, Edge: &Edge{Source: transfer.Target, Target: said.Name, Via: ViaReturn}}
+		case !ok && !reported[i] && (next == guard.Same || result.Ref != ""):
+			tools[i].Poll = tools[i].Poll || judgement.Polled
+			d.reportCall(r, x, said.Name, call, result, tools[i])
+		}
+	}
+	t.Worked = t.Worked || next == guard.Same && len(said.Calls)+len(said.Served) > 0
+	if t.StalledAction = ""; judgement.Trip != nil {
+		t.StalledAction = cmp.Or(actionOf(said), x.Answer)
+	}
+	if judgement.Advanced {
+		t.Lifts = 0
+	}
+	if judgement.Advanced && !t.Rerun && r.parent == nil && t.Steps > 1 {
+		d.task.Session.forgiveSamples()
+	}
+	if judgement.Person && next == guard.Same {
+		d.hearPerson(at, x)
+	}
+	// Progress that comes before a trip is raised does not undo it, so it must not clear its waste either.
+	if !judgement.Progress || cmp.Or(t.Loop.PendingTrip, r.Loop.PendingTrip) == nil {
+		d.trackProgress(r, x.Number, judgement)
 	}
 	return returned
 }
 
+// listen judges only the user's messages that follow an exchange, and reports whether a person said something new.
+func (d *decider) listen(at place, x *Exchange, q *ModelRequest) bool {
+	said := d.userMessages(q)
+	spoke := len(said) > 0 && at.thread.Loop.Memory.Judge(guard.Turn{Messages: said}, d.task.Limits).Person
+	if spoke {
+		d.hearPerson(at, x)
+	}
+	return spoke
+}
+
+// hearPerson acts on a person's new message after that exchange. After a finished turn of a
+// top-level thread it begins a new piece of work, and the default limits count from there.
+func (d *decider) hearPerson(at place, x *Exchange) {
+	at.thread.Loop.PendingTrip = nil
+	d.task.Session.forgiveSamples()
+	if at.run.parent == nil && x.finishedTurn() {
+		at.thread.Steps, d.task.Session.CostBefore = 0, at.run.Usage.Cost
+	}
+}
+
 // resultOf finds a call's result by its id, or where a provider gives none or one id to all, by its place.
 func resultOf(call chat.ToolCall, place int, results []RequestMessage) RequestMessage {
-	if place < len(results) && results[place].AskID == call.ID {
+	if place < len(results) && (results[place].AskID == call.ID || results[place].AskID == "") {
 		return results[place]
 	}
 	if i := slices.IndexFunc(results, func(result RequestMessage) bool { return result.AskID == call.ID }); i >= 0 {
@@ -198,46 +292,24 @@ func resultOf(call chat.ToolCall, place int, results []RequestMessage) RequestMe
 	return RequestMessage{Entry: Entry{Role: chat.Tool, AskID: call.ID}}
 }
 
-// reportCall enters in the trace a call that the program has made, unless its adapter already did.
-func (d *decider) reportCall(r *Run, x *Exchange, agent string, call chat.ToolCall, result RequestMessage) ToolFacts {
+// toolCalled describes the tool of a call that the program has made, and says whether its adapter has reported the call already.
+func (d *decider) toolCalled(call chat.ToolCall) (tool ToolFacts, reported bool) {
 	s, name := d.task.Session, normalName(call.Name)
 	if i := slices.IndexFunc(s.Admitted, func(a Admitted) bool { return a.Name == name }); i >= 0 {
 		admitted := s.Admitted[i]
 		s.Admitted = slices.Delete(s.Admitted, i, i+1)
-		return ToolFacts{Poll: admitted.Poll, Writes: admitted.Writes}
+		return ToolFacts{Poll: admitted.Poll, Writes: admitted.Writes}, true
 	}
+	return d.toolOf(&Op{Name: clip(call.Name), ProgramCall: &ProgramCall{}}), false
+}
+
+// reportCall enters in the trace a call that the program has made.
+func (d *decider) reportCall(r *Run, x *Exchange, agent string, call chat.ToolCall, result RequestMessage, tool ToolFacts) {
 	op := &Op{Kind: ToolOp, Name: clip(call.Name), Agent: agent, Args: d.payloads.Put([]byte(call.Args)), ProgramCall: &ProgramCall{}}
-	tool := d.toolOf(op)
 	d.countTool(r, op, tool, tool.Writes)
 	d.openCall(op)
 	op.Since = x.At
 	d.emit(r, op.about(Event{Type: ToolCalled, Number: x.Number, Agent: agent, Input: op.Args, Duplicate: op.Duplicate}))
 	c := d.charge(r, op, Charge{Tool: op.Name, Duplicate: op.Duplicate})
 	d.emit(r, op.about(Event{Type: ToolAnswered, DurationMs: c.DurationMs, Output: result.Ref, IsError: result.IsError}))
-	return tool
-}
-
-// readUserMessages notes a request's messages in the user's role, and reports whether one is new. One that carries on a
-// conversation is the end user's. Others are the program's: a named speaker's, or the prompt of a fresh context.
-// A run with a projection takes them all for the program's, since fresh talk must not end its laps.
-func (d *decider) readUserMessages(r *Run, messages []RequestMessage, carriesOn bool) (progress bool) {
-	w := &r.Loop
-	for _, sent := range messages {
-		if !fromUser(sent) {
-			continue
-		}
-		text, memory := d.message(sent).Text, w.Memory
-		if carriesOn && sent.Name == "" && w.Projection == "" {
-			progress = w.Memory.UserSpoke(text).Progress || progress
-		} else if memory.Observe(guard.Step{Number: r.Steps, Feedback: text}, d.task.Limits).Progress {
-			w.Memory, progress = memory, true
-		}
-	}
-	if progress {
-		if w.Projection == "" {
-			w.PendingTrip = nil
-		}
-		d.trackTurnProgress(r, guard.Judgement{Progress: true}, "")
-	}
-	return progress
 }

@@ -63,6 +63,8 @@ type Result struct {
 	// Rates are those of the service tier that the answer names. Fee is for work that the provider had another model do.
 	Rates *money.Rates `json:"rates,omitempty"`
 	Fee   money.Micros `json:"fee,omitempty"`
+	// Marks are those of an answer that a guarded program gets.
+	Marks *Marks `json:"marks,omitempty"`
 	// Happened is a reconcile endpoint's answer.
 	Happened bool         `json:"happened,omitempty"`
 	Fault    *fault.Fault `json:"fault,omitempty"`

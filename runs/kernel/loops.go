@@ -7,7 +7,7 @@ import (
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
-// LoopState is what the loop rules know of one run.
+// LoopState is what the loop rules know of one hosted run, or of one thread.
 type LoopState struct {
 	Memory guard.Memory `json:"memory"`
 	// PendingTrip is a trip that takes effect at the run's next admission, so a run that is about to finish does.
@@ -46,14 +46,52 @@ func (w *LoopState) forgive() {
 	w.PendingTrip = nil
 }
 
-// trackProgress acts on the loop rules' judgement of a step: it reports a stall, or clears the calls suspected of waste,
+// loop is the LoopState that the run's present step belongs to.
+func (r *Run) loop() *LoopState {
+	if t := r.Thread(); t != nil {
+		return &t.Loop
+	}
+	return &r.Loop
+}
+
+// loops yields the run's own LoopState and those of its threads.
+func (r *Run) loops(yield func(*LoopState) bool) {
+	for i, more := 0, yield(&r.Loop); more && i < len(r.Threads); i++ {
+		more = yield(&r.Threads[i].Loop)
+	}
+}
+
+// Streak is the most steps in a row that the run, or one of its threads, has gone without progress.
+func (r *Run) Streak() (streak int) {
+	for w := range r.loops {
+		streak = max(streak, w.Memory.Streak())
+	}
+	return streak
+}
+
+// forgive sets the counts of the loop rules back, when a person lets a run go on.
+func (d *decider) forgive(r *Run) {
+	for w := range r.loops {
+		w.forgive()
+	}
+	for _, t := range r.Threads {
+		t.Stop, t.Lifts, t.latest().Repeats = nil, 0, 0
+		d.task.Session.forgiveSamples()
+	}
+}
+
+// trackProgress acts on the loop rules' judgement of a step: it reports a poll or a stall, or clears the calls suspected of waste,
 // and defers any trip.
-func (d *decider) trackProgress(r *Run, judgement guard.Judgement) {
-	w := &r.Loop
+func (d *decider) trackProgress(r *Run, number int, judgement guard.Judgement) {
+	w := r.loop()
+	polled := judgement.Polled && judgement.Trip == nil
+	if polled {
+		d.emit(r, Event{Type: Polled, Number: number})
+	}
 	switch streak := w.Memory.Streak(); {
-	case !judgement.Progress && (streak > 0 || judgement.Trip != nil):
-		d.emit(r, Event{Type: Stalled, Number: r.Steps, Count: streak})
-	case len(w.Lap) > 0 || w.Projection != "":
+	case !judgement.Progress && !polled && (streak > 0 || judgement.Trip != nil):
+		d.emit(r, Event{Type: Stalled, Number: number, Count: streak})
+	case len(r.Loop.Lap) > 0 || r.Loop.Projection != "":
 		w.StallFrom = len(w.Suspect)
 	default:
 		w.Suspect, w.StallFrom = nil, 0
@@ -61,27 +99,34 @@ func (d *decider) trackProgress(r *Run, judgement guard.Judgement) {
 	d.deferTrip(r, judgement.Trip)
 }
 
-// deferTrip keeps a loop rule's trip until the run next wants to make a call. Observe mode refuses no call, so there it is reported now.
-func (d *decider) deferTrip(r *Run, trip *guard.Trip) {
+// deferTrip keeps a trip of the run's present step until the run next wants to make a call.
+func (d *decider) deferTrip(r *Run, trip *guard.Trip) { d.deferTripIn(r, r.loop(), trip) }
+
+// deferTripIn keeps a trip in that LoopState. Observe mode refuses no call, so there it is reported now.
+func (d *decider) deferTripIn(r *Run, w *LoopState, trip *guard.Trip) {
 	switch {
 	case trip == nil:
 	case d.task.Observe:
 		d.trip(r, trip)
-		d.markWaste(r)
-	case r.Loop.PendingTrip == nil:
-		r.Loop.PendingTrip = trip
+		d.markLoopAsWaste(r, w)
+	case w.PendingTrip == nil:
+		w.PendingTrip = trip
 	}
 }
 
 // raisePendingTrip acts on the deferred trip, if there is one, and reports whether the call is refused.
 func (d *decider) raisePendingTrip(r *Run) bool {
-	trip := r.Loop.PendingTrip
+	w := r.loop()
+	if w.PendingTrip == nil {
+		w = &r.Loop
+	}
+	trip := w.PendingTrip
 	if trip == nil {
 		return false
 	}
-	r.Loop.PendingTrip = nil
+	w.PendingTrip = nil
 	if trip.Reason.IsLoop() {
-		d.markWaste(r)
+		d.markLoopAsWaste(r, w)
 	}
 	return d.trip(r, trip)
 }
@@ -105,25 +150,40 @@ func (d *decider) project(r *Run, projection []byte) {
 	judgement := w.Memory.Project(r.Steps, projection, d.task.Limits)
 	w.Projection = d.payloads.Put(projection)
 	d.emit(r, Event{Type: Projected, Output: w.Projection, Progress: judgement.Progress})
-	if judgement.Progress {
-		w.Suspect, w.StallFrom = nil, 0
+	for each := range r.loops {
+		if judgement.Progress {
+			each.Suspect, each.StallFrom = nil, 0
+		}
+		if judgement.Progress && each != w {
+			each.Memory.Forgive()
+		}
+		if judgement.Trip != nil {
+			each.StallFrom = 0
+		}
 	}
-	if judgement.Trip != nil {
-		w.StallFrom = 0
-	}
-	d.deferTrip(r, judgement.Trip)
+	d.deferTripIn(r, w, judgement.Trip)
 }
 
 // markStallAsWaste counts the waste of a run that was in a stall when something other than a loop rule ended it.
 func (d *decider) markStallAsWaste(r *Run) {
-	if r.Loop.Memory.Streak() > 0 {
-		d.markWaste(r)
+	for w := range r.loops {
+		if w.Memory.Streak() > 0 {
+			d.markWaste(r, w)
+		}
+	}
+}
+
+// markLoopAsWaste counts the waste of a loop that tripped in w. One in the run's own LoopState spans all its threads.
+func (d *decider) markLoopAsWaste(r *Run, w *LoopState) {
+	for each := range r.loops {
+		if each == w || w == &r.Loop {
+			d.markWaste(r, each)
+		}
 	}
 }
 
 // markWaste marks the model calls since the last progress, each once.
-func (d *decider) markWaste(r *Run) {
-	w := &r.Loop
+func (d *decider) markWaste(r *Run, w *LoopState) {
 	event := Event{Type: Wasted, Tokens: &money.Tokens{}}
 	for _, s := range w.Suspect[w.StallFrom:] {
 		event.Calls, d.Wasted = append(event.Calls, s.Call), append(d.Wasted, s)

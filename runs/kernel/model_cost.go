@@ -22,14 +22,21 @@ type ModelWant struct {
 	DefaultCap bool `json:"default_cap,omitempty"`
 }
 
-// reserveModel estimates what a model call can cost, and reserves that. last is the conversation's latest reported usage, or nil.
-func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis) bool {
-	model, demand := d.model(op.Name), want.Demand
-	estimate, ask := guard.EstimateInput(demand, last, model.Rates, model.Context, model.Usual)
+// askOf estimates what a call to a model can cost. last is the conversation's latest reported usage, or nil.
+func (d *decider) askOf(name string, want ModelWant, last *guard.Basis) (guard.Estimate, guard.Ask) {
+	model := d.model(name)
+	estimate, ask := guard.EstimateInput(want.Demand, last, model.Rates, model.Context, model.Usual)
 	each := cmp.Or(want.MaxOutput, model.MaxOutput)
 	ask.Output, ask.Unbounded = want.Answers*cmp.Or(each, guard.LongAnswer), each == 0 && want.Answers > 0
 	ask.Least = want.Answers * max(want.LeastOutput, guard.ShortestAnswer)
 	ask.Markup, ask.Streams, ask.MayIgnoreCap, ask.DefaultCap = model.Markup, want.Streams, model.MayIgnoreCap, want.DefaultCap
+	return estimate, ask
+}
+
+// reserveModel reserves what a model call can cost.
+func (d *decider) reserveModel(r *Run, op *Op, want ModelWant, last *guard.Basis) bool {
+	model, demand := d.model(op.Name), want.Demand
+	estimate, ask := d.askOf(op.Name, want, last)
 	advice := ""
 	if estimate.Refers || estimate.Fetches {
 		advice = fmt.Sprintf(" The call refers to a document or lets the provider search, which may bring its input to %d tokens.", ask.Input)
@@ -73,7 +80,7 @@ func (d *decider) chargeModel(r *Run, op *Op, result *Result) (basis *guard.Basi
 		return basis
 	}
 	if !c.Repeated {
-		r.Loop.addSuspect(c)
+		r.loop().addSuspect(c)
 	}
 	d.emit(r, op.about(Event{
 		Type: ModelAnswered, Tokens: &c.Tokens, Cost: c.Cost, Estimated: c.Estimated, DurationMs: c.DurationMs, Output: result.Output,

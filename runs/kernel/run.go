@@ -84,7 +84,13 @@ type Run struct {
 	// FieldWrites holds a child's changes to the task record until its parent joins it.
 	FieldWrites []FieldWrite `json:"written,omitempty"`
 
-	Loop LoopState `json:"watch"`
+	// In a guarded task each of the Threads has its own LoopState, and the root's follows only projections and openings.
+	Loop    LoopState `json:"watch"`
+	Threads []*Thread `json:"threads,omitempty"`
+	// Speaker is the agent of a guarded run's latest request. PendingHandoff is a handoff that a model asked for,
+	// which is reported once the target's context is known.
+	Speaker        string `json:"speaker,omitempty"`
+	PendingHandoff *Event `json:"handed,omitempty"`
 	// These answer a repeated read, write or failed delegation without making the call again.
 	CachedReads       []Outcome   `json:"cached,omitempty"`
 	RecentWrites      []PastWrite `json:"wrote,omitempty"`

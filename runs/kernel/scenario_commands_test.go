@@ -214,7 +214,9 @@ func (s *scenario) answer(c *command) *kernel.Input {
 			message.Text += line
 		}
 	}
-	s.program.answer = &message
+	if s.program.thread != nil {
+		s.program.answer = &message
+	}
 	result.Output, result.Truncated = s.payloads.Put(s.marshal(message)), c.flag("truncated")
 	if c.flag("no-usage") {
 		result.Seen = &money.Seen{Tokens: money.Tokens{Output: money.EstimateTokens(len(c.Input))}, Whole: true}

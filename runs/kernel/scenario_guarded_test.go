@@ -12,6 +12,27 @@ import (
 
 // program is the outside program of a guarded run.
 type program struct {
+	threads map[string]*thread
+	// thread is the one that sent the latest request.
+	*thread
+}
+
+// inThread turns to the thread that a command names.
+func (p *program) inThread(c *command) *thread {
+	name := cmp.Or(c.text("thread"), "main")
+	if p.threads == nil {
+		p.threads = map[string]*thread{}
+	}
+	if p.threads[name] == nil {
+		p.threads[name] = &thread{}
+	}
+	p.thread = p.threads[name]
+	return p.thread
+}
+
+type thread struct {
+	// sent is the digest of its latest request.
+	sent    string
 	history []chat.Message
 	// answer is the model's latest, which joins the history with the next new message.
 	answer *chat.Message
@@ -43,7 +64,7 @@ func (s *scenario) definePolicy(c *command) {
 }
 
 // extend adds the last answer and then lines such as "user: Hello" to the history. Results go to the answer's calls in order.
-func (p *program) extend(lines string) {
+func (p *thread) extend(lines string) {
 	var calls []chat.ToolCall
 	if p.answer != nil {
 		p.history, calls, p.answer = append(p.history, *p.answer), p.answer.Calls, nil
@@ -58,22 +79,42 @@ func (p *program) extend(lines string) {
 	}
 }
 
-// requestModel sends the program's history as the gateway reads it: digests of the whole, and the messages that the run has not seen.
+// requestModel sends the program's history as the gateway reads it: digests of the whole, the answer that it follows, and what is new.
 func (s *scenario) requestModel(c *command) kernel.Traffic {
+	p := s.program.inThread(c)
 	if c.Input != "" {
-		s.program.extend(c.Input)
+		p.extend(c.Input)
 	}
-	history, session := s.program.history, s.load().Session
+	history := p.history
 	digest := func(messages int) string { return string(kernel.Digest(s.marshal(history[:messages]))) }
-	seen := len(history)
-	for seen > 0 && !session.Knows(digest(seen)) {
-		seen--
-	}
+	seen := 0
 	request := &kernel.ModelRequest{
 		Model: cmp.Or(c.text("model"), "ai/big"), Agent: c.text("agent"), Retry: c.flag("sdk-retry"),
 		ModelWant: kernel.ModelWant{Demand: money.TextDemand(len(s.marshal(history))), Answers: 1},
-		History:   digest(len(history)), Extends: digest(seen),
+		History:   digest(len(history)),
 	}
+	follow := func(answered string, kind kernel.TieKind) (x *kernel.Exchange) {
+		for _, thread := range s.load().Threads() {
+			for _, each := range thread.Exchanges {
+				if each.History == answered && each.Answer != "" && (x == nil || each.ID > x.ID) {
+					x, request.Tie = each, &kernel.Tie{Exchange: each.ID, Kind: kind}
+				}
+			}
+		}
+		return x
+	}
+	for i, message := range history {
+		if message.Role == chat.Assistant && follow(digest(i), kernel.CarriesOn) != nil {
+			seen = i
+		}
+	}
+	if from := cmp.Or(c.text("delegated-by"), c.text("quotes")); from != "" {
+		x := follow(s.program.threads[from].sent, kernel.Quotes)
+		if c.text("delegated-by") != "" {
+			request.Tie.Kind, request.Tie.AskID, request.Tie.Tool = kernel.Delegated, x.AskID, "helper"
+		}
+	}
+	request.Extends, p.sent = digest(seen), request.History
 	for _, message := range history[seen:] {
 		entry := kernel.Entry{Role: message.Role, AskID: message.CallID}
 		if message.Role == chat.Assistant {

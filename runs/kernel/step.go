@@ -98,7 +98,7 @@ func (d *decider) collectStep(r *Run) {
 		output = d.branchOutputs(ops)
 	case ToolOp:
 		call := d.callForLoopRules(ops[0])
-		d.trackProgress(r, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Calls: []guard.Call{call}}, d.task.Limits))
+		d.trackProgress(r, r.Steps, r.Loop.Memory.Observe(guard.Step{Number: r.Steps, Calls: []guard.Call{call}}, d.task.Limits))
 		if value := AsJSON(call.Result); len(value) != len(call.Result) {
 			output = d.payloads.Put(value)
 		}

@@ -9,19 +9,16 @@ package kernel
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/limits"
-	"github.com/dizgin/dizgin/internal/money"
-	"github.com/dizgin/dizgin/runs/guard"
 )
 
 const (
 	// Format is the version of the stored state. Raise it, and migrate in Decode, when a field changes meaning.
-	Format = 2
+	Format = 3
 	// Rules is the version of the decisions. Raise it when the same inputs would give other events.
-	Rules = 2
+	Rules = 3
 )
 
 // Header says whose a task is. It never changes.
@@ -42,7 +39,7 @@ type Task struct {
 	Session *Session `json:"session,omitempty"`
 
 	Limits limits.Limits `json:"limits"`
-	// Declared is what the workflow set itself. Those limits cover the task; defaults apply to each shard.
+	// Declared is what the workflow or the config set itself. Those limits cover the task; defaults apply to each shard or thread.
 	Declared   limits.Limits `json:"declared"`
 	Observe    bool          `json:"observe,omitempty"`
 	StopOnTrip bool          `json:"stop_on_trip,omitempty"`
@@ -89,6 +86,11 @@ func Decode(state []byte) (*Task, error) {
 	if t.Format == 1 {
 		t.fromFormat1()
 	}
+	if t.Format == 2 {
+		if err := t.fromFormat2(state); err != nil {
+			return nil, fmt.Errorf("read the state of task %s: %w", t.ID, err)
+		}
+	}
 	for r := range t.Root.Tree() {
 		r.Why.findSwitch()
 		for _, op := range r.Ops {
@@ -99,25 +101,6 @@ func Decode(state []byte) (*Task, error) {
 	}
 	return &t, nil
 }
-
-// fromFormat1 gives each open model call an Estimate, since a reservation is no longer what a lost call is charged.
-func (t *Task) fromFormat1() {
-	t.Format, t.KeyedByNumber = 2, true
-	for _, op := range t.OpenCalls() {
-		if held := op.Reserve; op.Kind == ModelOp {
-			held.Estimate = &guard.Estimate{Input: money.Tokens{Input: held.Tokens.Input}, Answers: 1}
-		}
-	}
-}
-
-// findSwitch migrates a Why from the time when only its message had the switch's id.
-func (w *Why) findSwitch() {
-	if w != nil && w.Reason == ReasonKillSwitch && w.Switch == "" {
-		w.Switch = switchID.FindString(w.Message)
-	}
-}
-
-var switchID = regexp.MustCompile(`ks_\w+`)
 
 // OpenCalls lists the calls that are in flight, with the node that each belongs to.
 func (t *Task) OpenCalls() []*Op {

@@ -38,7 +38,9 @@ func (d *decider) tripWith(r *Run, trip *guard.Trip, extension limits.Limits) bo
 	d.emit(r, event)
 	// A delegate's trip is its parent's to handle, and no reviewer can extend a tenant's budget.
 	if t.StopOnTrip || r.Kind == Delegate || trip.Reason == guard.TenantBudget {
-		d.stop(r, Stopped, why)
+		if !r.stopThread(trip, why) {
+			d.stop(r, Stopped, why)
+		}
 		return true
 	}
 	if !d.hasRoom(Medium) {
@@ -108,6 +110,6 @@ func (d *decider) decideBreaker(r *Run, v *Verdict) error {
 	case Approve:
 		d.extend(hold.Extension)
 	}
-	r.Loop.forgive()
+	d.forgive(r)
 	return nil
 }

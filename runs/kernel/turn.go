@@ -49,7 +49,7 @@ func (d *decider) takeModelAnswer(r *Run, op *Op) {
 		d.takeFinalAnswer(r, reply.Text)
 		return
 	}
-	r.Conversation.Reply = op.Result
+	r.Conversation.Reply, r.Conversation.RepliedAt = op.Result, d.in.At
 	for _, call := range reply.Calls {
 		r.Ops = append(r.Ops, d.opForCall(r, call))
 	}
@@ -118,6 +118,7 @@ func (d *decider) finishTurn(r *Run) {
 	}
 	source := r.Conversation.Agent
 	step := guard.Step{Number: r.Steps, Agent: source, Text: load[chat.Message](d, r.Conversation.Reply).Text}
+	step.WaitedMs = d.in.At - cmp.Or(r.Conversation.RepliedAt, d.in.At)
 	for _, op := range r.Ops {
 		if op.Kind != TransferOp {
 			d.joinFieldWrites(r, op)
@@ -127,11 +128,11 @@ func (d *decider) finishTurn(r *Run) {
 	}
 	r.Ops, r.Conversation.Reply = nil, ""
 	if len(step.Calls) > 0 {
-		d.trackProgress(r, r.Loop.Memory.Observe(step, d.task.Limits))
+		d.trackProgress(r, r.Steps, r.Loop.Memory.Observe(step, d.task.Limits))
 	}
 	if transfer != nil {
 		d.addUsage(r, Usage{Handoffs: 1})
-		d.trackProgress(r, r.Loop.Memory.Handoff(r.Steps, source, transfer.Name, d.payloads.Get(transfer.Args), d.task.Limits))
+		d.trackProgress(r, r.Steps, r.Loop.Memory.Handoff(r.Steps, source, transfer.Name, d.payloads.Get(transfer.Args), d.task.Limits))
 		d.visit(r, r.Step+"/"+transfer.Name)
 		r.CameBy = &Edge{Source: source, Via: ViaTransfer}
 		d.startConversation(r, d.workflow.Agents[transfer.Name], transfer.Args)

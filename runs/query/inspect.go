@@ -50,8 +50,9 @@ func limitMeasures(l limits.Limits) measures {
 
 func (r *Reader) gauges(ctx context.Context, t *kernel.Task) ([]Gauge, error) {
 	root := t.Root
-	gauges := []Gauge{{Reason: guard.CostBudget, Used: int64(root.Usage.Cost), Reserved: int64(root.Usage.Reserved), Limit: int64(money.FromUSD(t.Limits.CostUSD))}}
-	used, limit, declared := usageMeasures(root.Usage, root.Steps, root.ElapsedMs), limitMeasures(t.Limits), limitMeasures(t.Declared)
+	gauges := []Gauge{{Reason: guard.CostBudget, Used: int64(t.CostUsed()), Reserved: int64(root.Usage.Reserved), Limit: int64(money.FromUSD(t.Limits.CostUSD))}}
+	_, steps := t.StepsOf(root)
+	used, limit, declared := usageMeasures(root.Usage, steps, root.ElapsedMs), limitMeasures(t.Limits), limitMeasures(t.Declared)
 	var sharded, largest measures
 	if t.Sharded != nil {
 		sharded = usageMeasures(*t.Sharded, 0, t.ShardedMs)

@@ -21,8 +21,8 @@ type Change struct {
 	Check func(*kernel.Task, *kernel.Decision) error
 	// With adds to the transaction, once tasks and runs are locked. Its error refuses this change alone.
 	With func(context.Context, *db.Tx) error
-	// Rows are inserted in the transaction too, in one statement for the whole batch.
-	Rows *Rows
+	// Rows are inserted in the transaction too, in one statement for each table and batch. Input or Check may fill them in.
+	Rows *[]Rows
 	// Defer leaves the calls that the change makes possible to whichever node takes its wake-up.
 	Defer bool
 	// Tier is the service tier that a gateway call asks for.
@@ -34,7 +34,7 @@ type Change struct {
 	attempted bool
 }
 
-// Rows are rows for one table. Input or Check may fill them in.
+// Rows are rows for one table.
 type Rows struct {
 	Into   *db.Insert
 	Values [][]any

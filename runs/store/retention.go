@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -73,7 +74,7 @@ func Purge(ctx context.Context, d *db.DB, before time.Time) error {
 	if !guarded {
 		return nil
 	}
-	return purgeLinks(ctx, d)
+	return cmp.Or(purgeLinks(ctx, d, "gateway_links"), purgeLinks(ctx, d, "gateway_sayings"))
 }
 
 func deleteTasks(ctx context.Context, tx *db.Tx, tasks []expiredTask) error {
@@ -90,19 +91,19 @@ func deleteTasks(ctx context.Context, tx *db.Tx, tasks []expiredTask) error {
 	return nil
 }
 
-// purgeLinks walks the whole table, since an index by task would slow every gateway call.
+// purgeLinks walks a whole table, since an index by task would slow every gateway call.
 // Until it comes by, a link without a task is ignored.
-func purgeLinks(ctx context.Context, d *db.DB) error {
+func purgeLinks(ctx context.Context, d *db.DB, table string) error {
 	for after := ""; ; {
 		var last sql.NullString
-		err := d.QueryRow(ctx, `SELECT max(mark) FROM (SELECT mark FROM gateway_links WHERE mark > $1 ORDER BY mark LIMIT $2) page`,
+		err := d.QueryRow(ctx, `SELECT max(mark) FROM (SELECT mark FROM `+table+` WHERE mark > $1 ORDER BY mark LIMIT $2) page`,
 			after, linksPerPurge).Scan(&last)
 		if err != nil || !last.Valid {
 			return err
 		}
 		if err := purgeStep(ctx, d, func(tx *db.Tx) error {
-			_, err := tx.Exec(ctx, `DELETE FROM gateway_links WHERE mark > $1 AND mark <= $2
-				AND NOT EXISTS (SELECT 1 FROM tasks WHERE tasks.id = gateway_links.task_id)`, after, last.String)
+			_, err := tx.Exec(ctx, `DELETE FROM `+table+` WHERE mark > $1 AND mark <= $2
+				AND NOT EXISTS (SELECT 1 FROM tasks WHERE tasks.id = `+table+`.task_id)`, after, last.String)
 			return err
 		}); err != nil {
 			return err

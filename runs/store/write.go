@@ -43,8 +43,10 @@ func (s *Store) write(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 		transitions[i], transitionRows[i] = c.Transition, []any{c.ID, c.LastSeq, c.StateVersion, c.At, c.input, c.events, c.pack}
 		runs, payloads = append(runs, c.runRows...), append(payloads, c.payloadRows...)
 		postings = append(postings, c.posting...)
-		if rows := c.change.Rows; rows != nil {
-			extra[rows.Into] = append(extra[rows.Into], rows.Values...)
+		if c.change.Rows != nil {
+			for _, rows := range *c.change.Rows {
+				extra[rows.Into] = append(extra[rows.Into], rows.Values...)
+			}
 		}
 	}
 	if err := tx.Insert(ctx, upsertRuns, runs); err != nil {

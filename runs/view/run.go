@@ -84,7 +84,7 @@ func RunOf(t *kernel.Task, r *kernel.Run, stateVersion int64) Run {
 
 func streakOf(r *kernel.Run) (streak int) {
 	for member := range r.Tree() {
-		streak = max(streak, member.Loop.Memory.Streak())
+		streak = max(streak, member.Streak())
 	}
 	return streak
 }

@@ -174,6 +174,9 @@ func (r *Rerun) noteNeeded() {
 	for run := range r.actual.Root.Tree() {
 		needed.Steps = max(needed.Steps, run.Steps)
 	}
+	if r.actual.Session != nil {
+		needed.Steps = used.Steps // A limit that the config sets covers all of a guarded run's threads.
+	}
 	needed.ToolCalls, needed.Handoffs = used.ToolCalls, used.Handoffs
 	needed.Tokens = max(needed.Tokens, used.Tokens()+used.ReservedTokens)
 	needed.CostUSD = max(needed.CostUSD, (used.Cost + used.Reserved).USD())

@@ -4,8 +4,8 @@
 package traffic
 
 import (
-	"bytes"
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/guard/textcall"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -23,30 +24,41 @@ const maxNews = 512
 
 // Conversation is the history of one request.
 type Conversation struct {
+	// Thread is the id that the program gives the sub-agent which is asking, if it does.
+	Thread string
+	// Recounts is set once the opening is known to mention a call of the request's run.
+	Recounts bool
+
 	request *protocol.Request
 	// The system prompt is kept apart, because a handoff changes it and keeps the rest.
 	system, items []protocol.Item
 	prompt        uint64
 	// digests[i] covers items[:i].
 	digests []uint64
-	decoded map[int][]chat.Message
-	// actsInText is set when the prompt asks for tool calls as "Action:" and "Action Input:" lines.
-	actsInText bool
+	// tied is set once the request is known to follow an answer.
+	tied bool
+	reading
 }
 
-// Read hashes a request's history.
-func Read(request *protocol.Request) *Conversation {
+// reading is what has been decoded and worked out so far.
+type reading struct {
+	decoded map[int][]chat.Message
+	turns   [][]Shown
+	// These are nil until they are needed.
+	systemWords, openingWords, agentRole *string
+	openingLetters                       letters
+}
+
+// Read hashes a request's history. kept is the size of the part that the provider keeps, which tells one turn of a stored conversation from the next.
+func Read(request *protocol.Request, kept int64) *Conversation {
 	c := &Conversation{request: request, items: request.History}
 	for len(c.items) > 0 && c.items[0].IsSystem() {
 		c.prompt = xxh3.HashSeed(c.items[0].Raw, c.prompt)
 		c.items = c.items[1:]
 	}
 	c.system = request.History[:len(request.History)-len(c.items)]
-	for _, item := range request.History[:min(len(request.History), len(c.system)+1)] {
-		c.actsInText = c.actsInText || bytes.Contains(item.Raw, []byte(actionInput))
-	}
 	c.digests = make([]uint64, len(c.items)+1)
-	c.digests[0] = xxh3.HashString(request.PreviousResponse + request.Conversation)
+	c.digests[0] = xxh3.HashStringSeed(request.PreviousResponse+request.Conversation, uint64(kept))
 	for i, item := range c.items {
 		if request.CacheMarks {
 			c.digests[i+1] = digestOf(request.Messages(item), c.digests[i])
@@ -63,41 +75,71 @@ func digestOf(messages []chat.Message, digest uint64) uint64 {
 		for _, call := range m.Calls {
 			digest = xxh3.HashStringSeed(call.Args, xxh3.HashStringSeed(call.ID+call.Name, digest))
 		}
+		for _, served := range m.Served {
+			digest = xxh3.HashStringSeed(served.Args, xxh3.HashStringSeed(served.ID+served.Name, digest))
+		}
 	}
 	return digest
 }
 
 func short(digest uint64) string { return strconv.FormatUint(digest, 36) }
 
-// Request describes the request to a run, and stores the messages that are new to it. A new run has no session.
-func (c *Conversation) Request(session *kernel.Session, payloads kernel.Payloads) *kernel.ModelRequest {
+func (c *Conversation) history() string { return short(c.digests[len(c.items)]) }
+
+func (c *Conversation) promptMark() string {
+	if len(c.system) == 0 {
+		return ""
+	}
+	return short(c.prompt)
+}
+
+// Request describes the request to a task, and stores the messages that are new to it. A task that has not started is the zero Task.
+func (c *Conversation) Request(task *kernel.Task, payloads kernel.Payloads) *kernel.ModelRequest {
 	request := c.request
 	q := &kernel.ModelRequest{ModelWant: kernel.ModelWant{Demand: request.Demand, MaxOutput: request.Cap, Streams: request.Stream}}
 	q.LeastOutput = request.LeastOutput
 	if request.Protocol.Traits().NoConversation {
 		return q
 	}
-	q.Answers, q.History, q.Stateful = request.N, short(c.digests[len(c.items)]), c.stateful()
-	var news []chat.Message
-	if len(c.system) > 0 {
-		if q.Prompt = short(c.prompt); session == nil || session.Prompt != q.Prompt {
-			for _, item := range c.system[:min(len(c.system), maxNews)] {
-				news = append(news, request.Messages(item)...)
-			}
-		}
+	q.Answers, q.Prompt, q.History, q.Stateful = request.N, c.promptMark(), c.history(), c.stateful()
+	q.Thread = c.Thread
+	answers, first, knownPrompt := answersOf(task), 0, ""
+	if task.Session != nil {
+		knownPrompt = task.Session.Prompt
 	}
-	first := c.firstNew(session)
-	q.Extends = short(c.digests[first])
-	for _, m := range append(news, c.messages(first, len(c.items))...) {
-		sent := kernel.RequestMessage{Entry: kernel.Entry{Role: m.Role, AskID: Name(m.CallID), IsError: m.IsError, Note: isNudge(m)}, Name: Name(m.Name)}
-		if m.Role == chat.Assistant {
-			sent.Ref = payloads.Put(Encode(m))
-		} else {
+	s := c.sequelIn(answers)
+	if c.tied = s != nil; c.tied {
+		q.Tie, first, knownPrompt = &s.Tie, s.first, s.Prompt
+	}
+	first = max(first, len(c.items)-maxNews)
+	news := textcall.Read(c.messages(first, len(c.items)))
+	if c.tied && s.rest != nil {
+		news = s.rest
+	} else if c.tied && len(news) > 1 && news[0].Summary && news[1].Role == chat.Assistant {
+		news = news[1:]
+	}
+	if c.tied && (s.Kind == kernel.CarriesOn || s.Kind == kernel.Shortened) {
+		markRelayed(news, answers, s.thread)
+	}
+	if !c.tied || s.Kind != kernel.CarriesOn || s.Summary != 0 || len(news) > 0 && news[0].Summary {
+		q.Context = c.context()
+	}
+	if q.Extends = short(c.digests[first]); q.Prompt != knownPrompt {
+		news = append(c.systemMessages(), news...)
+	}
+	for _, m := range news {
+		sent := kernel.RequestMessage{Entry: kernel.Entry{Role: m.Role, AskID: Name(m.CallID), IsError: m.IsError}, Name: speakerOf(m)}
+		switch m.Role {
+		case chat.Assistant:
+			sent.Ref = payloads.Put(Encode(plain(m)))
+		case chat.Tool:
+			sent.Ref = payloads.Put([]byte(withoutRemarks(m.Text)))
+		default:
 			sent.Ref = payloads.Put([]byte(m.Text))
 		}
 		q.Messages = append(q.Messages, sent)
 	}
-	c.decoded = nil // The call may stay open for minutes.
+	c.reading = reading{agentRole: c.agentRole} // The call may stay open for minutes.
 	return q
 }
 
@@ -105,38 +147,75 @@ func (c *Conversation) stateful() bool {
 	return c.request.PreviousResponse != "" || c.request.Conversation != ""
 }
 
-// firstNew is the place after the longest history that the run has been sent. If the program
-// has trimmed or rewritten the history, so that there is none, it is the latest turn.
-func (c *Conversation) firstNew(session *kernel.Session) int {
-	earliest := max(0, len(c.items)-maxNews)
-	if !session.Knows("") {
-		return earliest
-	}
-	for end := len(c.items); end > earliest; end-- {
-		if session.Knows(short(c.digests[end])) {
-			return end
+// turnBefore finds the last of the assistant's items before limit, or gives -1.
+func (c *Conversation) turnBefore(limit int) int {
+	for i := limit - 1; i >= max(0, limit-maxNews); i-- {
+		if messages := c.item(i); len(messages) > 0 && messages[0].Role == chat.Assistant {
+			return i
 		}
 	}
-	start, _ := c.turnBefore(len(c.items))
-	return max(start, earliest)
+	return -1
 }
 
-// turnBefore finds the items of the last assistant turn that ends at or before limit. With none, both are 0.
-func (c *Conversation) turnBefore(limit int) (start, end int) {
-	speaks := func(i int) bool { return len(c.item(i)) > 0 && c.item(i)[0].Role == chat.Assistant }
-	for end = limit; end > 0 && !speaks(end-1); end-- {
-		if limit-end == maxNews {
-			return 0, 0
-		}
+func (c *Conversation) systemMessages() (all []chat.Message) {
+	for _, item := range c.system[:min(len(c.system), maxNews)] {
+		all = append(all, c.request.Messages(item)...)
 	}
-	return max(0, end-1), end
+	return all
+}
+
+func textOf(messages []chat.Message) string {
+	texts := make([]string, len(messages))
+	for i, m := range messages {
+		texts[i] = m.Text
+	}
+	return strings.Join(texts, "\n")
+}
+
+func (c *Conversation) text(i int) string { return textOf(c.item(i)) }
+
+func (c *Conversation) systemText() string {
+	if c.systemWords == nil {
+		c.systemWords = new(textOf(c.systemMessages()))
+	}
+	return *c.systemWords
+}
+
+// longestOpening bounds the text that is searched for an earlier answer. A longer one is known by its two ends.
+const longestOpening = 256 << 10
+
+// opening is the text of the user's messages after the last turn, which in a fresh context is all of them.
+func (c *Conversation) opening() (string, letters) {
+	if c.openingWords == nil {
+		first := max(c.turnBefore(len(c.items))+1, len(c.items)-maxNews)
+		text := textOf(slices.DeleteFunc(c.messages(first, len(c.items)), func(m chat.Message) bool { return m.Role != chat.User }))
+		if len(text) > longestOpening {
+			text = text[:longestOpening/2] + "\n" + text[len(text)-longestOpening/2:]
+		}
+		c.openingWords, c.openingLetters = &text, lettersOf(text)
+	}
+	return *c.openingWords, c.openingLetters
+}
+
+// role is the same for the system prompts of one agent. It leaves out the words that have a digit, since prompts tell the time.
+func (c *Conversation) role() string {
+	if c.agentRole == nil {
+		var digest uint64
+		for word := range strings.FieldsSeq(c.systemText()) {
+			if !strings.ContainsAny(word, "0123456789") {
+				digest = xxh3.HashStringSeed(word, digest)
+			}
+		}
+		c.agentRole = new(short(digest))
+	}
+	return *c.agentRole
 }
 
 func (c *Conversation) item(i int) []chat.Message {
 	messages, ok := c.decoded[i]
 	if !ok {
 		for _, m := range c.request.Messages(c.items[i]) {
-			messages = append(messages, c.plain(m)...)
+			messages = append(messages, plain(m))
 		}
 		if c.decoded == nil {
 			c.decoded = map[int][]chat.Message{}
@@ -154,39 +233,35 @@ func (c *Conversation) messages(start, end int) (all []chat.Message) {
 	return all
 }
 
-// Answer gives a model's answer the form that it has when it comes back in a history.
-func (c *Conversation) Answer(m chat.Message) chat.Message {
-	if c.actsInText && len(m.Calls) == 0 && strings.Contains(m.Text, finalAnswer) {
-		return chat.Message{Role: chat.Assistant, Text: m.Text}
+// plain takes a provider's habits out of a message.
+func plain(m chat.Message) chat.Message {
+	m.Thinking, m.Calls = nil, slices.Clone(m.Calls)
+	for i, call := range m.Calls {
+		args := cmp.Or(strings.TrimSpace(call.Args), "{}")
+		if canonical, err := guard.Canonical([]byte(args)); err == nil {
+			args = string(canonical)
+		}
+		m.Calls[i] = chat.ToolCall{ID: Name(call.ID), Name: Name(call.Name), Args: args}
 	}
-	return c.plain(m)[0]
+	return m
 }
 
-// plain takes a framework's and a provider's habits out of a message. One that holds a call and its result becomes two.
-func (c *Conversation) plain(m chat.Message) []chat.Message {
-	messages := []chat.Message{m}
-	if c.actsInText {
-		messages = readActions(m)
+// callsOf gives a turn's calls: its own, or else those that its text may hold, or else those that the provider ran for it.
+func callsOf(turn chat.Message) (calls []chat.ToolCall) {
+	if calls = textcall.Read([]chat.Message{turn})[0].Calls; len(calls) > 0 {
+		return plain(chat.Message{Calls: calls}).Calls
 	}
-	for i := range messages {
-		m := &messages[i]
-		if m.Thinking = nil; m.Role == chat.Tool {
-			m.Text = withoutRemarks(m.Text)
-		}
-		for j, call := range m.Calls {
-			args := cmp.Or(strings.TrimSpace(call.Args), "{}")
-			if canonical, err := guard.Canonical([]byte(args)); err == nil {
-				args = string(canonical)
-			}
-			m.Calls[j] = chat.ToolCall{ID: Name(call.ID), Name: Name(call.Name), Args: args}
+	if _, calls = textcall.Calls(turn.Text); len(calls) == 0 && strings.TrimSpace(turn.Text) == "" {
+		for _, served := range turn.Served {
+			calls = append(calls, served.ToolCall)
 		}
 	}
-	return messages
+	return plain(chat.Message{Calls: calls}).Calls
 }
 
 // Encode gives the payload of an assistant's message, which is the same whoever is named as its speaker.
 func Encode(m chat.Message) []byte {
-	return stored.MustPayload(chat.Message{Role: chat.Assistant, Text: m.Text, Calls: m.Calls})
+	return stored.MustPayload(chat.Message{Role: chat.Assistant, Text: m.Text, Calls: m.Calls, Served: m.Served, Summary: m.Summary})
 }
 
 // MaxName is the longest name of an agent, a tool, a workflow or a run, in bytes.

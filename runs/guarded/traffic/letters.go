@@ -1,0 +1,126 @@
+package traffic
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// letters is a text without its spacing, punctuation, letter case and tags, all of which programs change when they copy an answer.
+type letters struct {
+	text  []byte
+	words []word
+}
+
+// word is where a word begins, in the letters and in the text that they came from.
+type word struct {
+	at, source int
+	// opensLine is set after a line break or a tag, and opensPart also after a colon, a bracket or a quotation mark.
+	opensLine, opensPart bool
+}
+
+var tag = regexp.MustCompile(`^</?[A-Za-z][\w-]{0,40}>`)
+
+func lettersOf(text string) letters {
+	l := letters{text: make([]byte, 0, len(text))}
+	next, inWord := word{opensLine: true, opensPart: true}, false
+	for at := 0; at < len(text); {
+		c, size := utf8.DecodeRuneInString(text[at:])
+		switch {
+		case unicode.IsLetter(c) || unicode.IsDigit(c):
+			// Scripts from Thai on may write no spaces, so a copy can begin at any character.
+			if !inWord || c >= 0x0e00 {
+				next.at, next.source = len(l.text), at
+				l.words, next = append(l.words, next), word{}
+			}
+			l.text, inWord = utf8.AppendRune(l.text, unicode.ToLower(c)), true
+			at += size
+			continue
+		case c == '\n', c == '<' && tag.MatchString(text[at:]):
+			next.opensLine, next.opensPart = true, true
+			if c == '<' {
+				size = strings.IndexByte(text[at:], '>') + 1
+			}
+		case strings.ContainsRune(":：>]\"“「", c):
+			next.opensPart = true
+		}
+		at, inWord = at+size, false
+	}
+	return l
+}
+
+// lines gives each line's words.
+func (l letters) lines() (lines [][]word) {
+	start := 0
+	for i := 1; i <= len(l.words); i++ {
+		if i == len(l.words) || l.words[i].opensLine {
+			lines, start = append(lines, l.words[start:i]), i
+		}
+	}
+	return lines
+}
+
+// line gives the letters from the first of those words to the end of its line.
+func (l letters) line(words []word) []byte { return l.text[words[0].at:l.lineEnd(words[0].at)] }
+
+// lineEnd is where the line that has that place ends.
+func (l letters) lineEnd(at int) int {
+	i, _ := slices.BinarySearchFunc(l.words, at+1, func(w word, at int) int { return w.at - at })
+	for ; i < len(l.words); i++ {
+		if l.words[i].opensLine {
+			return l.words[i].at
+		}
+	}
+	return len(l.text)
+}
+
+// shortestPassage is the fewest bytes that a passage has. Its Head is the hash of that many.
+const shortestPassage = 10
+
+func passageOf(text []byte) kernel.Passage {
+	return kernel.Passage{Size: len(text), Head: uint32(xxh3.Hash(text[:min(len(text), shortestPassage)])), Sum: uint32(xxh3.Hash(text))}
+}
+
+// has reports whether the passage stands at that place.
+func (l letters) has(p kernel.Passage, at int) bool {
+	return p.Size > 0 && at+p.Size <= len(l.text) && uint32(xxh3.Hash(l.text[at:at+p.Size])) == p.Sum
+}
+
+// find gives where each of the passages last begins, by its Sum. One that is not there is left out.
+func (l letters) find(passages []kernel.Passage) map[uint32]int {
+	byHead, found := map[uint32][]kernel.Passage{}, map[uint32]int{}
+	for _, p := range passages {
+		if !slices.ContainsFunc(byHead[p.Head], func(other kernel.Passage) bool { return other.Sum == p.Sum }) {
+			byHead[p.Head] = append(byHead[p.Head], p)
+		}
+	}
+	// A text that repeats one word could make every place a candidate, so the work is bounded.
+	budget := 16*len(l.text) + 1<<16
+	for _, w := range slices.Backward(l.words) {
+		if w.at+shortestPassage > len(l.text) {
+			continue
+		}
+		for _, p := range byHead[uint32(xxh3.Hash(l.text[w.at:w.at+shortestPassage]))] {
+			if _, known := found[p.Sum]; !known && budget > 0 {
+				if budget -= p.Size; l.has(p, w.at) {
+					found[p.Sum] = w.at
+				}
+			}
+		}
+	}
+	return found
+}
+
+// sourceOf gives the place in the original text of the first word at or after a place in the letters, or -1.
+func (l letters) sourceOf(at int) int {
+	if i, _ := slices.BinarySearchFunc(l.words, at, func(w word, at int) int { return w.at - at }); i < len(l.words) {
+		return l.words[i].source
+	}
+	return -1
+}

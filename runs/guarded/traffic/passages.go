@@ -1,0 +1,208 @@
+package traffic
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/zeebo/xxh3"
+
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+)
+
+// This file recognises an answer, or the argument of one of its calls, inside a fresh context. A program wraps
+// such text in its own, and may cut either end off, so the text is known by its first line and by its last.
+
+const (
+	maxPassages = 64
+	// longPassage is the size from which a line is not taken for a coincidence.
+	longPassage = 32
+	// keyBytes is how much of a passage an index goes by.
+	keyBytes = 24
+)
+
+// delegates matches the names of tools that hand work to another agent.
+var delegates = regexp.MustCompile(`(?i)agent|task|spawn|delegat|coworker|worker`)
+
+// addPassages adds the lines of an answer's text and of its calls' prose.
+func (c *Conversation) addPassages(g *Given, text string) {
+	add := func(text string, call chat.ToolCall, leastWords int) {
+		l := lettersOf(text)
+		for _, line := range l.ends(leastWords) {
+			if len(g.Passages) == maxPassages {
+				return
+			}
+			p := passageOf(l.line(line))
+			p.AskID, p.Tool = call.ID, call.Name
+			// A line's first words are enough to tell, and they survive a program's wrapping of lines.
+			p.Copied = c.contains(text[line[0].source:line[min(len(line)-1, 12)].source])
+			if p.Tool != "" || p.Size >= longPassage {
+				g.Lines = append(g.Lines, Line{keyOf(l.line(line)), proofOf(p)})
+			}
+			g.Passages = append(g.Passages, p)
+		}
+	}
+	if structured := strings.HasPrefix(text, "{") && gjson.Valid(text); structured {
+		text = cmp.Or(append(longestStrings(text, 1), "")...)
+	}
+	add(text, chat.ToolCall{}, 1)
+	for _, call := range callsOf(g.Message) {
+		most, leastWords := 2, 3
+		if delegates.MatchString(call.Name) {
+			most, leastWords = maxPassages/2, 2
+		}
+		if transfer, ok := guard.TransferOf(call); ok && !transfer.Returns {
+			call.ID, call.Name = "", "" // Its target takes the thread over.
+		}
+		for _, argument := range longestStrings(call.Args, most) {
+			add(argument, call, leastWords)
+		}
+	}
+	if last := c.messages(max(0, len(c.items)-1), len(c.items)); len(last) > 0 && last[0].Role == chat.Tool {
+		// A result may be long, and a program that retells it may cut its end off.
+		l := lettersOf(last[0].Text[:min(len(last[0].Text), longestQuestion)])
+		if ends := l.ends(1); len(ends) > 0 {
+			line := l.line(ends[0])
+			g.Result = passageOf(line[:min(len(line), 2*longPassage)])
+			g.Lines = append(g.Lines, Line{keyOf(line), proofOf(g.Result)})
+		}
+	}
+	if c.turnBefore(len(c.items)) < 0 {
+		// A program that adds to its prompt may first take off the cue at its end.
+		const cue = 16
+		if _, l := c.opening(); len(l.text) >= longPassage {
+			g.Opening = passageOf(l.text[:len(l.text)-cue])
+		}
+	}
+}
+
+// ends gives a text's first and last lines that are long enough, without a label such as "Summary:", which programs drop.
+func (l letters) ends(leastWords int) (ends [][]word) {
+	least := shortestPassage
+	lines := l.lines()
+	size := func(line []word) int { return len(l.line(line)) }
+	if slices.ContainsFunc(lines, func(line []word) bool { return size(line) >= longPassage }) {
+		least = longPassage
+	}
+	for _, line := range lines {
+		if i := slices.IndexFunc(line[1:min(len(line), 4)], func(w word) bool { return w.opensPart }); i >= 0 && size(line[i+1:]) >= least {
+			line = line[i+1:]
+		}
+		if len(line) >= leastWords && size(line) >= least {
+			ends = append(ends[:min(len(ends), 1)], line)
+		}
+	}
+	return ends
+}
+
+// longestStrings gives the longest strings in a JSON value that have a space or are not ASCII, so that they may be prose.
+func longestStrings(value string, most int) (found []string) {
+	const deepest = 4
+	var visit func(v gjson.Result, depth int)
+	visit = func(v gjson.Result, depth int) {
+		if v.Type == gjson.String && strings.ContainsFunc(v.Str, func(c rune) bool { return c == ' ' || c > 0x7f }) {
+			found = append(append(found, v.Str), literalsIn(v.Str)...)
+		} else if v.Type == gjson.JSON && depth < deepest {
+			v.ForEach(func(_, member gjson.Result) bool { visit(member, depth+1); return true })
+		}
+	}
+	if gjson.Valid(value) {
+		visit(gjson.Parse(value), 0)
+	} else {
+		found = append(literalsIn(value), value)
+	}
+	slices.SortStableFunc(found, func(a, b string) int { return len(b) - len(a) })
+	return found[:min(len(found), most)]
+}
+
+// literal matches a string that code passes to a function.
+var literal = regexp.MustCompile(`(?s)\((?:\s*\w+\s*=)?\s*(?:"""(.+?)"""|"([^"\n]{12,})"|'([^'\n]{12,})')`)
+
+// literalsIn gives the arguments of the calls in a short piece of code, since a model may call its sub-agent from there.
+func literalsIn(code string) (found []string) {
+	if len(code) > 4*longestQuestion || !strings.Contains(code, "(") {
+		return nil
+	}
+	for _, quoted := range literal.FindAllStringSubmatch(code, 4) {
+		found = append(found, strings.ReplaceAll(cmp.Or(quoted[1:]...), `\n`, "\n"))
+	}
+	return found
+}
+
+// contains reports whether the request's system prompt, first message or last message has that text.
+func (c *Conversation) contains(text string) bool {
+	if text == "" || len(c.items) == 0 {
+		return false
+	}
+	opening := c.turnBefore(len(c.items)) < 0
+	for i := range c.items {
+		if (opening || i == 0 || i == len(c.items)-1) && strings.Contains(c.text(i), text) {
+			return true
+		}
+	}
+	return strings.Contains(c.systemText(), text)
+}
+
+func keyOf(text []byte) string { return short(xxh3.Hash(text[:min(len(text), keyBytes)])) }
+
+func proofOf(p kernel.Passage) string { return fmt.Sprint(p.Size, " ", p.Sum) }
+
+// quotable is the text in which a request may quote an answer: its last turn, which the program may have rewritten, or else its opening.
+func (c *Conversation) quotable() letters {
+	if place := c.turnBefore(len(c.items)); place >= 0 {
+		return lettersOf(c.text(place))
+	}
+	_, l := c.opening()
+	return l
+}
+
+// maxKeys bounds a look into the index.
+const maxKeys = 48
+
+// Quotes gives the keys under which an index may list a passage that the request quotes, and a test of the Proof found under one.
+// A long text gives only the places near its ends where a line or a part begins.
+func (c *Conversation) Quotes() (keys []string, proves func(key, proof string) bool) {
+	l := c.quotable()
+	starts := l.words
+	if len(starts) > maxKeys {
+		starts = slices.DeleteFunc(slices.Clone(starts), func(w word) bool { return !w.opensPart })
+	}
+	if len(starts) > maxKeys {
+		starts = slices.Delete(starts, maxKeys/2, len(starts)-maxKeys/2)
+	}
+	places := map[string][]int{}
+	for _, w := range starts {
+		if line := l.text[w.at:l.lineEnd(w.at)]; len(line) >= shortestPassage {
+			key := keyOf(line)
+			if places[key] = append(places[key], w.at); len(places[key]) == 1 {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys, func(key, proof string) bool {
+		var p kernel.Passage
+		_, err := fmt.Sscan(proof, &p.Size, &p.Sum)
+		return err == nil && slices.ContainsFunc(places[key], func(at int) bool { return l.has(p, at) })
+	}
+}
+
+// callID matches the ids that providers give calls.
+var callID = regexp.MustCompile(`\b(?:call|toolu|tooluse|chatcmpl-tool)[_-][\w-]{8,64}`)
+
+// CallsTold gives the last few ids of calls that a fresh context mentions in its text.
+func (c *Conversation) CallsTold() (ids []string) {
+	const most = 4
+	if c.turnBefore(len(c.items)) >= 0 {
+		return nil
+	}
+	text, _ := c.opening()
+	if strings.Contains(text, "call") || strings.Contains(text, "tool") {
+		ids = slices.DeleteFunc(callID.FindAllString(text[max(0, len(text)-(32<<10)):], -1), func(id string) bool { return !looksRandom(id) })
+	}
+	return ids[max(0, len(ids)-most):]
+}

@@ -1,0 +1,53 @@
+package kernel
+
+import (
+	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard"
+)
+
+// A thread that begins like an earlier one is a sample. Its own memory sees no loop in that, so the run holds samples to an allowance.
+
+// isRerun reports whether a request that opens a thread asks an agent nothing that an earlier opening did not, apart from clocks.
+// The root's own Memory knows the openings.
+func (d *decider) isRerun(q *ModelRequest, a arrival) bool {
+	root, knownAgent := d.task.Root, false
+	for _, t := range d.task.Threads() {
+		knownAgent = knownAgent || t.Context.Role == q.Context.Role
+	}
+	var opening []chat.Message
+	for _, sent := range q.Messages[max(0, len(q.Messages)-earlierTurns):] {
+		if sent.Role != chat.System {
+			opening = append(opening, chat.Message{Role: chat.User, Text: string(d.payloads.Get(sent.Ref))})
+		}
+	}
+	news := root.Loop.Memory.Judge(guard.Turn{Messages: opening, Next: guard.Unrelated}, d.task.Limits).Progress
+	return a.same.Exchange != nil || knownAgent && !news
+}
+
+// countSample counts a new thread against the allowance. Since the run forgets old requests, and a clock makes each
+// one differ, it also keeps a balance: each new opening earns the reruns that others use up.
+func (d *decider) countSample(at place, a arrival) {
+	s, branches := d.task.Session, 0
+	if a.same.Exchange != nil && a.same.ID >= s.SamplesFrom {
+		at.Repeats = a.same.Repeats + 1
+	}
+	switch {
+	case a.past().Exchange != nil:
+		if s.SamplesFrom != at.ID && a.from.Prompt == at.Prompt {
+			a.from.Branches++
+			at.thread.Rerun, branches = true, a.from.Branches
+		}
+	case at.thread.Rerun:
+		s.Reruns++
+	default:
+		s.Reruns -= guard.MaxSamples - 1
+	}
+	if max(at.Repeats, branches) >= guard.MaxSamples || s.Reruns > 0 {
+		d.deferTrip(at.run, guard.TooManySamples())
+	}
+}
+
+// forgiveSamples starts the allowance again. An agent may well ask one side question at every step of its work.
+func (s *Session) forgiveSamples() {
+	s.Reruns, s.SamplesFrom = min(s.Reruns, 1-guard.MaxSamples), s.Requests
+}
