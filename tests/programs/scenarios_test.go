@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/runs/query"
 )
 
@@ -126,7 +127,8 @@ func aCompactionStaysInItsRun(t *testing.T, tr *trial) {
 	ask := tr.start(func(r sim.Request) sim.Reply {
 		if tr.compaction.isAsked(r) {
 			summarised.Store(true)
-			return sim.Say(tr.compaction.before + summary + tr.compaction.after)
+			// The simulator would count no input for a request that only names the response to compact.
+			return sim.Reply{Text: tr.compaction.before + summary + tr.compaction.after, Usage: &money.Tokens{Input: 2000, Output: 50}}
 		}
 		shortened.Store(mentions(rent)(r) && !mentions(hours)(r))
 		return work(r)
