@@ -224,6 +224,8 @@ func (r *reader) weigh(p piece, label uint64) weight {
 	switch {
 	case earlier == listLength && (at == inBody || at == atEdge && r.isOfAPiece(r.lineStart, r.lineEnd)):
 		return answer
+	case p.kind == generatedID && at == inBody && r.stance != maybeWrite && r.isCode(p):
+		return doubtful
 	case p.kind == generatedID:
 		if compared {
 			r.learn(idSlot(label, p))
@@ -235,6 +237,12 @@ func (r *reader) weigh(p piece, label uint64) weight {
 		return noise
 	}
 	return r.weighNumber(p, label, at, compared)
+}
+
+// isCode reports whether what looks like an id is more likely the answer: it is very short and unlabelled, or all that is said.
+func (r *reader) isCode(p piece) bool {
+	size := p.end - p.start
+	return size == len(r.text) && size < 2*longestCode || (size <= longestCode || r.stance == wantsNext) && hintBeside(r.text, p) == noHint
 }
 
 func (r *reader) weighTime(p piece, label uint64) weight {

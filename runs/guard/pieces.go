@@ -111,8 +111,12 @@ func (s *pieces) partOfRun(start int) (p piece, end int) {
 	return p, start + size
 }
 
-// The lengths of a generated id.
-const shortestID, longestID = 4, 63
+const (
+	// shortestID and longestID bound the length of a generated id.
+	shortestID, longestID = 4, 63
+	// longestCode is the length up to which a word of that shape may be one that people read, such as a move in chess.
+	longestCode = 5
+)
 
 // looksGenerated reports whether a word could be a random id: hexadecimal, or with letters, capitals and digits shuffled.
 func looksGenerated(word string) bool {

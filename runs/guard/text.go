@@ -36,7 +36,7 @@ func readFreeText(text string, sample int) (t freeText) {
 	s := scanner{text: text, timeless: true}
 	var previous word
 	for w, ok := s.next(); ok; w, ok = s.next() {
-		if w.coded && (looksGenerated(w.text) || hintOf(previous.text) == ofHarness) {
+		if w.coded && (len(w.text) > longestCode && looksGenerated(w.text) || hintOf(previous.text) == ofHarness) {
 			previous.text = ""
 			continue
 		}
