@@ -81,6 +81,7 @@ func (m *Memory) fields(c *codec, version byte) {
 		c.hash16(&m.slots.source.tool)
 		c.hash16(&m.slots.source.action)
 	}
+	list(c, &m.stall.speakers, teamSize, (*codec).hash16)
 	list(c, &m.compaction.idle, keptSteps, (*codec).number)
 	m.compaction.lost = c.length(m.compaction.lost, len(m.calls))
 	c.number(&m.waiting.polls)

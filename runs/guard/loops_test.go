@@ -108,7 +108,11 @@ func TestSyntheticCyclesTrip(t *testing.T) {
 			t.Run(fmt.Sprint(length, " ", name), func(t *testing.T) {
 				verdicts := play(t, limits.Guarded(), times(30, step))
 				at, _ := firstTrip(verdicts)
-				require.Equal(t, length+4, at)
+				want := length + 4
+				if name == "turns" && length > 2 {
+					want++ // a team's lap is longer
+				}
+				require.Equal(t, want, at)
 				for _, verdict := range verdicts[at:] {
 					require.NotNil(t, verdict.Trip, "the trip lasts as long as the stall")
 				}

@@ -60,6 +60,8 @@ type stall struct {
 	kinds   staleness
 	steps   []int
 	repeats []repeat
+	// speakers are the hashes of the first few agents that took a turn without calls.
+	speakers []uint16
 }
 
 // repeat is one action and result, with the steps at which it occurred.

@@ -50,7 +50,7 @@ func TestStoredFormIsStable(t *testing.T) {
 	var m guard.Memory
 	m.Observe(call("search", `{"q":"İade policy 政策"}`, `{"hits":[],"took":3}`), limits.Guarded())
 	m.Observe(say("", "Nothing found."), limits.Guarded())
-	require.Equal(t, "AgK5sFotAATgE/S0AAJFW4EQAAAIF/fUJEwcoZQAAAAAAnlC0noCAgAAAAAAAAAAAniHqs0AAAAAAAAAAA", textOf(t, m))
+	require.Equal(t, "AgK5sFotAATgE/S0AAJFW4EQAAAIF/fUJEwcoZQAAAAAAnlC0noCAgAAAAAAAAAAAniHqs0AAAAAAAAAAAA", textOf(t, m))
 }
 
 func TestACopyIsIndependent(t *testing.T) {

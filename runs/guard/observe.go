@@ -3,20 +3,11 @@ package guard
 import (
 	"slices"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/dizgin/dizgin/internal/limits"
 )
 
-const (
-	// maxRevisions is how many small edits of a draft count as progress while nothing else is new.
-	maxRevisions = 8
-	// maxExcused is how many earlier calls may be checked again, once each, after one change.
-	maxExcused = 16
-	// maxRelays is how many turns of a stall may restate things in new words for free. A team's
-	// coordinator does so on every lap, and one dull answer between two of its turns is no loop.
-	maxRelays = 2
-)
+// maxExcused is how many earlier calls may be checked again, once each, after one change.
+const maxExcused = 16
 
 // Kinds of hash that share Memory.seen.
 const (
@@ -63,31 +54,6 @@ func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
 		return m.polled(step, waited, l)
 	}
 	return m.stalled(step, findings, reasoned, l)
-}
-
-// observeTurn judges a turn without calls by its words.
-func (m *Memory) observeTurn(step Step, followsWait bool, l limits.Limits) Judgement {
-	text := readFreeText(step.Text, turnSample)
-	f := finding{key: uint32(mix(ofTurn+text.bag, xxh3.HashString(step.Agent))), stale: sameText}
-	unsaid, news := m.firstSight(uint32(mix(ofTurn, text.bag))), m.hasNewContent(&text)
-	answered, revised := m.newFeedback(step.Feedback), m.revises(&text)
-	// Five reviewers may each say "approved".
-	newcomer := step.Agent != "" && m.firstSight(uint32(mix(ofAgent, xxh3.HashString(step.Agent))))
-	switch {
-	case answered || newcomer || unsaid && news:
-		m.endStall()
-	case unsaid && revised && m.revisions < maxRevisions:
-		m.revisions++
-		m.stall, m.handoffs = stall{}, nil
-	case followsWait || step.WaitedMs >= realWaitMs && !showsFailure(step.Feedback):
-		return m.polled(step, !followsWait, l)
-	default:
-		if unsaid && m.stall.excused < maxRelays {
-			m.stall.excused++
-		}
-		return m.stalled(step, []finding{f}, false, l)
-	}
-	return m.progressed(step.Number, []finding{f})
 }
 
 func (m *Memory) newFeedback(text string) bool {

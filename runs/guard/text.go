@@ -8,7 +8,9 @@ const (
 	turnSample      = 32
 	reasoningSample = 12
 	// repeatedShare is the percentage of known pairs from which a text mostly repeats earlier ones.
-	repeatedShare = 55
+	repeatedShare = 52
+	// familiarShare is the percentage from which a text is too familiar to end a stall that has set in.
+	familiarShare = 42
 	// newWords is how many unheard words make a turn new, however much it quotes besides.
 	newWords = 200
 	// Reasoning beside a call is new unless staleReasoning percent of it is known, and takes at least
@@ -101,11 +103,26 @@ func (m *Memory) revises(t *freeText) bool {
 	return at >= 0
 }
 
-// hasNewContent remembers a turn and reports whether enough of it is new.
-func (m *Memory) hasNewContent(t *freeText) bool {
+// novelty is how much of a turn is new.
+type novelty uint8
+
+const (
+	mostlyHeard novelty = iota
+	halfNew
+	mostlyNew
+)
+
+// noveltyOf remembers a turn and says how much of it is new.
+func (m *Memory) noveltyOf(t *freeText) novelty {
 	known := m.rememberPairs(t)
 	newFacts := t.words <= queryWords && t.facts != 0 && m.firstSight(uint32(mix(ofFacts, t.facts)))
-	return known < repeatedShare || t.words*(100-known) >= 100*newWords || newFacts
+	switch {
+	case known < familiarShare || t.words*(100-known) >= 100*newWords || newFacts:
+		return mostlyNew
+	case known < repeatedShare:
+		return halfNew
+	}
+	return mostlyHeard
 }
 
 // givesNewReason remembers the text beside a call and reports whether it gives a new reason for it.
