@@ -120,12 +120,12 @@ func (a *action) text(text, name string, field uint64) {
 	s := scanner{text: text}
 	first, sequence, frame := a.count, field, uint64(0)
 	named, ideographs, leading := namesSubject(name), 0, word{}
-	var buffer [queryWords]uint64
-	words := buffer[:0]
+	var buffer [queryWords]token
+	tokens, passed := buffer[:0], uint64(0)
 	for w, ok := s.next(); ok; w, ok = s.next() {
 		position := a.count - first
 		exact := mix(field, w.hash)
-		words = append(words, exact)
+		tokens, passed = append(tokens, token{exact, s.symbols - passed}), s.symbols
 		if a.count >= queryWords {
 			a.count++
 			continue
@@ -152,9 +152,9 @@ func (a *action) text(text, name string, field uint64) {
 		a.add(t)
 	}
 	symbols := mix(field, s.symbols)
-	a.sign(words, symbols)
+	a.sign(tokens, field, s.symbols-passed)
 	a.filled = a.filled || text != ""
-	if namesProgram(name) || a.program == "" && s.symbols != 0 && len(words) > 1 && name == "" {
+	if namesProgram(name) || a.program == "" && s.symbols != 0 && len(tokens) > 1 && name == "" {
 		a.program = text
 	}
 	a.pause = a.pause || (name == "action" || name == "actions" || name == "type") && namesWait(leading.text)
@@ -174,22 +174,18 @@ func (a *action) text(text, name string, field uint64) {
 	}
 }
 
-// sign adds a string's words to the hashes. One that has grown by copies of itself counts as one copy, whatever joins them.
-func (a *action) sign(words []uint64, symbols uint64) {
-	// A word or two that a text happens to have twice are no growth.
-	if len(words) > 2 {
-		var buffer [queryWords]uint64
-		if once := withoutCopies(append(buffer[:0], words...), func(w uint64) uint64 { return w }); 3*len(once) <= 2*len(words) {
-			words, symbols = once, 0
-		}
+// token is a word's hash, with the sum of the operators before it.
+type token struct{ word, symbols uint64 }
+
+// sign adds a string's tokens to the hashes. A stretch that has grown by copies of itself counts once.
+func (a *action) sign(tokens []token, field, lastSymbols uint64) {
+	sequence, symbols := field, lastSymbols
+	for _, t := range withoutCopies(tokens, func(t token) uint64 { return t.word + t.symbols }) {
+		a.loose += t.word
+		sequence, symbols = sequence*hashPrime+t.word, symbols+t.symbols
 	}
-	sequence := symbols
-	for _, w := range words {
-		a.loose += w
-		sequence = mix(sequence, w)
-	}
-	a.loose += symbols
-	a.ordered += sequence
+	a.loose += mix(field, symbols)
+	a.ordered += mix(sequence, symbols)
 }
 
 func namesProgram(name string) bool {

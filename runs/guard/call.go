@@ -43,7 +43,7 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 		s = neutral
 	}
 	from := source{tool: uint16(tool), action: uint16(mix(tool, a.loose))}
-	read := m.read(result, from, s)
+	read := m.slots.read(result, from, s)
 	f := finding{name: call.Name, wrote: wrote(call, read.kind)}
 	signature := a.loose
 	if f.wrote {
@@ -57,10 +57,12 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 		f.key = keyOf(0)
 	} else if f.key = keyOf(read.digest); !slices.Contains(m.calls, f.key) {
 		for _, bare := range withoutRemark(result, call.Name) {
-			if trial := *m; bare != "" {
-				if key := keyOf(trial.read(bare, from, s).digest); slices.Contains(m.calls, key) {
-					f.key = key
-				}
+			if bare == "" {
+				continue
+			}
+			known := m.slots // A trial teaches nothing.
+			if key := keyOf(known.read(bare, from, s).digest); slices.Contains(m.calls, key) {
+				f.key = key
 			}
 		}
 	}
@@ -82,12 +84,11 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 
 // withoutRemark returns what a result may have been before a harness added paragraphs about the tool to it.
 func withoutRemark(result, tool string) (bare [2]string) {
-	for i, gap := range [...]string{"\n\n", "\n\n\n"} {
-		at := strings.Index(result, gap)
-		if i == 0 {
-			at = strings.LastIndex(result, gap)
-		}
-		if at > 0 && tool != "" && strings.Contains(result[at:], tool) {
+	if first := strings.Index(result, "\n\n"); first < 0 || tool == "" || !strings.Contains(result[first:], tool) {
+		return bare
+	}
+	for i, at := range [...]int{strings.LastIndex(result, "\n\n"), strings.Index(result, "\n\n\n")} {
+		if at > 0 && strings.Contains(result[at:], tool) {
 			bare[i] = result[:at]
 		}
 	}

@@ -4,22 +4,6 @@ import (
 	"strings"
 )
 
-// startsWithTime reports whether a date, a time of day or a duration opens a text that starts with a digit.
-func startsWithTime(text string) bool { return timeLen(text) > 0 || dateLen(text) > 0 }
-
-// timeLen is the length of the timestamp, time of day or duration that opens text, or 0.
-func timeLen(text string) int {
-	if n := dateLen(text); n > 0 && n < len(text) && (text[n] == 'T' || text[n] == ' ') {
-		if rest := clockLen(text[n+1:]); rest > 0 {
-			return n + 1 + rest
-		}
-	}
-	if n := clockLen(text); n > 0 {
-		return n
-	}
-	return durationLen(text)
-}
-
 // clockLen measures "9:05", "21:05:33.120+03:00", "21.05.33", "21h05" or "21时05分33秒".
 func clockLen(text string) int {
 	at := digitsLen(text)
@@ -27,7 +11,7 @@ func clockLen(text string) int {
 		return 0
 	}
 	if c := text[at]; c >= 0x80 {
-		return spelledLen(text, "時时点시", "分분")
+		return max(spelledLen(text, "時时点시", "分분"), spelledLen(text, "時时点시", "分분", "秒초"))
 	} else if c != ':' && c != 'h' && !fits(text, "00.00.00") || digitsLen(text[at+1:]) != 2 || c == '.' && digitsLen(text[6:]) != 2 {
 		return 0
 	}
@@ -94,7 +78,7 @@ func dateLen(text string) int {
 func durationLen(text string) int {
 	at := 0
 	for at < min(len(text), longestID) && (isDigit(text[at]) || at > 0 && at+1 < len(text) &&
-		strings.IndexByte(".,hm", text[at]) >= 0 && isDigit(text[at+1])) {
+		isDigit(text[at+1]) && strings.IndexByte(".,hm", text[at]) >= 0) {
 		at++
 	}
 	if at < len(text) && text[at] == ' ' {
@@ -190,7 +174,8 @@ func clockBeside(text string, p piece) (piece, bool) {
 	for q, ok := s.next(); ok; q, ok = s.next() {
 		isYear := q.kind == number && q.end-q.start == 4 && strings.HasPrefix(text[q.start:], "20")
 		// A day stands next to its month, or just before its month and year.
-		dated = dated || isYear && q.start >= p.start && q.start-p.end <= len(" de septiembre de ") ||
+		dated = dated || isYear && q.start >= p.start && q.start-p.end <= len(" de septiembre de ") &&
+			!strings.ContainsAny(text[min(p.end, q.start):q.start], "0123456789%([") ||
 			q.kind == calendar && !isDigit(text[q.start]) && max(q.start-p.end, p.start-q.end) <= 2
 		if q.kind == clock && (time.kind != clock || time.end < p.start) {
 			time = q

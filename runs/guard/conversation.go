@@ -66,7 +66,11 @@ func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
 	if !acted && said.voice != person {
 		turn, following = asAction(turn, following)
 	}
-	return m.heed(m.assistantTurn(t, turn, following, l), said, lookedFirst && !m.worked)
+	judgement := m.assistantTurn(t, turn, following, l)
+	if judgement = m.heed(judgement, said, lookedFirst && !m.worked); judgement.Trip != nil && acted {
+		m.hear(t.Messages[1:], "", true) // A retry will send a written report again, without its call.
+	}
+	return judgement
 }
 
 // Turn is Judge for a history that carries on.
@@ -134,7 +138,7 @@ func (m *Memory) assistantTurn(t Turn, turn chat.Message, following []chat.Messa
 	number := t.Number
 	step := Step{Number: number, Agent: cmp.Or(turn.Name, m.agent), Text: turn.Text, Feedback: feedbackIn(following), WaitedMs: t.WaitedMs}
 	for _, served := range turn.Served {
-		step.Calls = append(step.Calls, t.call(served.ToolCall, served.Result))
+		step.Calls = append(step.Calls, t.call(served.ToolCall, withoutSeals(served.Result)))
 	}
 	if len(turn.Served) > 0 && len(turn.Calls) == 0 && slices.ContainsFunc(following, fromUser) {
 		// The turn is over, so its text is an answer and not just the reasoning beside its calls.

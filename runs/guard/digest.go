@@ -67,19 +67,20 @@ type reader struct {
 }
 
 // read digests a result, and learns from it where this run's ids and counters stand.
-func (m *Memory) read(text string, from source, s stance) reading {
+func (known *slots) read(text string, from source, s stance) reading {
 	text = strings.TrimSpace(text)
-	r := reader{layout: layoutOf(text), known: &m.slots, source: from, stance: s}
+	r := reader{layout: layoutOf(text), known: known, source: from, stance: s}
 	var buffer [128]part
 	parts, body := r.split(buffer[:0])
-	m.slots.traces, m.slots.source = r.traces, from
+	known.traces, known.source = r.traces, from
 	if len(r.traces) == 0 {
-		m.slots.source = source{}
+		known.source = source{}
 	}
 
+	body = withoutAside(body)
 	read := reading{kind: outcomeOf(body), body: body}
 	if len(body) < len(text) {
-		if whole := outcomeOf(text); whole == failed || body == "" && !strings.Contains(text, "\n") {
+		if whole := outcomeOf(withoutAside(text)); whole == failed || body == "" && !strings.Contains(text, "\n") {
 			read.kind = whole
 		}
 	}
@@ -231,7 +232,7 @@ func (r *reader) weigh(p piece, label uint64) weight {
 			r.learn(idSlot(label, p))
 		}
 		return noise
-	case p.kind == plainWord && earlier > 0:
+	case p.kind == plainWord && earlier > 0 && at == inBody:
 		return answer
 	case p.kind == plainWord || compared && r.standsForID(p, label):
 		return noise
@@ -248,8 +249,11 @@ func (r *reader) isCode(p piece) bool {
 func (r *reader) weighTime(p piece, label uint64) weight {
 	round := p.kind == clock && isRound(r.text[p.start:p.end])
 	// A long result is more than any one of its times.
-	if !round && len(r.text) > briefReceipt {
+	switch listed := label != 0 && r.earlierUnder(label) == listLength; {
+	case !round && len(r.text) > briefReceipt:
 		return noise
+	case round && listed:
+		return doubtful
 	}
 	h, at := hintBeside(r.text, p), r.placeOf(p, r.lineStart, r.lineEnd)
 	switch {
@@ -257,7 +261,12 @@ func (r *reader) weighTime(p piece, label uint64) weight {
 		return noise
 	case h == ofPlan || r.stance == wantsNext && (round || h == noHint && p.end-p.start+longestName > len(r.text)):
 		return answer
-	case !round || h == ofHarness || at == atEdge && !r.isOfAPiece(r.lineStart, r.lineEnd):
+	case !round:
+		if p.kind == clock {
+			r.learn(idSlot(label, p)) // A clock passes round times too.
+		}
+		return noise
+	case h == ofHarness || r.known.has(idSlot(label, p)) || at == atEdge && !r.isOfAPiece(r.lineStart, r.lineEnd):
 		return noise
 	case p.start == r.lineStart && r.lineEnd-p.end > 1 && strings.Count(r.text[p.start:p.end], ":") > 1:
 		return noise // It opens a line of a log.
@@ -268,7 +277,7 @@ func (r *reader) weighTime(p piece, label uint64) weight {
 func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) weight {
 	h, rest := hintBeside(r.text, p), strings.TrimPrefix(r.text[p.end:], " ")
 	switch {
-	case h == ofHarness:
+	case h == ofHarness, at != inBody && countsContext(r.text[r.lineStart:r.lineEnd], p.start-r.lineStart):
 		return noise
 	case h == ofWork || strings.HasPrefix(rest, "%") || strings.HasSuffix(r.text[:p.start], "%"):
 		return answer
@@ -278,12 +287,25 @@ func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) wei
 		return answer
 	case h == ofIdentity || r.stance == maybeWrite:
 		return noise
-	case strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "of "):
+	case at == atEdge && !r.isOfAPiece(r.lineStart, r.lineEnd):
+		return noise
+	case (strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "of ")) && (at == inBody || !numbersStep(r.text[:p.start])):
 		return doubtful // a share of a total
-	case at == atEdge && !r.isOfAPiece(r.lineStart, r.lineEnd), compared && r.counts(p, label, at):
+	case compared && r.counts(p, label, at):
 		return noise
 	}
 	return doubtful
+}
+
+// countsContext reports whether a figure at that offset follows a count of tokens closely, as its percentage does.
+func countsContext(line string, at int) bool {
+	return strings.Contains(line[max(0, at-len("tokens remaining (")):at], "token")
+}
+
+// numbersStep reports whether a text ends in "step", which harnesses count as well as jobs.
+func numbersStep(text string) bool {
+	word, _ := lastWord(text[max(0, len(text)-longestName):])
+	return strings.EqualFold(word, "step")
 }
 
 // counts compares a number with the last result's under the same label, and reports whether it is the harness's:
@@ -345,6 +367,6 @@ type slots struct {
 // source is the hashes of a tool and of a call to it.
 type source struct{ tool, action uint16 }
 
-func (s *slots) has(slot uint16) bool { return slices.Contains(s.noisy, slot) }
+func (known *slots) has(slot uint16) bool { return slices.Contains(known.noisy, slot) }
 
 func idSlot(label uint64, p piece) uint16 { return uint16(mix(label, uint64(p.end-p.start))) }

@@ -35,7 +35,7 @@ func (a *action) stanceOf(call Call) stance {
 		return maybeWrite
 	case v == reads || v == drives || a.program != "" && v != writes:
 		return neutral
-	case v == writes, call.Write && a.filled:
+	case v == writes, call.Write && a.count > 0 && looksLikeReceipt(call):
 		return sureWrite
 	case !a.question && !a.code && strings.Count(a.phrase, " ") >= 2 || len(a.phrase) >= 3*shortestCopy && a.phrase[0] >= 0xe0 && !a.question:
 		return maybeWrite // A tool that is given a sentence and no question most often sends or saves it.
@@ -43,9 +43,15 @@ func (a *action) stanceOf(call Call) stance {
 	return neutral
 }
 
+// looksLikeReceipt reports whether a declared write's result bears that out. An MCP tool is a write by default, a job's status too.
+func looksLikeReceipt(call Call) bool {
+	result := string(call.Result[:min(len(call.Result), briefResult+1)])
+	return len(result) <= briefResult && !strings.Contains(result, "%") && !hasHint(result, ofWork) && !hasHint(call.Name, ofWork)
+}
+
 // programWrites reports whether a short command says that it changes something.
 func (a *action) programWrites() bool {
-	return len(a.program) <= longestCheck && (strings.Contains(a.program, ">>") || firstVerb(a.program, true) == writes)
+	return len(a.program) <= longestCheck && (strings.Contains(a.program, ">>") || strings.Contains(a.program, "cat >") || firstVerb(a.program, true) == writes)
 }
 
 // verb is what a word in a tool's name or in a command says that it does.
@@ -76,7 +82,7 @@ func firstVerb(text string, inProgram bool) verb {
 	for word := range wordsOfName(text) {
 		l := labelOf(word)
 		switch string(l.bytes()) {
-		case "get", "search", "find", "read", "list", "lookup", "query", "fetch", "select", "status", "check", "tail", "view", "show", "describe":
+		case "get", "search", "find", "read", "list", "lookup", "query", "fetch", "select", "status", "state", "check", "tail", "view", "show", "describe":
 			return reads
 		case "write", "save", "send", "append", "add", "create", "update", "post", "put", "insert",
 			"edit", "delete", "remove", "notify", "pay", "publish":

@@ -86,7 +86,7 @@ func (m *Memory) fields(c *codec, version byte) {
 	m.compaction.lost = c.length(m.compaction.lost, len(m.calls))
 	c.number(&m.waiting.polls)
 	c.number(&m.waiting.checks)
-	c.flags(&m.worked, &m.compaction.fruitless)
+	c.flags(&m.worked, &m.numbered, &m.compaction.fruitless)
 }
 
 // codec appends values to data or, when reading, takes them from it.

@@ -14,6 +14,8 @@ const (
 	noHint hint = iota
 	// ofHarness counts or times the conversation itself.
 	ofHarness
+	// ofTries does so too, and is a word that a person's request seldom has beside a number.
+	ofTries
 	// ofIdentity numbers a thing. In a result that is the request, and in a person's message the subject.
 	ofIdentity
 	// ofWork measures the work.
@@ -22,7 +24,20 @@ const (
 	ofPlan
 )
 
+// hintOf says what a word hints at, with ofTries as one of the harness's.
 func hintOf(word string) hint {
+	if h := exactHint(word); h != ofTries {
+		return h
+	}
+	return ofHarness
+}
+
+// countsTries reports whether a number after this word only counts how often something was tried.
+func countsTries(word string) bool {
+	return exactHint(word) == ofTries || strings.EqualFold(word, "try") || strings.EqualFold(word, "round")
+}
+
+func exactHint(word string) hint {
 	var lower [24]byte
 	if len(word) > len(lower) {
 		return noHint
@@ -33,10 +48,12 @@ func hintOf(word string) hint {
 		}
 	}
 	switch string(lower[:len(word)]) {
-	case "attempt", "attempts", "try", "tries", "retry", "retries", "iteration", "round", "turn", "turns", "call", "calls", "poll", "polls",
-		"token", "tokens", "context", "request", "req", "trace", "session", "run", "seq", "sequence", "counter", "nonce", "quota",
-		"time", "timestamp", "ts", "now", "elapsed", "took", "duration", "latency", "uptime", "ms",
+	case "attempt", "attempts", "tries", "retry", "retries", "iteration", "token", "tokens", "seq",
 		"deneme", "versuch", "intento", "tentative", "tentativa", "tentativo", "попытка", "Попытка":
+		return ofTries
+	case "try", "round", "turn", "turns", "call", "calls", "poll", "polls", "context", "request", "req", "trace", "session", "run",
+		"sequence", "counter", "nonce", "quota", "budget", "limit", "credits",
+		"time", "timestamp", "ts", "now", "elapsed", "took", "duration", "latency", "uptime", "ms":
 		return ofHarness
 	case "id", "ref", "nr", "pid":
 		return ofIdentity
@@ -49,7 +66,7 @@ func hintOf(word string) hint {
 	if word != "" && word[0] >= 0xe3 {
 		for _, sign := range [...]string{"尝试", "重试", "試行", "请求", "令牌", "トークン", "시도"} {
 			if strings.Contains(word, sign) {
-				return ofHarness
+				return ofTries
 			}
 		}
 	}

@@ -40,7 +40,7 @@ func layoutOf(text string) layout {
 		if !more || len(line) > longestStamp || strings.TrimSpace(line) == "[" {
 			break
 		}
-		if l.header == 0 && isRule(line) && 2*l.head < len(text) {
+		if l.header == 0 && isRule(line) && isHeader(text[:l.head], strings.TrimSpace(text[l.head+len(line):])) {
 			l.header = l.head
 		}
 		l.head += len(line) + 1
@@ -59,7 +59,33 @@ func layoutOf(text string) layout {
 		}
 		l.foot = start
 	}
+	if start := noteAtEnd(text); start > 0 {
+		l.foot, l.footer = min(l.foot, start), min(l.footer, start)
+	}
 	return l
+}
+
+// noteAtEnd finds a harness's note in tags that closes a result, however many lines it has.
+func noteAtEnd(text string) int {
+	tail := text[max(0, len(text)-longestName):]
+	at := strings.LastIndex(tail, "\n</")
+	if at < 0 || !opensNote("<"+tail[at+len("\n</"):]) {
+		return -1
+	}
+	return strings.Index(text, "\n<"+tail[at+len("\n</"):])
+}
+
+// isHeader reports whether a first paragraph stamps the rest of a result, and not the other way round.
+func isHeader(first, rest string) bool {
+	numbered := false
+	s := pieces{text: first}
+	for p, ok := s.next(); ok; p, ok = s.next() {
+		if p.kind == generatedID || p.kind == clock || p.kind == duration || p.kind == number && hintBeside(first, p) == ofHarness {
+			return len(first) <= briefStatus
+		}
+		numbered = numbered || p.kind == number
+	}
+	return numbered && len(first) <= longestName && len(first) < len(rest) && strings.ContainsFunc(first, isLetterRune)
 }
 
 // isRule reports whether a line is blank or only draws a line.
@@ -80,7 +106,7 @@ func (l *layout) placeOf(p piece, start, end int) place {
 	switch {
 	case isAside(line, p.start-start):
 		return apart
-	case start >= l.head && start < l.foot || len(line) > longestStamp:
+	case start >= l.head && start < l.foot || len(line) > longestStamp || strings.Contains(line, `":`):
 		return inBody
 	case strings.HasSuffix(strings.TrimRight(l.text[:start], " \r\n"), ":") && start <= l.footer:
 		return inBody // what "Output:" announces
@@ -92,7 +118,7 @@ func (l *layout) placeOf(p piece, start, end int) place {
 			return apart
 		}
 	}
-	if line[0] == ' ' || line[0] == '\t' || line[0] == '{' || line[0] == '|' || !strings.ContainsFunc(line, isLetterRune) {
+	if line[0] == ' ' || line[0] == '\t' || line[0] == '|' || !strings.ContainsFunc(line, isLetterRune) {
 		return inBody
 	}
 	return atEdge
@@ -121,6 +147,17 @@ func isAside(line string, at int) bool {
 		return false
 	}
 	return (open == 0 || strings.TrimRight(after, " .\r") == "") && (strings.ContainsFunc(remark, isLetterRune) || strings.ContainsAny(remark, "#:"))
+}
+
+// withoutAside cuts a remark in brackets off the start of a text, unless it announces an error.
+func withoutAside(text string) string {
+	if !strings.HasPrefix(text, "[") {
+		return text
+	}
+	if aside, rest, found := strings.Cut(text, "] "); found && isAside(text, len(aside)) && outcomeOf(aside) != failed {
+		return rest
+	}
+	return text
 }
 
 // briefStatus is the size up to which lines of plain words are one statement, with no footer.

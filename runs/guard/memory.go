@@ -44,6 +44,8 @@ type Memory struct {
 	recovered bool
 	// worked is set if the latest turn made calls.
 	worked bool
+	// numbered is set if the latest user-role message had figures, so an answer with new ones may be to another question.
+	numbered bool
 
 	waiting    waiting
 	compaction compaction

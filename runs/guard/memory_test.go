@@ -125,3 +125,43 @@ func TestCanonical(t *testing.T) {
 		require.Error(t, err, invalid)
 	}
 }
+
+func TestMemoryOfVersion1GoesOn(t *testing.T) {
+	// The release wrote this after a user's message, a projection, a handoff, the draft, and one search twice.
+	const released = "AQp8zlt3kthcV52r98g+QVwaFLAdewILDh9vQGv81zkPt0IMNLqBx9fxXmLb5DPzUm9nyobUZ0u01YegtJBSUzB29kL+895zVwZEIIKthgjLPiV6itasXH/9OAQCQGv81zkPt0IMNLqBx9fxXmLb5DPzUm9nyobUZ0u01YegtJBSUzB29kL+895zVwZEIIKthgjLPiV6itasXH/9OAQEiEX9qQAABJlf5xwAliHaDAAABGMrM5UAAAACCAIUsB17BAQGCAAAAAIAAgA"
+	var m guard.Memory
+	require.NoError(t, m.UnmarshalText([]byte(released)))
+	m, l := stored(t, m), limits.Guarded()
+	require.Equal(t, 1, m.Streak())
+	require.False(t, m.Project(5, []byte(`["a"]`), l).Progress)
+	require.False(t, m.Observe(say("", draft), l).Progress)
+	require.Equal(t, advanced, m.Observe(call("read", "{}", "text"), l))
+
+	require.NoError(t, m.UnmarshalText([]byte(released)))
+	verdicts := make([]guard.Judgement, 4)
+	for i := range verdicts {
+		verdicts[i] = m.Observe(call("search", `{"q":"refund status"}`, "[]"), l)
+	}
+	_, trip := firstTrip(verdicts)
+	require.NotNil(t, trip, "its loop still stops")
+}
+
+// Whatever the bytes, a turn that comes again is no person's and no advance.
+func FuzzRepeatedTurn(f *testing.F) {
+	for _, seed := range []string{
+		"", "\xff\xe3", "<a", "<a_b><c>", "[(", "12:", "3時", "\n</", "Action: a[", "Calling tools:\n[{'a\\", "```", "a\n\n# 1\n<b>\n(2%)\n</b>",
+		strings.Repeat("<a>", 50_000), strings.Repeat("<a_b><c></c></a_b>", 20_000), strings.Repeat("(1 ", 50_000), strings.Repeat("1:00 ", 50_000),
+		strings.Repeat("n 1\n", 50_000), strings.Repeat("a1,", 50_000), strings.Repeat("```a\nb\n", 20_000), strings.Repeat("\n", 100_000) + "1",
+	} {
+		f.Add(seed, seed)
+	}
+	f.Fuzz(func(t *testing.T, answer, reply string) {
+		for _, turn := range []guard.Turn{exchange(answer, reply), calling("tool", answer, reply, user(reply))} {
+			th := &thread{t: t}
+			th.judge(turn)
+			th.judge(turn)
+			judgement := th.judge(turn)
+			require.False(t, judgement.Person || judgement.Advanced)
+		}
+	})
+}

@@ -1,21 +1,29 @@
 package guard
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-// stampWords is the most words beside an id, a clock or a counter in a sentence that only states it.
-const stampWords = 4
+const (
+	// stampWords is the most words beside an id, a clock or a counter in a sentence that only states it.
+	stampWords = 4
+	keptStamps = 4
+)
 
 // message is a user-role message as the loop rules see it.
 type message struct {
 	// sentences holds a hash of each one's words, and wording of them all. Neither has any figure.
 	sentences []uint32
 	wording   uint64
+	// stamps holds another hash of the first few that have an id, a clock or a counter.
+	stamps []uint32
 	// subject hashes the figures that are the point of a brief message. It is 0 if there are none.
 	subject uint64
 	words   int
+	// numbered is set by any figure that is not the harness's, whether or not it is the point.
+	numbered bool
 	// framed is set by what a harness adds: tags, headings and stamps.
 	framed bool
 	// refused is set by a quotation of a trip, and retries if the rest reads as an error or asks for another try.
@@ -27,6 +35,8 @@ type sentence struct {
 	text string
 	// wrapped is set in brackets, under a heading, and in any tag but one that holds the user's words.
 	wrapped bool
+	// quoted is set in such a tag.
+	quoted bool
 	// firstLine is set on the first line that is not wrapped.
 	firstLine bool
 }
@@ -39,7 +49,8 @@ type statement struct {
 	stamped, field bool
 }
 
-func readMessage(text string) (m message) {
+// readMessage reads a message. Heard holds the stamps of earlier ones.
+func readMessage(text string, heard []uint32) (m message) {
 	if m.refused = quotesTrip(text); m.refused {
 		var rest strings.Builder
 		for line := range strings.Lines(text) {
@@ -54,6 +65,14 @@ func readMessage(text string) (m message) {
 	leading := true
 	for s := range sentencesOf(text) {
 		said := readStatement(s.text)
+		// An id may be all digits, and a clock on the hour.
+		stamp := uint32(mix(said.wording, hashStart))
+		if !said.stamped && said.figures != 0 && said.wording != 0 && (said.field || s.wrapped) && slices.Contains(heard, stamp) {
+			said.stamped, said.figures = true, 0
+		}
+		if said.stamped && len(m.stamps) < keptStamps && !slices.Contains(m.stamps, stamp) {
+			m.stamps = append(m.stamps, stamp)
+		}
 		m.framed = m.framed || s.wrapped || said.stamped
 		if said.stamped && said.figures == 0 && said.words <= stampWords || said.wording == 0 && said.figures == 0 {
 			continue
@@ -64,27 +83,30 @@ func readMessage(text string) (m message) {
 		if s.wrapped {
 			continue
 		}
-		m.words += said.words
+		m.words, m.numbered = m.words+said.words, m.numbered || said.figures != 0
 		switch asks := strings.HasSuffix(s.text, "?") || strings.HasSuffix(s.text, "？"); {
 		case said.figures == 0 || said.words > briefMessage:
-		case asks:
+		case asks, (leading || s.quoted) && !said.field, isLabelledQuestion(s.text):
 			m.subject = mix(m.subject, said.figures)
-		case leading && !said.field:
-			said.words = briefMessage
-			fallthrough
 		case len(subjects) < briefMessage:
 			said.field = said.field || !s.firstLine
 			subjects = append(subjects, said)
 		}
 		leading = false
 	}
-	// A figure is the point if its sentence opens a brief message or is most of it.
+	// Any other figure is the point only if its sentence is most of a brief message.
 	for _, said := range subjects {
 		if m.words <= briefMessage && (said.words >= m.words || 2*said.words >= m.words && !said.field) {
 			m.subject = mix(m.subject, said.figures)
 		}
 	}
 	return m
+}
+
+// isLabelledQuestion reports whether a template introduces a sentence as the user's.
+func isLabelledQuestion(text string) bool {
+	label, _, found := strings.Cut(text, ": ")
+	return found && len(label) <= longestName && holdsUsersWords(strings.ToLower(strings.TrimPrefix(label, "User ")))
 }
 
 // keys returns the hashes of the first and last sentences, and one for all those between.
@@ -117,7 +139,7 @@ func readStatement(text string) (said statement) {
 				said.wording = mix(said.wording, p.hash)
 				said.words += wordsIn(word)
 			}
-		case p.kind == plainWord, p.kind == generatedID && (labelled || p.start == 0 && p.end < len(text)), isClockReading(text, p), countsConversation(text, p):
+		case p.kind == plainWord, p.kind == generatedID && (labelled || p.start == 0 && p.end < len(text) || text[p.end:] == ":"), isClockReading(text, p), countsConversation(text, p, labelled):
 			said.stamped = true
 		default:
 			said.figures, said.field = mix(said.figures, p.hash), said.field || labelled
@@ -141,22 +163,23 @@ func passesForID(text string, p piece, labelled bool) bool {
 }
 
 // countsConversation reports whether a figure numbers the attempt or the request, or says what is left of an allowance.
-func countsConversation(text string, p piece) bool {
+func countsConversation(text string, p piece, labelled bool) bool {
 	before, after := text[max(0, p.start-longestName):p.start], text[p.end:min(len(text), p.end+longestName)]
-	switch hintBeside(text, p) {
+	label, rest := lastWord(before)
+	h := hintBeside(text, p)
+	if numbersStep(before) {
+		h = ofHarness
+	}
+	switch h {
 	case ofHarness:
-		// These are also what a person tells an agent to do with a number.
-		verb, _ := lastWord(before)
-		l := labelOf(verb)
-		switch string(l.bytes()) {
-		case "try", "call", "run", "round", "now", "turn":
-			return p.kind == generatedID || strings.HasPrefix(after, "/") || strings.HasPrefix(after, " of ") || strings.HasPrefix(after, ":")
+		unit, _ := firstWord(after)
+		// "Call 12" and "approve request 12" are a person's, and "Call 12 of 50" and "Turn 12:" are not.
+		heads := !strings.ContainsFunc(rest, isLetterRune) && (strings.HasPrefix(after, "/") || strings.HasPrefix(after, " of ") || after == ":")
+		if labelled || heads || p.kind != number || exactHint(label) == ofTries || exactHint(unit) == ofTries || strings.Contains(after, "token") {
+			return true
 		}
-		left, _ := firstWord(after)
-		return hintOf(verb) == ofHarness || hintOf(left) == ofHarness || !isBriefOrder(text)
 	case ofIdentity:
-		_, before = lastWord(before)
-		owner, _ := lastWord(before)
+		owner, _ := lastWord(rest)
 		return hintOf(owner) == ofHarness
 	}
 	for word := range wordsOfName(before + " " + after) {
@@ -165,17 +188,6 @@ func countsConversation(text string, p piece) bool {
 		case "left", "remaining", "remain", "elapsed", "used":
 			return !strings.HasSuffix(text, "?")
 		}
-	}
-	return false
-}
-
-// isBriefOrder reports whether a sentence opens with a word such as "now", which says nothing of a figure further on.
-func isBriefOrder(text string) bool {
-	first, _ := firstWord(text)
-	l := labelOf(first)
-	switch string(l.bytes()) {
-	case "try", "call", "run", "round", "now", "turn":
-		return true
 	}
 	return false
 }

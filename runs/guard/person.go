@@ -31,6 +31,8 @@ const (
 type hearing struct {
 	voice voice
 	asks  bool
+	// numbered is set if a message follows an answer with figures of its own.
+	numbered bool
 }
 
 func fromUser(m chat.Message) bool { return m.Role == chat.User && m.Name == "" }
@@ -40,7 +42,8 @@ func (m *Memory) hear(messages []chat.Message, answer string, afterCalls bool) (
 	for _, message := range messages {
 		if fromUser(message) {
 			text := strings.TrimSpace(message.Text)
-			h.voice = max(h.voice, m.voiceOf(text, strings.TrimSpace(answer), afterCalls))
+			voice, numbered := m.voiceOf(text, strings.TrimSpace(answer), afterCalls)
+			h.voice, h.numbered = max(h.voice, voice), h.numbered || numbered && !afterCalls
 			h.asks = strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？")
 		}
 	}
@@ -49,6 +52,7 @@ func (m *Memory) hear(messages []chat.Message, answer string, afterCalls bool) (
 
 // heed adds what was said after a turn to the judgement of it. LookedFirst says that the answer came after calls.
 func (m *Memory) heed(judgement Judgement, h hearing, lookedFirst bool) Judgement {
+	m.numbered = h.numbered
 	allowed := maxEchoes
 	if h.asks && lookedFirst {
 		allowed = maxAskings
@@ -56,22 +60,23 @@ func (m *Memory) heed(judgement Judgement, h hearing, lookedFirst bool) Judgemen
 	switch {
 	case h.voice == person:
 		m.echoes, m.waiting.polls, m.compaction.idle, m.compaction.fruitless = 0, 0, nil, false
-	case h.voice == harness || m.echoes >= allowed || judgement.Polled || m.stall.tripped && judgement.Trip == nil:
+	case h.voice == harness || m.echoes >= allowed || judgement.Polled || m.waiting.polls >= maxPolls || m.stall.tripped && judgement.Trip == nil:
 		return judgement
 	case !judgement.Progress:
 		m.echoes++
 	}
-	m.stall, m.handoffs, m.laps, m.revisions = stall{changed: true}, nil, nil, 0
+	// Only a first "again" is a reason to make all the same calls.
+	m.stall, m.handoffs, m.laps, m.revisions = stall{changed: m.echoes < allowed}, nil, nil, 0
 	return Judgement{Progress: true, Person: h.voice == person, Advanced: judgement.Advanced}
 }
 
 // voiceOf remembers a message, and compares it with the earlier ones sentence by sentence.
-func (m *Memory) voiceOf(text, answer string, afterCalls bool) voice {
+func (m *Memory) voiceOf(text, answer string, afterCalls bool) (_ voice, numbered bool) {
 	relayed := m.repeatsAnswer(text, answer)
 	if len(answer) >= summaryBytes {
 		text = strings.Replace(text, answer, "\n", 1)
 	}
-	said := readMessage(text)
+	said := readMessage(text, m.heard)
 	keys := said.keys()
 	known := 0
 	for _, key := range keys {
@@ -82,7 +87,7 @@ func (m *Memory) voiceOf(text, answer string, afterCalls bool) voice {
 	wording, subject := uint32(mix(said.wording, 1)), uint32(mix(said.wording, said.subject+2))
 	newWords := known < len(keys) && !slices.Contains(m.heard, wording)
 	newSubject := said.subject != 0 && !slices.Contains(m.heard, subject)
-	if keys = append(keys, wording); said.subject != 0 {
+	if keys = append(append(keys, said.stamps...), wording); said.subject != 0 {
 		keys = append(keys, subject)
 	}
 	// What is heard again moves to the end, so that a template outlasts the messages that it wraps.
@@ -91,13 +96,13 @@ func (m *Memory) voiceOf(text, answer string, afterCalls bool) voice {
 
 	switch {
 	case relayed, said.refused && (known > 0 || said.retries):
-		return harness
+		return harness, false
 	case newWords, newSubject && !afterCalls:
-		return person
+		return person, said.numbered
 	case !afterCalls && !said.framed && said.words <= briefMessage:
-		return echo
+		return echo, said.numbered
 	}
-	return harness
+	return harness, said.numbered
 }
 
 // repeatsAnswer reports whether a message is the latest answer, or one that an agent gave earlier.

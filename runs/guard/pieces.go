@@ -1,9 +1,5 @@
 package guard
 
-import (
-	"strings"
-)
-
 // pieceKind is what a span of text looks like. The kinds from number on are figures.
 type pieceKind uint8
 
@@ -77,21 +73,30 @@ func (s *pieces) next() (piece, bool) {
 		}
 		// Nothing as long as a SHA-256 is an id: it stands for content.
 		if run := text[p.start:at]; len(run) <= longestID && classes&(digitByte|upperByte) != 0 {
-			switch {
-			case isDigit(c) && startsWithTime(text[p.start:]):
-				p, at = s.partOfRun(p.start)
-			case looksGenerated(run):
-				p.kind = generatedID
-			case classes&digitByte != 0:
-				s.runEnd = at
-				p, at = s.partOfRun(p.start)
-			case namesDate(run):
-				p.kind = calendar
-			}
+			p, at = s.classify(p, run, classes)
 		}
 	}
 	s.at, p.end = at, at
 	return p, true
+}
+
+// classify says what a run with digits or capitals is, or what its first part is, and where that ends.
+func (s *pieces) classify(p piece, run string, classes uint8) (_ piece, end int) {
+	end = p.start + len(run)
+	first, firstEnd := p, end
+	if classes&digitByte != 0 {
+		first, firstEnd = s.partOfRun(p.start)
+	}
+	switch {
+	case first.kind >= clock || classes == digitByte:
+	case looksGenerated(run):
+		p.kind = generatedID
+		return p, end
+	case classes&digitByte == 0 && namesDate(run):
+		first.kind = calendar
+	}
+	s.runEnd = end
+	return first, firstEnd
 }
 
 // partOfRun reads the letters or the figure at the start of a run such as "worker-12" or "35ms".
@@ -126,14 +131,14 @@ func looksGenerated(word string) bool {
 	if len(word) == 36 && word[8] == '-' && word[13] == '-' && word[18] == '-' && word[23] == '-' {
 		return true
 	}
-	size, digits, turns, humps, hex := 0, 0, 0, 0, true
+	size, digits, capitals, turns, humps, hex := 0, 0, 0, 0, 0, true
 	for i := 0; i <= len(word); i++ {
 		if i == len(word) || byteClass[word[i]]&^joiningByte == 0 {
-			mixed := digits > 0 && digits < size
-			if mixed && (hex && size >= shortestID || size >= 6 && (turns > 1 || humps > 0)) || size >= 8 && 4*humps >= size {
+			mixed := digits > 0 && digits < size && (hex && size >= shortestID || size > longestCode && (turns > 1 || humps > 0))
+			if mixed || size >= 8 && humps+turns > 0 && 3*capitals >= size {
 				return true
 			}
-			size, digits, turns, humps, hex = 0, 0, 0, 0, true
+			size, digits, capitals, turns, humps, hex = 0, 0, 0, 0, 0, true
 			continue
 		}
 		c := word[i]
@@ -141,6 +146,9 @@ func looksGenerated(word string) bool {
 			turns++
 		} else if size > 0 && byteClass[c] == upperByte && byteClass[word[i-1]] == lowerByte {
 			humps++
+		}
+		if byteClass[c] == upperByte {
+			capitals++
 		}
 		if size++; isDigit(c) {
 			digits++
@@ -160,8 +168,10 @@ func figureAt(text string) (pieceKind, int) {
 		return clock, n
 	}
 	if n := dateLen(text); n > 0 {
-		if n < len(text) && text[n] == 'T' && clockLen(text[n+1:]) > 0 {
-			return clock, n + 1 + clockLen(text[n+1:])
+		if n < len(text) && (text[n] == 'T' || text[n] == ' ') {
+			if time := clockLen(text[n+1:]); time > 0 {
+				return clock, n + 1 + time
+			}
 		}
 		return calendar, n
 	}
@@ -188,7 +198,7 @@ func digitsLen(text string) (n int) {
 // numberLen measures "12", "0.42" or "9,130".
 func numberLen(text string) int {
 	n := digitsLen(text)
-	for n+1 < len(text) && strings.IndexByte(".,", text[n]) >= 0 && isDigit(text[n+1]) {
+	for n+1 < len(text) && (text[n] == '.' || text[n] == ',') && isDigit(text[n+1]) {
 		n += 1 + digitsLen(text[n+1:])
 	}
 	return n

@@ -121,3 +121,18 @@ func announcesExitCode(words [3]string) bool {
 	return last.size > 0 && (strings.HasSuffix(label, "returncode") ||
 		strings.Contains(label, "exit") && (strings.HasSuffix(label, "code") || strings.HasSuffix(label, "status") || strings.HasSuffix(label, "exit")))
 }
+
+// withoutSeals drops the long runs of base64 in which a provider seals the same page anew for each search.
+func withoutSeals(result string) string {
+	var open strings.Builder
+	for start, at := 0, 0; at <= len(result); at++ {
+		if at < len(result) && (byteClass[result[at]] != 0 || strings.IndexByte("+/=", result[at]) >= 0) {
+			continue
+		}
+		if at-start <= 2*longestID {
+			open.WriteString(result[start:min(at+1, len(result))])
+		}
+		start = at + 1
+	}
+	return open.String()
+}

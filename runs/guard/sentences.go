@@ -15,6 +15,7 @@ func sentencesOf(text string) iter.Seq[sentence] {
 		)
 		end := func(at, next int) bool {
 			s := sentence{text: strings.TrimSpace(text[start:at]), wrapped: !quoted && (tag != "" || headed) || brackets > 0, firstLine: lines == 0}
+			s.quoted = quoted
 			start, spoke = next, spoke || s.text != "" && !s.wrapped
 			return s.text == "" || yield(s)
 		}

@@ -37,7 +37,7 @@ func (m *Memory) observeTurn(step Step, followsWait bool, l limits.Limits) Judge
 		m.stall, m.handoffs = stall{}, nil
 	case unsaid && news == halfNew && !m.stall.tripped:
 		return Judgement{}
-	case followsWait || step.WaitedMs >= realWaitMs && !showsFailure(step.Feedback):
+	case followsWait || step.WaitedMs >= heartbeatMs && step.Feedback == "":
 		return m.polled(step, !followsWait, l)
 	default:
 		m.stall.takeTurn(uint16(agent), unsaid)

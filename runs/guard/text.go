@@ -38,7 +38,7 @@ func readFreeText(text string, sample int) (t freeText) {
 	s := scanner{text: text, timeless: true}
 	var previous word
 	for w, ok := s.next(); ok; w, ok = s.next() {
-		if w.coded && (len(w.text) > longestCode && looksGenerated(w.text) || hintOf(previous.text) == ofHarness) {
+		if w.coded && (len(w.text) > longestCode && looksGenerated(w.text) || countsTries(previous.text)) {
 			previous.text = ""
 			continue
 		}
@@ -115,7 +115,7 @@ const (
 // noveltyOf remembers a turn and says how much of it is new.
 func (m *Memory) noveltyOf(t *freeText) novelty {
 	known := m.rememberPairs(t)
-	newFacts := t.words <= queryWords && t.facts != 0 && m.firstSight(uint32(mix(ofFacts, t.facts)))
+	newFacts := (t.words <= queryWords || m.numbered) && t.facts != 0 && m.firstSight(uint32(mix(ofFacts, t.facts)))
 	switch {
 	case known < familiarShare || t.words*(100-known) >= 100*newWords || newFacts:
 		return mostlyNew

@@ -11,6 +11,8 @@ import (
 const (
 	// realWaitMs is the time from an answer to the next request from which the program has waited.
 	realWaitMs = 3000
+	// heartbeatMs is that time after an answer without calls, which another agent's turn may also fill.
+	heartbeatMs = 60_000
 	// shortestSleep is the least that a command must sleep, in seconds.
 	shortestSleep = 0.1
 	// maxPolls is how often a run may wait with nothing new between.
@@ -80,13 +82,17 @@ func (a *action) asksWait(tool string) bool {
 	if namesWait(tool) {
 		return !a.instant
 	}
-	if a.program == "" {
-		return a.pause && (!a.filled || verbOf(tool) != drives)
+	if a.program == "" && a.pause {
+		return !a.filled || verbOf(tool) != drives
 	}
-	if len(a.program) > longestCheck || !mentionsWait(a.program) {
+	program := a.program
+	if program == "" && (a.code || strings.HasPrefix(a.phrase, "sleep ")) && !a.question {
+		program = a.phrase
+	}
+	if len(program) > longestCheck || !mentionsWait(program) {
 		return false
 	}
-	program := quotes.ReplaceAllString(a.program, "")
+	program = quotes.ReplaceAllString(program, "")
 	for _, sleep := range sleeps.FindAllStringSubmatch(program, -1) {
 		if length, err := strconv.ParseFloat(sleep[1], 64); sleep[1] == "" || err == nil && length >= shortestSleep {
 			return true

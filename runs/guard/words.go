@@ -55,7 +55,7 @@ func (s *scanner) next() (word, bool) {
 			continue
 		}
 		if s.timeless && isDigit(s.text[s.at]) {
-			if n := timeLen(s.text[s.at:]); n > 0 {
+			if kind, n := figureAt(s.text[s.at:]); kind == clock || kind == duration {
 				s.at += n
 				continue
 			}

@@ -16,8 +16,9 @@ func parseBlock(text string) written {
 	thought, rest, found := strings.Cut(text, fence)
 	w := written{thought: thought}
 	for found {
-		language, body, _ := strings.Cut(rest, "\n")
-		body, rest, _ = strings.Cut("\n"+body, "\n"+fence)
+		var block string
+		block, rest, _ = strings.Cut(rest, "\n"+fence)
+		language, body, _ := strings.Cut(block, "\n")
 		if call, ok := parseJSONCall(body); ok {
 			w.calls = append(w.calls, call)
 		} else if strings.TrimSpace(body) != "" {

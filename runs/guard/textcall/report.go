@@ -10,7 +10,7 @@ import (
 
 var (
 	// reportOpening is a label or a tag that announces what a program gave.
-	reportOpening = regexp.MustCompile(`(?i)^\W{0,4}(?:[\w'./-]+\]?[ _]){0,4}?(?:observation|output|results?|response|stdout|stderr|` +
+	reportOpening = regexp.MustCompile(`(?i)^\W{0,4}(?:[^\]\n]{1,200}\] |(?:\w+[ _]){0,2}?)(?:observation|output|results?|response|stdout|stderr|` +
 		`(?:exit|return|status)[ _]?code|exit status|exited with code|error|traceback|call id|execution logs)\b(?: of [^\n:]{1,60})?(?: ?[:=>\]\n(]| -?\d)`)
 	// bareLabel is a short first line that ends in a colon, in any language.
 	bareLabel = regexp.MustCompile(`^[^\s:：]{1,30}(?: [^\s:：]{1,30}){0,2} ?[:：] *\n`)
@@ -31,8 +31,12 @@ func (w written) isAnsweredBy(m chat.Message) bool {
 	if w.sure || reportOpening.MatchString(head) {
 		return true
 	}
-	asks := strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？")
-	return w.last && !asks && (bareLabel.MatchString(head) || !isProse(head))
+	return w.last && !endsInQuestion(text) && (bareLabel.MatchString(head) || !isProse(head))
+}
+
+func endsInQuestion(text string) bool {
+	label, _, _ := strings.Cut(text[strings.LastIndexByte(text, '\n')+1:], ":")
+	return strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？") || label == "Question" || label == "Query" || label == "User"
 }
 
 // isProse reports whether a third or more of a text's words are plain ones. A person may also write one number.

@@ -38,21 +38,23 @@ func nextElement(text string) (element, bool) {
 
 // parseTags reads the elements that open a line, outside code blocks.
 func parseTags(text string) (w written) {
+	var thought strings.Builder
 	for e, ok := nextElement(text); ok && !strings.Contains(e.before, fence); e, ok = nextElement(e.after) {
 		calls, sure := e.calls()
 		if lead := strings.TrimRight(e.before, " \t"); !sure && lead != "" && !strings.HasSuffix(lead, "\n") {
 			calls = nil
 		}
 		if len(w.calls) == 0 {
-			w.thought += e.before
+			thought.WriteString(e.before)
 			if len(calls) == 0 {
-				w.thought += e.body
+				thought.WriteString(e.body)
 			}
 		}
 		if len(calls) > 0 {
 			w.calls, w.sure, w.last = append(w.calls, calls...), w.sure || sure, strings.TrimSpace(e.after) == ""
 		}
 	}
+	w.thought = thought.String()
 	return w
 }
 
@@ -75,9 +77,14 @@ func (e element) calls() (calls []chat.ToolCall, sure bool) {
 		}
 	}
 	call := e.call()
-	// Harnesses name their tools in snake case, and give each argument a tag.
+	// Harnesses name their tools in snake case, give each argument a tag, and have the answer end there.
 	return []chat.ToolCall{call}, e.tag == "function" && e.name != "" || e.tag == "invoke" ||
-		strings.Contains(e.tag, "_") && strings.HasPrefix(strings.TrimSpace(e.body), "<")
+		strings.Contains(e.tag, "_") && strings.HasPrefix(strings.TrimSpace(e.body), "<") && endsCalls(e.after)
+}
+
+func endsCalls(rest string) bool {
+	rest = strings.TrimSpace(rest)
+	return rest == "" || rest[0] == '<'
 }
 
 func (e element) call() chat.ToolCall {

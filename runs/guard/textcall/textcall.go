@@ -31,11 +31,7 @@ func Read(messages []chat.Message) []chat.Message {
 			read = append(read, m)
 			continue
 		}
-		text, result, observed := strings.Cut(m.Text, "\n"+observation)
-		w := parse(text)
-		if observed = observed && w.sure; !observed && len(text) < len(m.Text) {
-			w = parse(m.Text)
-		}
+		w, result, observed := parseObserved(m.Text)
 		reported := !observed && len(w.calls) > 0 && i+1 < len(messages) && w.isAnsweredBy(messages[i+1])
 		if !w.sure && !reported {
 			read = append(read, m)
@@ -43,7 +39,7 @@ func Read(messages []chat.Message) []chat.Message {
 		}
 		m.Text, m.Calls = w.thought, w.calls
 		read = append(read, m)
-		if observed { // CrewAI adds the result to the answer itself
+		if observed {
 			read = append(read, chat.Message{Role: chat.Tool, Text: strings.TrimSpace(result)})
 		} else if reported {
 			i++
@@ -56,8 +52,18 @@ func Read(messages []chat.Message) []chat.Message {
 // Calls returns the calls that an answer's text holds, counting a code block as one whatever follows it.
 // An answer and a harness's later copy of it give the same calls, but for the order of their arguments' keys.
 func Calls(text string) (thought string, calls []chat.ToolCall) {
-	w := parse(text)
+	w, _, _ := parseObserved(text)
 	return w.thought, w.calls
+}
+
+// parseObserved also finds a result that was added to the answer itself, as CrewAI does.
+func parseObserved(text string) (w written, result string, observed bool) {
+	if answer, result, found := strings.Cut(text, "\n"+observation); found {
+		if w = parse(answer); w.sure {
+			return w, result, true
+		}
+	}
+	return parse(text), "", false
 }
 
 func parse(text string) written {
