@@ -47,6 +47,8 @@ type action struct {
 	pause   bool
 	// filled is set if any string has content, and instant if the only argument is 0.
 	filled, instant bool
+	// grown is set if a third of a string is copies of the rest.
+	grown bool
 }
 
 func (a *action) read(args string) {
@@ -180,7 +182,9 @@ type token struct{ word, symbols uint64 }
 // sign adds a string's tokens to the hashes. A stretch that has grown by copies of itself counts once.
 func (a *action) sign(tokens []token, field, lastSymbols uint64) {
 	sequence, symbols := field, lastSymbols
-	for _, t := range withoutCopies(tokens, func(t token) uint64 { return t.word + t.symbols }) {
+	once := withoutCopies(tokens, func(t token) uint64 { return t.word + t.symbols })
+	a.grown = a.grown || 3*len(once) < 2*len(tokens)
+	for _, t := range once {
 		a.loose += t.word
 		sequence, symbols = sequence*hashPrime+t.word, symbols+t.symbols
 	}

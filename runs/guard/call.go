@@ -27,6 +27,8 @@ type finding struct {
 	asksWait, waited bool
 	// reread is set for the first repeat of a read whose result a compaction took away.
 	reread bool
+	// grown is set if the arguments are largely copies of themselves, so that a repeat need not be an identical call.
+	grown bool
 }
 
 // judgeCall remembers a call with its result, and says whether the pair is new.
@@ -44,7 +46,7 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 	}
 	from := source{tool: uint16(tool), action: uint16(mix(tool, a.loose))}
 	read := m.slots.read(result, from, s)
-	f := finding{name: call.Name, wrote: wrote(call, read.kind)}
+	f := finding{name: call.Name, wrote: wrote(call, read.kind), grown: a.grown}
 	signature := a.loose
 	if f.wrote {
 		signature = a.ordered

@@ -129,18 +129,26 @@ func namesDate(word string) bool {
 	case "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun":
 		return len(word) == 3 || strings.HasSuffix(word, "day")
 	case "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec":
-		return len(word) == 3 || strings.Contains(" January February March April June July August September October November December ", " "+word+" ")
+		return len(word) == 3 || namesMonth(word)
+	}
+	return false
+}
+
+func namesMonth(word string) bool {
+	switch word {
+	case "January", "February", "March", "April", "June", "July", "August", "September", "October", "November", "December":
+		return true
 	}
 	return false
 }
 
 // isRound reports whether a time of day is on a multiple of five minutes, as appointments are and clocks seldom.
-func isRound(time string) bool {
-	if n := dateLen(time); n > 0 {
-		time = time[min(n+1, len(time)):]
+func isRound(text string) bool {
+	if n := dateLen(text); n > 0 {
+		text = text[min(n+1, len(text)):]
 	}
-	hour := digitsLen(time)
-	minutes := strings.TrimLeftFunc(time[hour:], func(r rune) bool { return r < '0' || r > '9' })
+	hour := digitsLen(text)
+	minutes := strings.TrimLeftFunc(text[hour:], func(r rune) bool { return r < '0' || r > '9' })
 	n := digitsLen(minutes)
 	if hour > 2 || n == 0 || minutes[n-1] != '0' && minutes[n-1] != '5' {
 		return false
@@ -168,7 +176,7 @@ func clockBeside(text string, p piece) (piece, bool) {
 	if p.kind == number && !strings.Contains(text[from:to], ":") {
 		return piece{}, false
 	}
-	var time piece
+	var found piece
 	dated := p.kind == calendar
 	s := pieces{text: text[:to], at: from}
 	for q, ok := s.next(); ok; q, ok = s.next() {
@@ -177,9 +185,9 @@ func clockBeside(text string, p piece) (piece, bool) {
 		dated = dated || isYear && q.start >= p.start && q.start-p.end <= len(" de septiembre de ") &&
 			!strings.ContainsAny(text[min(p.end, q.start):q.start], "0123456789%([") ||
 			q.kind == calendar && !isDigit(text[q.start]) && max(q.start-p.end, p.start-q.end) <= 2
-		if q.kind == clock && (time.kind != clock || time.end < p.start) {
-			time = q
+		if q.kind == clock && (found.kind != clock || found.end < p.start) {
+			found = q
 		}
 	}
-	return time, dated && time.kind == clock
+	return found, dated && found.kind == clock
 }

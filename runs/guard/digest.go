@@ -277,7 +277,7 @@ func (r *reader) weighTime(p piece, label uint64) weight {
 func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) weight {
 	h, rest := hintBeside(r.text, p), strings.TrimPrefix(r.text[p.end:], " ")
 	switch {
-	case h == ofHarness, at != inBody && countsContext(r.text[r.lineStart:r.lineEnd], p.start-r.lineStart):
+	case h == ofHarness, at == apart && countsContext(r.text[r.lineStart:r.lineEnd], p.start-r.lineStart):
 		return noise
 	case h == ofWork || strings.HasPrefix(rest, "%") || strings.HasSuffix(r.text[:p.start], "%"):
 		return answer
@@ -297,9 +297,10 @@ func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) wei
 	return doubtful
 }
 
-// countsContext reports whether a figure at that offset follows a count of tokens closely, as its percentage does.
+// countsContext reports whether a figure at that offset is in brackets just after a count of tokens, as its percentage is.
 func countsContext(line string, at int) bool {
-	return strings.Contains(line[max(0, at-len("tokens remaining (")):at], "token")
+	before := line[max(0, at-len("tokens remaining (")):at]
+	return strings.HasSuffix(before, "(") && strings.Contains(before, "token")
 }
 
 // numbersStep reports whether a text ends in "step", which harnesses count as well as jobs.

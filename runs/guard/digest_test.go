@@ -79,6 +79,8 @@ func TestIDsClocksAndCountersHideNoLoop(t *testing.T) {
 		"a result that grows":        results(func(i int) string { return strings.Repeat("the lock is held\nwill not force it\n", i+1) }),
 		"a list that grows":          results(func(i int) string { return `{"log":[` + strings.Repeat(`{"event":"lock is held"},`, i+1) + `{}]}` }),
 		"a log that grows by clocks": results(func(i int) string { return logOf(i+1, "09:14:%02d the lock is held\n") }),
+	})
+	requireStopsBy(t, 7, map[string]turns{
 		"a command that grows": func(i int) guard.Turn {
 			return shell("pwd"+strings.Repeat(" && pwd", i), strings.Repeat("/srv/application\n", i+1))
 		},

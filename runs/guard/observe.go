@@ -78,7 +78,7 @@ func (m *Memory) stalled(step Step, findings []finding, reasoned bool, l limits.
 		recheck = reasoned || m.stall.changed
 	)
 	for _, f := range findings {
-		r := m.stall.occur(f.key, step.Number, !reasoned)
+		r := m.stall.occur(f.key, step.Number, !reasoned && !f.grown)
 		if r.count > most.count {
 			most, tool = r, f.name
 		}

@@ -139,6 +139,19 @@ func TestOnlyNewWordsFollowAStopAsAPerson(t *testing.T) {
 	}
 }
 
+func TestATeamThatOnlyRestatesItselfStops(t *testing.T) {
+	d := newDice()
+	farewell := func(speakers int) turns {
+		return func(i int) guard.Turn {
+			turn := exchange(d.words(1) + " " + draft[i%5*10:] + " " + d.words(20))
+			turn.Messages[0].Name = fmt.Sprint("agent", i%speakers)
+			return turn
+		}
+	}
+	requireStopsBy(t, 10, map[string]turns{"two": farewell(2)})
+	requireStopsBy(t, 18, map[string]turns{"three": farewell(3)})
+}
+
 func TestAnAgentsAnswerIsNoPerson(t *testing.T) {
 	th := newThread(t, "Write to the customer.")
 	require.False(t, th.judge(exchange(draft, draft)).Person)

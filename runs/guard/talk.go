@@ -14,8 +14,8 @@ const (
 	// maxRelays is how many turns of a stall may restate things in new words for free. A team's
 	// coordinator does so on every lap, and one dull answer between two of its turns is no loop.
 	maxRelays = 2
-	// From teamSize speakers a lap is longer, so a stall gets one more step, and maxRelays for each of them.
-	teamSize = 3
+	// From teamSize speakers a lap is longer, so a stall gets one more step, and maxTeamRelays for free.
+	teamSize, maxTeamRelays = 3, 8
 	// settledStall is the length from which only a turn that is mostly new ends a stall.
 	settledStall = 2
 )
@@ -54,7 +54,7 @@ func (s *stall) takeTurn(speaker uint16, reworded bool) {
 	}
 	relays := maxRelays
 	if len(s.speakers) == teamSize {
-		relays *= teamSize
+		relays = maxTeamRelays
 	}
 	if reworded && s.excused < relays {
 		s.excused++

@@ -12,8 +12,8 @@ var (
 	// reportOpening is a label or a tag that announces what a program gave.
 	reportOpening = regexp.MustCompile(`(?i)^\W{0,4}(?:[^\]\n]{1,200}\] |(?:\w+[ _]){0,2}?)(?:observation|output|results?|response|stdout|stderr|` +
 		`(?:exit|return|status)[ _]?code|exit status|exited with code|error|traceback|call id|execution logs)\b(?: of [^\n:]{1,60})?(?: ?[:=>\]\n(]| -?\d)`)
-	// bareLabel is a short first line that ends in a colon, in any language.
-	bareLabel = regexp.MustCompile(`^[^\s:：]{1,30}(?: [^\s:：]{1,30}){0,2} ?[:：] *\n`)
+	// bareLabel is a short first line that ends in a colon, in any language. A person's opens a list.
+	bareLabel = regexp.MustCompile(`^[^\s:：]{1,30}(?: [^\s:：]{1,30}){0,2} ?[:：] *\n[^-*]`)
 	// personsPart is where Cline and its like, and smolagents, put a person's words in a report.
 	personsPart = regexp.MustCompile(`(?s)<(?:feedback|answer|user_message|user_query|task)>(.*?)</|\nNew task:\n(.*)`)
 )
