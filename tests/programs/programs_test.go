@@ -197,7 +197,7 @@ func langGraph() program {
 func crewAI() program {
 	p := library(clients.CrewAI, script{python: crewAIPython, file: "python/with_crewai.py"})
 	p.forgets = true
-	p.env = []string{"CREWAI_DISABLE_TELEMETRY=true", "CREWAI_DISABLE_VERSION_CHECK=true", "CREWAI_TRACING_ENABLED=false", "LITELLM_LOCAL_MODEL_COST_MAP=true"}
+	p.env = []string{"CREWAI_DISABLE_TELEMETRY=true", "CREWAI_DISABLE_VERSION_CHECK=true", "CREWAI_TRACING_ENABLED=false"}
 	p.delegate = func(task string) sim.Reply {
 		return sim.Call("delegate_work_to_coworker", args{"coworker": "Researcher", "task": task, "context": "The owner asked."})
 	}
