@@ -249,7 +249,7 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 		t.Lifts = 0
 	}
 	if judgement.Advanced && !t.Rerun && r.parent == nil && t.Steps > 1 {
-		d.task.Session.forgiveSamples()
+		d.task.forgiveSamples()
 	}
 	if judgement.Person && next == guard.Same {
 		d.hearPerson(at, x)
@@ -275,7 +275,7 @@ func (d *decider) listen(at place, x *Exchange, q *ModelRequest) bool {
 // top-level thread it begins a new piece of work, and the default limits count from there.
 func (d *decider) hearPerson(at place, x *Exchange) {
 	at.thread.Loop.PendingTrip = nil
-	d.task.Session.forgiveSamples()
+	d.task.forgiveSamples()
 	if at.run.parent == nil && x.finishedTurn() {
 		at.thread.Steps, d.task.Session.CostBefore = 0, at.run.Usage.Cost
 	}

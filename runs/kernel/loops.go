@@ -76,7 +76,7 @@ func (d *decider) forgive(r *Run) {
 	}
 	for _, t := range r.Threads {
 		t.Stop, t.Lifts, t.latest().Repeats = nil, 0, 0
-		d.task.Session.forgiveSamples()
+		d.task.forgiveSamples()
 	}
 }
 

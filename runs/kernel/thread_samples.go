@@ -27,7 +27,7 @@ func (d *decider) isRerun(q *ModelRequest, a arrival) bool {
 // countSample counts a new thread against the allowance. Since the run forgets old requests, and a clock makes each
 // one differ, it also keeps a balance: each new opening earns the reruns that others use up.
 func (d *decider) countSample(at place, a arrival) {
-	s, branches := d.task.Session, 0
+	s, allowed, branches := d.task.Session, guard.Samples(d.task.Limits), 0
 	if a.same.Exchange != nil && a.same.ID >= s.SamplesFrom {
 		at.Repeats = a.same.Repeats + 1
 	}
@@ -40,14 +40,15 @@ func (d *decider) countSample(at place, a arrival) {
 	case at.thread.Rerun:
 		s.Reruns++
 	default:
-		s.Reruns -= guard.MaxSamples - 1
+		s.Reruns -= allowed - 1
 	}
-	if max(at.Repeats, branches) >= guard.MaxSamples || s.Reruns > 0 {
-		d.deferTrip(at.run, guard.TooManySamples())
+	if max(at.Repeats, branches) >= allowed || s.Reruns > 0 {
+		d.deferTrip(at.run, guard.TooManySamples(d.task.Limits))
 	}
 }
 
 // forgiveSamples starts the allowance again. An agent may well ask one side question at every step of its work.
-func (s *Session) forgiveSamples() {
-	s.Reruns, s.SamplesFrom = min(s.Reruns, 1-guard.MaxSamples), s.Requests
+func (t *Task) forgiveSamples() {
+	s := t.Session
+	s.Reruns, s.SamplesFrom = min(s.Reruns, 1-guard.Samples(t.Limits)), s.Requests
 }

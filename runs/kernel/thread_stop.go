@@ -98,7 +98,7 @@ func (d *decider) liftLoopStop(q *ModelRequest, a arrival, stopped place, why *W
 	}
 	judge.Lifts++
 	root.Loop.forgive()
-	d.task.Session.forgiveSamples()
+	d.task.forgiveSamples()
 	if judge == a.past().thread {
 		judge.Stop = nil
 		judge.Loop.forgive()

@@ -39,8 +39,9 @@ func (c *Conversation) addPassages(g *Given, text string) {
 			}
 			p := passageOf(l.line(line))
 			p.AskID, p.Tool = call.ID, call.Name
-			// A line's first words are enough to tell, and they survive a program's wrapping of lines.
-			p.Copied = c.contains(text[line[0].source:line[min(len(line)-1, 12)].source])
+			// A line's beginning is enough to tell.
+			start := line[0].source
+			p.Copied = c.contains(text[start : start+min(p.Size, 2*longPassage, len(text)-start)])
 			if p.Tool != "" || p.Size >= longPassage {
 				g.Lines = append(g.Lines, Line{keyOf(l.line(line)), proofOf(p)})
 			}
