@@ -26,7 +26,7 @@ test:
 RACE_PACKAGES = $(shell go list ./runs/... | grep -vE '/runs/(kernel|guard|workflow|analyze)(/|$$)') \
 	./api/... ./killswitch ./review ./tests/control ./tests/observe $(addprefix ./internal/,auth/access db httpx/door llm pool tools)
 # These test the database with thousands of rows, which takes minutes under the detector.
-RACE_SKIP = TestAStormOfTrips|TestApproveRejectExpiryAndCancel|TestLongConversation
+RACE_SKIP = TestAStormOfTrips|TestApproveRejectExpiryAndCancel|TestLongConversation|TestAChatOf2000Turns|TestTheDefaultStepLimit
 # SQLite is translated C with its own locks and memory, and checking it would take most of the time. Its driver must
 # stay checked: the linker may take that package's copy of sync.Map's code for all, and false races follow.
 RACE_FLAGS = -race -vet=off -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'

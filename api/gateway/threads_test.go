@@ -235,6 +235,18 @@ func TestAnAnswerThatQuotesASharedDocumentJoinsNoRuns(t *testing.T) {
 	require.Len(t, slices.Compact(runs), 3)
 }
 
+func TestTextsThatShareOnlyAPoliteLineJoinNoRuns(t *testing.T) {
+	const closing = "\nPlease let me know if you have any further questions."
+	app := apptest.Start(t, apptest.Options{Model: func(r sim.Request) sim.Reply { return sim.Say(sentence(len(r.Body), 30) + closing) }})
+	for _, history := range [][]any{
+		{user("Answer this letter: " + sentence(1, 20) + closing)},
+		{user("Hello."), object{"role": "assistant", "content": sentence(2, 20) + closing}, user("Thank you.")},
+	} {
+		first := app.Do(http.MethodPost, chatPath, chatAPI.ask("Write a letter about "+sentence(len(history), 3))).OK()
+		require.NotEqual(t, runOf(first), runOf(app.Do(http.MethodPost, chatPath, with(chatAPI.ask(""), "messages", history)).OK()))
+	}
+}
+
 // compactions are the ways in which harnesses begin afresh from a summary.
 var compactions = map[string]func(task, summary string) []any{
 	"the summary alone": func(_, summary string) []any { return []any{user(summary)} },

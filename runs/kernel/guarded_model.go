@@ -71,7 +71,7 @@ func (d *decider) requestModel(q *ModelRequest) error {
 	switch {
 	case q.Answers == 0:
 		op.Counted = true // An embedding is no step, and is in no thread.
-		d.admitModel(root, op, q, nil, nil)
+		d.admitModel(root, op, q, &Exchange{}, nil)
 	case d.tooDeep(arrived):
 		d.replyWithRefusal(op)
 	default:
@@ -92,7 +92,7 @@ func (d *decider) admitInThread(at place, op *Op, q *ModelRequest) {
 			news = append(news, sent.Entry)
 		}
 	}
-	if !d.admitModel(at.run, op, q, at.Basis, news) {
+	if !d.admitModel(at.run, op, q, at.Exchange, news) {
 		d.Reply.Why = cmp.Or(at.thread.Stop, d.Reply.Why)
 		return
 	}
@@ -101,22 +101,22 @@ func (d *decider) admitInThread(at place, op *Op, q *ModelRequest) {
 	} else {
 		at.thread.Steps++
 	}
-	at.Number = at.run.Steps
+	at.Number = cmp.Or(at.Number, at.run.Steps)
 	for _, earlier := range at.thread.Exchanges {
 		earlier.Passed = earlier.Judged
 	}
 }
 
 // admitModel opens a program's model call in a run, or else replies with why not.
-func (d *decider) admitModel(r *Run, op *Op, q *ModelRequest, basis *guard.Basis, news []Entry) bool {
-	if !d.admit(r, op, true, d.model(q.Model).UsualMs) || !d.reserveModel(r, op, q.ModelWant, basis) {
+func (d *decider) admitModel(r *Run, op *Op, q *ModelRequest, x *Exchange, news []Entry) bool {
+	if !d.admit(r, op, true, d.model(q.Model).UsualMs) || !d.reserveModel(r, op, q.ModelWant, x.Basis) {
 		d.replyWithRefusal(op)
 		return false
 	}
 	root := d.task.Root
 	root.Ops = slices.DeleteFunc(root.Ops, func(other *Op) bool { return isParked(other) && other.Name == op.Name })
 	r.Ops = append(r.Ops, op)
-	d.openModel(r, op, news)
+	d.openModel(r, op, x.Number, news)
 	d.Reply.Call, d.Reply.Model, d.Reply.Grant = op.Call, q.Model, op.Reserve.Grant
 	return true
 }

@@ -201,7 +201,7 @@ func (d *decider) answerOf(x *Exchange, copied chat.Message) chat.Message {
 // contextOf says whether a request carries its thread's history on, and if it begins afresh, whether that is a compaction.
 func (d *decider) contextOf(at place, q *ModelRequest, a arrival, said chat.Message) guard.Context {
 	t, next := at.thread, guard.Same
-	summary := t.Worked && len(said.Calls) == 0
+	summary := t.Worked && len(said.Calls)+len(said.Served) == 0
 	switch {
 	case said.Summary, a.summed.Exchange != nil, summary && a.kind != CarriesOn && t.Context.Role == q.Context.Role:
 		next = guard.Compacted
@@ -229,6 +229,7 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 		}
 	}
 	judgement := t.Loop.Memory.Judge(turn, d.task.Limits)
+	t.Loop.Polling = judgement.Polled
 	results := slices.DeleteFunc(slices.Clone(following), func(sent RequestMessage) bool { return sent.Role != chat.Tool })
 	d.joinSubAgents(r, results)
 	for i, call := range said.Calls {
@@ -237,11 +238,12 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 		case ok && transfer.Returns && !r.HasSubAgent(call.ID):
 			returned = &Event{Type: Handoff, Input: result.Ref, Edge: &Edge{Source: transfer.Target, Target: said.Name, Via: ViaReturn}}
 		case !ok && !reported[i] && (next == guard.Same || result.Ref != ""):
-			tools[i].Poll = tools[i].Poll || judgement.Polled
 			d.reportCall(r, x, said.Name, call, result, tools[i])
 		}
 	}
-	t.Worked = t.Worked || next == guard.Same && len(said.Calls)+len(said.Served) > 0
+	if next == guard.Same && len(said.Calls)+len(said.Served) > 0 {
+		t.Worked, t.Context.Role = true, cmp.Or(x.Role, t.Context.Role)
+	}
 	if t.StalledAction = ""; judgement.Trip != nil {
 		t.StalledAction = cmp.Or(actionOf(said), x.Answer)
 	}

@@ -16,6 +16,8 @@ type LoopState struct {
 	// that made progress. The earlier ones came after the projection last changed, and count only if that rule trips.
 	Suspect   []Spent `json:"suspect,omitempty"`
 	StallFrom int     `json:"stall_from,omitempty"`
+	// Polling is set while the latest step only waited for something.
+	Polling bool `json:"polling,omitempty"`
 	// Lap lists the places visited since the projection was last judged.
 	Lap        []string `json:"lap,omitempty"`
 	Projection Ref      `json:"projection,omitempty"`
@@ -62,9 +64,12 @@ func (r *Run) loops(yield func(*LoopState) bool) {
 }
 
 // Streak is the most steps in a row that the run, or one of its threads, has gone without progress.
-func (r *Run) Streak() (streak int) {
-	for w := range r.loops {
-		streak = max(streak, w.Memory.Streak())
+func (r *Run) Streak() int {
+	streak := r.Loop.Memory.Streak()
+	for _, t := range r.Threads {
+		if t.Stop == nil || r.Status.Over() {
+			streak = max(streak, t.Loop.Memory.Streak())
+		}
 	}
 	return streak
 }
@@ -84,12 +89,11 @@ func (d *decider) forgive(r *Run) {
 // and defers any trip.
 func (d *decider) trackProgress(r *Run, number int, judgement guard.Judgement) {
 	w := r.loop()
-	polled := judgement.Polled && judgement.Trip == nil
-	if polled {
+	if w.Polling = judgement.Polled && judgement.Trip == nil; w.Polling {
 		d.emit(r, Event{Type: Polled, Number: number})
 	}
 	switch streak := w.Memory.Streak(); {
-	case !judgement.Progress && !polled && (streak > 0 || judgement.Trip != nil):
+	case !judgement.Progress && !w.Polling && (streak > 0 || judgement.Trip != nil):
 		d.emit(r, Event{Type: Stalled, Number: number, Count: streak})
 	case len(r.Loop.Lap) > 0 || r.Loop.Projection != "":
 		w.StallFrom = len(w.Suspect)

@@ -38,7 +38,7 @@ func (d *decider) callModel(r *Run, op *Op) {
 	if !d.reserveModel(r, op, want, conversation.Basis) {
 		return
 	}
-	d.openModel(r, op, conversation.History[conversation.Reported:])
+	d.openModel(r, op, 0, conversation.History[conversation.Reported:])
 	conversation.Reported = len(conversation.History)
 	request := d.request(r)
 	request.MaxOutput, request.MaxLetters, request.MayRepeat = op.Reserve.Tokens.Output, op.Reserve.MaxLetters, op.Reserve.MayRepeat
@@ -47,13 +47,17 @@ func (d *decider) callModel(r *Run, op *Op) {
 	})
 }
 
-// openModel starts a model call that holds its reservation.
-func (d *decider) openModel(r *Run, op *Op, news []Entry) {
+// openModel starts a model call that holds its reservation. number is its step, or zero for the run's latest.
+func (d *decider) openModel(r *Run, op *Op, number int, news []Entry) {
+	kind := ""
+	if op.Reserve.Estimate.Answers == 0 {
+		kind = Embedding
+	}
 	d.countStep(r, op)
 	op.Counted = true
 	d.openCall(op)
 	d.emit(r, op.about(Event{
-		Type: ModelCalled, Number: r.Steps, Step: r.Step, Agent: op.Agent, Attempt: op.Attempts,
+		Type: ModelCalled, Kind: kind, Number: cmp.Or(number, r.Steps), Step: r.Step, Agent: op.Agent, Attempt: op.Attempts,
 		Reserved: op.Reserve.Cost, ContextTokens: op.Reserve.Estimate.Input.Input, Messages: news,
 	}))
 }

@@ -49,6 +49,8 @@ type Exchange struct {
 	Prompt  string `json:"prompt,omitempty"`
 	History string `json:"history"`
 	Agent   string `json:"agent,omitempty"`
+	// Role is set if its system prompt may be another agent's than the one before.
+	Role string `json:"role,omitempty"`
 	// Call is its latest attempt, Attempts how many have failed, and Number its step.
 	Call     int `json:"call,omitempty"`
 	Attempts int `json:"attempts,omitempty"`

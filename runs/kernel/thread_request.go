@@ -97,7 +97,7 @@ func (d *decider) enter(q *ModelRequest, a arrival) place {
 	}
 	s := d.task.Session
 	s.Requests++
-	x := &Exchange{ID: s.Requests, Model: q.Model, Prompt: q.Prompt, History: q.History, Basis: basisOf(q, a)}
+	x := &Exchange{ID: s.Requests, Model: q.Model, Prompt: q.Prompt, History: q.History, Role: q.Context.Role, Basis: basisOf(q, a)}
 	at := place{run: d.task.Root, thread: &Thread{Opening: q.History, Name: q.Thread, Context: q.Context}, Exchange: x}
 	switch {
 	case a.kind == Delegated:

@@ -69,7 +69,7 @@ func (d *decider) countTool(r *Run, op *Op, tool ToolFacts, writes bool) {
 	switch {
 	case writes:
 		used.Effects = 1
-	case !tool.Writes && !tool.Poll && d.readBefore(op):
+	case !tool.Writes && !tool.Poll && d.readBefore(op) && !r.loop().Polling:
 		op.Duplicate, used.DuplicateCalls = true, 1
 	}
 	d.addUsage(r, used)

@@ -21,8 +21,8 @@ type letters struct {
 // word is where a word begins, in the letters and in the text that they came from.
 type word struct {
 	at, source int
-	// opensLine is set after a line break or a tag, and opensPart also after a colon, a bracket or a quotation mark.
-	opensLine, opensPart bool
+	// opensTag is set after a tag, opensLine also after a line break, and opensPart also after a colon, a bracket or a quotation mark.
+	opensTag, opensLine, opensPart bool
 }
 
 var tag = regexp.MustCompile(`^</?[A-Za-z][\w-]{0,40}>`)
@@ -45,7 +45,7 @@ func lettersOf(text string) letters {
 		case c == '\n', c == '<' && tag.MatchString(text[at:]):
 			next.opensLine, next.opensPart = true, true
 			if c == '<' {
-				size = strings.IndexByte(text[at:], '>') + 1
+				size, next.opensTag = strings.IndexByte(text[at:], '>')+1, true
 			}
 		case strings.ContainsRune(":：>]\"“「", c):
 			next.opensPart = true
@@ -55,24 +55,9 @@ func lettersOf(text string) letters {
 	return l
 }
 
-// lines gives each line's words.
-func (l letters) lines() (lines [][]word) {
-	start := 0
-	for i := 1; i <= len(l.words); i++ {
-		if i == len(l.words) || l.words[i].opensLine {
-			lines, start = append(lines, l.words[start:i]), i
-		}
-	}
-	return lines
-}
-
-// line gives the letters from the first of those words to the end of its line.
-func (l letters) line(words []word) []byte { return l.text[words[0].at:l.lineEnd(words[0].at)] }
-
 // lineEnd is where the line that has that place ends.
 func (l letters) lineEnd(at int) int {
-	i, _ := slices.BinarySearchFunc(l.words, at+1, func(w word, at int) int { return w.at - at })
-	for ; i < len(l.words); i++ {
+	for i := l.wordAt(at + 1); i < len(l.words); i++ {
 		if l.words[i].opensLine {
 			return l.words[i].at
 		}
@@ -117,10 +102,8 @@ func (l letters) find(passages []kernel.Passage) map[uint32]int {
 	return found
 }
 
-// sourceOf gives the place in the original text of the first word at or after a place in the letters, or -1.
-func (l letters) sourceOf(at int) int {
-	if i, _ := slices.BinarySearchFunc(l.words, at, func(w word, at int) int { return w.at - at }); i < len(l.words) {
-		return l.words[i].source
-	}
-	return -1
+// wordAt is the index of the first word that begins at or after a place.
+func (l letters) wordAt(at int) int {
+	i, _ := slices.BinarySearchFunc(l.words, at, func(w word, at int) int { return w.at - at })
+	return i
 }

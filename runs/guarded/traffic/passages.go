@@ -33,17 +33,17 @@ var delegates = regexp.MustCompile(`(?i)agent|task|spawn|delegat|coworker|worker
 func (c *Conversation) addPassages(g *Given, text string) {
 	add := func(text string, call chat.ToolCall, leastWords int) {
 		l := lettersOf(text)
-		for _, line := range l.ends(leastWords) {
-			if len(g.Passages) == maxPassages {
-				return
-			}
-			p := passageOf(l.line(line))
+		ends := l.ends(leastWords)
+		if call.Name == "" {
+			ends = l.widened(ends)
+		}
+		for _, end := range ends[:min(len(ends), maxPassages-len(g.Passages))] {
+			p := passageOf(l.of(end))
 			p.AskID, p.Tool = call.ID, call.Name
-			// A line's beginning is enough to tell.
-			start := line[0].source
-			p.Copied = c.contains(text[start : start+min(p.Size, 2*longPassage, len(text)-start)])
+			// Its beginning is enough to tell.
+			p.Copied = c.contains(text[end.from.source:min(end.from.source+min(p.Size, 2*longPassage), len(text))])
 			if p.Tool != "" || p.Size >= longPassage {
-				g.Lines = append(g.Lines, Line{keyOf(l.line(line)), proofOf(p)})
+				g.Lines = append(g.Lines, l.lineOf(end, p))
 			}
 			g.Passages = append(g.Passages, p)
 		}
@@ -68,9 +68,8 @@ func (c *Conversation) addPassages(g *Given, text string) {
 		// A result may be long, and a program that retells it may cut its end off.
 		l := lettersOf(last[0].Text[:min(len(last[0].Text), longestQuestion)])
 		if ends := l.ends(1); len(ends) > 0 {
-			line := l.line(ends[0])
-			g.Result = passageOf(line[:min(len(line), 2*longPassage)])
-			g.Lines = append(g.Lines, Line{keyOf(line), proofOf(g.Result)})
+			g.Result = passageOf(l.of(ends[0])[:min(ends[0].size(), 2*longPassage)])
+			g.Lines = append(g.Lines, l.lineOf(ends[0], g.Result))
 		}
 	}
 	if c.turnBefore(len(c.items)) < 0 {
@@ -80,25 +79,6 @@ func (c *Conversation) addPassages(g *Given, text string) {
 			g.Opening = passageOf(l.text[:len(l.text)-cue])
 		}
 	}
-}
-
-// ends gives a text's first and last lines that are long enough, without a label such as "Summary:", which programs drop.
-func (l letters) ends(leastWords int) (ends [][]word) {
-	least := shortestPassage
-	lines := l.lines()
-	size := func(line []word) int { return len(l.line(line)) }
-	if slices.ContainsFunc(lines, func(line []word) bool { return size(line) >= longPassage }) {
-		least = longPassage
-	}
-	for _, line := range lines {
-		if i := slices.IndexFunc(line[1:min(len(line), 4)], func(w word) bool { return w.opensPart }); i >= 0 && size(line[i+1:]) >= least {
-			line = line[i+1:]
-		}
-		if len(line) >= leastWords && size(line) >= least {
-			ends = append(ends[:min(len(ends), 1)], line)
-		}
-	}
-	return ends
 }
 
 // longestStrings gives the longest strings in a JSON value that have a space or are not ASCII, so that they may be prose.
@@ -151,7 +131,9 @@ func (c *Conversation) contains(text string) bool {
 
 func keyOf(text []byte) string { return short(xxh3.Hash(text[:min(len(text), keyBytes)])) }
 
-func proofOf(p kernel.Passage) string { return fmt.Sprint(p.Size, " ", p.Sum) }
+func (l letters) lineOf(s span, p kernel.Passage) Line {
+	return Line{Key: keyOf(l.text[s.from.at:l.lineEnd(s.from.at)]), Proof: fmt.Sprint(p.Size, " ", p.Sum)}
+}
 
 // quotable is the text in which a request may quote an answer: its last turn, which the program may have rewritten, or else its opening.
 func (c *Conversation) quotable() letters {

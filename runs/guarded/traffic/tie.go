@@ -172,23 +172,19 @@ func (c *Conversation) bestFit(turn Shown, answers []answered, added bool) (best
 	return best, bestRank > 0
 }
 
-// rewritten finds an answer of which a turn has kept a long line, where a client has cut or added to its copy.
+// rewritten finds an answer of which a turn has kept one end, where a client has cut or added to its copy. Its history must fit.
 func (c *Conversation) rewritten(turn Shown, answers []answered) (answered, bool) {
-	quotable := func(x answered) []kernel.Passage {
-		return slices.DeleteFunc(slices.Clone(x.Marks.Passages), func(p kernel.Passage) bool {
-			return x.Passed || x.Marks.Said == turn.Said || p.Size < longPassage || p.Tool != "" || p.Copied && x.History != turn.History
-		})
-	}
-	var passages []kernel.Passage
+	fits := c.Fits(turn)
+	var l letters
 	for _, x := range answers {
-		passages = append(passages, quotable(x)...)
-	}
-	if len(passages) > 0 {
-		found := lettersOf(c.text(turn.place)).find(passages)
-		for _, x := range answers {
-			if slices.ContainsFunc(quotable(x), func(p kernel.Passage) bool { _, ok := found[p.Sum]; return ok }) {
-				return x, true
-			}
+		if x.Passed || len(x.Marks.Passages) == 0 || x.History == c.history() || fits(x.Marks.Signs) <= Distinctive {
+			continue
+		}
+		if l.text == nil {
+			l = lettersOf(c.text(turn.place))
+		}
+		if len(l.find(x.Marks.Passages)) > 0 {
+			return x, true
 		}
 	}
 	return answered{}, false
@@ -223,18 +219,32 @@ func (c *Conversation) opensWith(answers []answered, onlyCalls bool) *sequel {
 		if inSystem == nil && x.Prompt != c.promptMark() {
 			inSystem = lettersOf(c.systemText()).find(passages)
 		}
-		for _, p := range x.Marks.Passages {
-			_, quoted := found[p.Sum]
-			_, inPrompt := inSystem[p.Sum]
-			if p.Tool == "" && (!p.Copied || x.thread.Context.Quotes) && (quoted || inPrompt && p.Size >= longPassage && x.Prompt != c.promptMark()) {
-				return &sequel{answered: x, Tie: kernel.Tie{Kind: kernel.Quotes}}
-			}
+		if x.isQuoted(found, shortestPassage) || x.Prompt != c.promptMark() && x.isQuoted(inSystem, longPassage) {
+			return &sequel{answered: x, Tie: kernel.Tie{Kind: kernel.Quotes}}
 		}
 	}
 	if onlyCalls {
 		return nil
 	}
 	return recounted
+}
+
+// isQuoted reports whether an answer's own text is among the passages found: both its ends, or one
+// if that is distinctive or the answer was asked for as a summary.
+func (x answered) isQuoted(found map[uint32]int, least int) bool {
+	ends, quoted := 0, 0
+	for _, p := range x.Marks.Passages {
+		if p.Tool != "" {
+			continue
+		}
+		ends++
+		if _, there := found[p.Sum]; there && p.Size >= least && (!p.Copied || x.thread.Context.Quotes) {
+			if quoted++; p.Size >= distinctText || x.Interrupts || x.thread.Recounts != 0 {
+				return true
+			}
+		}
+	}
+	return ends > 0 && quoted == ends
 }
 
 // recounted finds the thread whose work an opening tells: with its task and one of its results, or with the id of one of its calls.
@@ -270,8 +280,8 @@ func grown(x answered, text string, l letters, found map[uint32]int) *sequel {
 	if x.Action != "" {
 		rest.Role, rest.CallID, end = chat.Tool, x.AskID, l.lineEnd(end-1)
 	}
-	if at := l.sourceOf(end); at >= 0 {
-		rest.Text = text[at:]
+	if i := l.wordAt(end); i < len(l.words) {
+		rest.Text = text[l.words[i].source:]
 	}
 	return &sequel{answered: x, Tie: kernel.Tie{Kind: kernel.CarriesOn}, rest: []chat.Message{rest}}
 }
@@ -304,7 +314,7 @@ func (c *Conversation) context() kernel.Context {
 	context := kernel.Context{Role: c.role()}
 	_, l := c.opening()
 	if ends := l.ends(1); len(ends) > 0 {
-		context.Task = passageOf(l.line(ends[len(ends)-1]))
+		context.Task = passageOf(l.of(ends[len(ends)-1]))
 	}
 	return context
 }

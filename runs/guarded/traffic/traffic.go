@@ -123,6 +123,8 @@ func (c *Conversation) Request(task *kernel.Task, payloads kernel.Payloads) *ker
 	}
 	if !c.tied || s.Kind != kernel.CarriesOn || s.Summary != 0 || len(news) > 0 && news[0].Summary {
 		q.Context = c.context()
+	} else if q.Prompt != knownPrompt {
+		q.Context.Role = c.role()
 	}
 	if q.Extends = short(c.digests[first]); q.Prompt != knownPrompt {
 		news = append(c.systemMessages(), news...)
