@@ -84,11 +84,11 @@ func TestItemsAddedToAConversationAreReservedForOnce(t *testing.T) {
 		long := strings.Repeat("Some words to keep. ", 20_000)
 		id := app.Do(http.MethodPost, conversationsPath, items(long)).OK().JSON("id").Str
 		var reserved []money.Micros
-		for i, added := range []string{"", long, ""} {
+		for _, added := range []string{"", long, ""} {
 			if added != "" {
 				app.Do(http.MethodPost, conversationsPath+"/"+id+"/items", items(added)).OK()
 			}
-			run := runOf(app.Do(http.MethodPost, responsesPath, with(responsesAPI.ask(page(i)), "conversation", id)).OK())
+			run := runOf(app.Do(http.MethodPost, responsesPath, with(responsesAPI.ask("Go on."), "conversation", id)).OK())
 			calls, answers := app.Events(run, kernel.ModelCalled), app.Events(run, kernel.ModelAnswered)
 			called, answered := calls[len(calls)-1], answers[len(answers)-1]
 			require.GreaterOrEqual(t, called.Reserved, answered.Cost)

@@ -49,15 +49,20 @@ func (g *Gateway) findLinks(ctx context.Context, most int, condition string, arg
 }
 
 // continued finds the run of this key that gave the answer which a request follows. Its task is empty if none did.
+// An exact copy under any reading of a turn counts for more than a likeness.
 func (g *Gateway) continued(ctx context.Context, call *ModelCall) (link, error) {
 	for back, readings := range call.conversation.Turns {
 		for _, turn := range readings {
-			found, settled, err := g.linked(ctx, call, turn, back == 0)
-			if err == nil && !settled && back <= 1 && turn.Said != "" {
-				found.task, settled, err = g.said(ctx, call, turn)
-			}
-			if err != nil || settled {
+			if found, settled, err := g.linked(ctx, call, turn, back == 0); err != nil || settled {
 				return found, err
+			}
+		}
+		for _, turn := range readings {
+			if back > 1 || turn.Said == "" {
+				continue
+			}
+			if task, settled, err := g.said(ctx, call, turn); err != nil || settled {
+				return link{task: task}, err
 			}
 		}
 	}

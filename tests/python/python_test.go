@@ -32,6 +32,7 @@ prices:
   main/m: {input: 3, output: 15}
   claude/m: {input: 3, output: 15}
   raw/m: {input: 3, output: 15}
+  main/gpt-m: {input: 3, output: 15} # the Agents SDK compacts only with a model of such a name
 tenants:
   broke: {budget_usd_per_day: 0.000001}
   acme: {}

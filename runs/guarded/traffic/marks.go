@@ -96,6 +96,10 @@ func (c *Conversation) readings(place int) (readings []Shown) {
 	// A compaction may come before the turn.
 	turn := messages[max(0, slices.IndexFunc(messages, func(m chat.Message) bool { return m.Role == chat.Assistant && !m.Summary }))]
 	readings = append(readings, c.shown(turn, place))
+	// In Responses that compaction is an item of its own, and the answer began there.
+	if before := c.messages(max(0, place-1), place); len(before) == 1 && before[0].Summary {
+		readings = append(readings, c.shown(turn, place-1))
+	}
 	for _, tail := range c.request.Tails(item) {
 		readings = append(readings, c.shown(plain(tail), place))
 	}

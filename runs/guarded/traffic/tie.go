@@ -91,7 +91,7 @@ func (c *Conversation) caller(answers []answered) *sequel {
 
 // findSummary notes the answer that has replaced the history before a sequel's turn, if one has.
 func (c *Conversation) findSummary(s *sequel, answers []answered) {
-	turn := c.messages(s.first, min(s.first+1, len(c.items)))
+	turn := c.messages(s.first, min(s.first+2, len(c.items)))
 	inTurn := len(turn) > 1 && turn[0].Summary && turn[1].Role == chat.Assistant
 	if s.History == short(c.digests[s.first]) {
 		if inTurn {
