@@ -14,7 +14,7 @@ import (
 // A link needs an answer's exact copy. Sayings find the run of a request that has rewritten its history, or only quotes an answer.
 
 // saying is a row of gateway_sayings.
-type saying struct{ mark, task, proof string }
+type saying struct{ task, proof string }
 
 var insertSayings = db.NewInsert("gateway_sayings", []string{"mark TEXT", "given_at BIGINT", "task_id TEXT", "proof TEXT"}, "ON CONFLICT DO NOTHING")
 
@@ -25,18 +25,21 @@ const (
 	maxQuotedRuns = 4
 )
 
-// findSayings gives the latest that meet a query.
-func (g *Gateway) findSayings(ctx context.Context, q *listing.Query) ([]saying, error) {
-	q.Where("EXISTS (SELECT 1 FROM tasks WHERE tasks.id = s.task_id)")
-	return db.All(ctx, g.db, db.Into(func(s *saying) []any { return []any{&s.mark, &s.task, &s.proof} }),
-		`SELECT mark, task_id, proof FROM gateway_sayings s`+q.SQL()+` ORDER BY given_at DESC LIMIT 256`, q.Args()...)
+// findSayings gives the latest ones with any of those marks.
+func (g *Gateway) findSayings(ctx context.Context, marks []string, after time.Time) ([]saying, error) {
+	if len(marks) == 0 {
+		return nil, nil
+	}
+	var q listing.Query
+	listing.WhereIn(&q, "mark", marks)
+	q.Where("given_at > ? AND EXISTS (SELECT 1 FROM tasks WHERE tasks.id = s.task_id)", after.UnixMilli())
+	return db.All(ctx, g.db, db.Into(func(s *saying) []any { return []any{&s.task, &s.proof} }),
+		`SELECT task_id, proof FROM gateway_sayings s`+q.SQL()+` ORDER BY given_at DESC LIMIT 256`, q.Args()...)
 }
 
 // said finds the run that gave a turn's answer after a history that fits best. settled is set if any run gave it.
 func (g *Gateway) said(ctx context.Context, call *ModelCall, turn traffic.Shown) (task string, settled bool, err error) {
-	var q listing.Query
-	q.Where("mark = ?", markOf(call.Caller, "said "+turn.Said))
-	found, err := g.findSayings(ctx, &q)
+	found, err := g.findSayings(ctx, []string{markOf(call.Caller, "said "+turn.Said)}, time.Time{})
 	best, fits := 0, call.conversation.Fits(turn)
 	if slices.ContainsFunc(found, func(s saying) bool { return s.task != found[0].task }) {
 		best = traffic.Distinctive
@@ -51,22 +54,21 @@ func (g *Gateway) said(ctx context.Context, call *ModelCall, turn traffic.Shown)
 
 // quoted finds the run that has just given an answer, or handed out a call, which the request quotes.
 func (g *Gateway) quoted(ctx context.Context, call *ModelCall) (string, error) {
-	keys, proves := call.conversation.Quotes()
-	if len(keys) == 0 {
-		return "", nil
+	var marks []string
+	for _, key := range call.conversation.Quotes() {
+		marks = append(marks, markOf(call.Caller, "line "+key))
 	}
-	keyOf, marks := make(map[string]string, len(keys)), make([]string, len(keys))
-	for i, key := range keys {
-		marks[i] = markOf(call.Caller, "line "+key)
-		keyOf[marks[i]] = key
+	found, err := g.findSayings(ctx, marks, g.store.Now().Add(-justGiven))
+	if len(found) == 0 {
+		return "", err
 	}
-	var q listing.Query
-	listing.WhereIn(&q, "mark", marks)
-	q.Where("given_at > ?", g.store.Now().Add(-justGiven).UnixMilli())
-	found, err := g.findSayings(ctx, &q)
-	var tried []string
+	var proofs, tried []string
 	for _, s := range found {
-		if len(tried) == maxQuotedRuns || slices.Contains(tried, s.task) || !proves(keyOf[s.mark], s.proof) {
+		proofs = append(proofs, s.proof)
+	}
+	proves := call.conversation.Proves(proofs)
+	for _, s := range found {
+		if len(tried) == maxQuotedRuns || slices.Contains(tried, s.task) || !proves(s.proof) {
 			continue
 		}
 		tried = append(tried, s.task)
@@ -86,12 +88,7 @@ func (g *Gateway) told(ctx context.Context, call *ModelCall) (string, error) {
 	for _, id := range call.conversation.CallsTold() {
 		marks = append(marks, markOf(call.Caller, "call "+id))
 	}
-	if len(marks) == 0 {
-		return "", nil
-	}
-	var q listing.Query
-	listing.WhereIn(&q, "mark", marks)
-	found, err := g.findSayings(ctx, &q)
+	found, err := g.findSayings(ctx, marks, time.Time{})
 	if len(found) == 0 {
 		return "", err
 	}

@@ -30,6 +30,8 @@ type Session struct {
 	// Requests is the last number given to an Exchange, and Prompt the latest request's.
 	Requests int    `json:"requests,omitempty"`
 	Prompt   string `json:"prompt,omitempty"`
+	// Unheard is the run's opening, until a second request comes. Most runs have none, so the loop rules read it only then.
+	Unheard []RequestMessage `json:"unheard,omitempty"`
 	// Reruns is how many threads began like earlier ones, less the allowance for that.
 	Reruns int `json:"reruns,omitempty"`
 	// SamplesFrom is the Exchange from which on they count: the last at which a person spoke or the run's own work advanced.

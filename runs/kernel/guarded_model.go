@@ -47,6 +47,7 @@ func (d *decider) requestModel(q *ModelRequest) error {
 	root := d.task.Root
 	var arrived arrival
 	if q.Answers > 0 {
+		d.hearOpening()
 		arrived = d.arrivalOf(q)
 	}
 	if d.Reply = (&Reply{Why: d.stopOf(q, arrived)}); d.Reply.Why != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -113,13 +114,18 @@ func (d *decider) enter(q *ModelRequest, a arrival) place {
 		at.run, at.thread = a.from.run, a.from.thread
 	}
 	opens, fresh := len(at.thread.Exchanges) == 0, a.past().Exchange == nil
-	if fresh {
+	unheard := s.Requests == 1 && !s.Digests && len(q.Messages) <= earlierTurns && !slices.ContainsFunc(q.Messages, isAssistants)
+	if fresh && !unheard {
 		at.thread.Rerun = d.isRerun(q, a)
 	}
 	at.thread.Exchanges = appendBounded(at.thread.Exchanges, maxExchanges, x)
-	if d.attend(at); fresh {
+	switch d.attend(at); {
+	case unheard:
+		s.Unheard = slices.DeleteFunc(slices.Clone(q.Messages), func(sent RequestMessage) bool { return sent.Role == chat.System })
+		d.followHandoff(at.run, q, q.Agent, nil)
+	case fresh:
 		d.readHistory(at, q)
-	} else {
+	default:
 		d.readTurn(at, q, a)
 	}
 	if x.Agent = at.run.Speaker; opens {
@@ -128,6 +134,15 @@ func (d *decider) enter(q *ModelRequest, a arrival) place {
 		at.run.dropOldThreads()
 	}
 	return at
+}
+
+// hearOpening passes the run's first request to the loop rules, if that was put off.
+func (d *decider) hearOpening() {
+	if s := d.task.Session; len(s.Unheard) > 0 {
+		d.isNewOpening(s.Unheard)
+		d.task.Root.Thread().Loop.Memory.Judge(guard.Turn{Messages: d.heard(nil, s.Unheard)}, d.task.Limits)
+		s.Unheard = nil
+	}
 }
 
 // attend turns to a thread, and continues its run and those above it if they were over.

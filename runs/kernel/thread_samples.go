@@ -7,21 +7,25 @@ import (
 
 // A thread that begins like an earlier one is a sample. Its own memory sees no loop in that, so the run holds samples to an allowance.
 
-// isRerun reports whether a request that opens a thread asks an agent nothing that an earlier opening did not, apart from clocks.
-// The root's own Memory knows the openings.
+// isRerun reports whether a request that opens a thread asks an agent nothing that an earlier opening did not.
 func (d *decider) isRerun(q *ModelRequest, a arrival) bool {
-	root, knownAgent := d.task.Root, false
+	knownAgent := false
 	for _, t := range d.task.Threads() {
 		knownAgent = knownAgent || t.Context.Role == q.Context.Role
 	}
+	return !d.isNewOpening(q.Messages) && knownAgent || a.same.Exchange != nil
+}
+
+// isNewOpening tells the root's own Memory of an opening, and reports whether it differs from earlier ones in more than clocks.
+func (d *decider) isNewOpening(messages []RequestMessage) bool {
 	var opening []chat.Message
-	for _, sent := range q.Messages[max(0, len(q.Messages)-earlierTurns):] {
+	for _, sent := range messages[max(0, len(messages)-earlierTurns):] {
 		if sent.Role != chat.System {
-			opening = append(opening, chat.Message{Role: chat.User, Text: string(d.payloads.Get(sent.Ref))})
+			// With a speaker's name, it is not searched for a person's words, which is slow.
+			opening = append(opening, chat.Message{Role: chat.User, Name: string(sent.Role), Text: string(d.payloads.Get(sent.Ref))})
 		}
 	}
-	news := root.Loop.Memory.Judge(guard.Turn{Messages: opening, Next: guard.Unrelated}, d.task.Limits).Progress
-	return a.same.Exchange != nil || knownAgent && !news
+	return d.task.Root.Loop.Memory.Judge(guard.Turn{Messages: opening, Next: guard.Unrelated}, d.task.Limits).Progress
 }
 
 // countSample counts a new thread against the allowance. Since the run forgets old requests, and a clock makes each

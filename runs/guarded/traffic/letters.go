@@ -3,7 +3,6 @@ package traffic
 import (
 	"regexp"
 	"slices"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -21,36 +20,54 @@ type letters struct {
 // word is where a word begins, in the letters and in the text that they came from.
 type word struct {
 	at, source int
-	// opensTag is set after a tag, opensLine also after a line break, and opensPart also after a colon, a bracket or a quotation mark.
-	opensTag, opensLine, opensPart bool
+	// opens is the strongest break before it.
+	opens gap
 }
+
+// gap is what stands between two words. Each kind counts as all the weaker ones too.
+type gap uint8
+
+const (
+	space gap = iota
+	sentenceEnd
+	partEnd // a colon, a bracket or a quotation mark
+	lineBreak
+	tagEnd
+)
 
 var tag = regexp.MustCompile(`^</?[A-Za-z][\w-]{0,40}>`)
 
 func lettersOf(text string) letters {
-	l := letters{text: make([]byte, 0, len(text))}
-	next, inWord := word{opensLine: true, opensPart: true}, false
-	for at := 0; at < len(text); {
-		c, size := utf8.DecodeRuneInString(text[at:])
-		switch {
-		case unicode.IsLetter(c) || unicode.IsDigit(c):
+	const usualWord = 5
+	l := letters{text: make([]byte, 0, len(text)), words: make([]word, 0, len(text)/usualWord+1)}
+	before, inWord := lineBreak, false
+	for at, size := 0, 0; at < len(text); at += size {
+		c := rune(text[at])
+		if size = 1; inWord && 'a' <= c && c <= 'z' { // Most of a text, and so worth its own branch.
+			l.text = append(l.text, text[at])
+			continue
+		}
+		c, size = utf8.DecodeRuneInString(text[at:])
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
 			// Scripts from Thai on may write no spaces, so a copy can begin at any character.
 			if !inWord || c >= 0x0e00 {
-				next.at, next.source = len(l.text), at
-				l.words, next = append(l.words, next), word{}
+				l.words, before = append(l.words, word{len(l.text), at, before}), space
 			}
 			l.text, inWord = utf8.AppendRune(l.text, unicode.ToLower(c)), true
-			at += size
 			continue
-		case c == '\n', c == '<' && tag.MatchString(text[at:]):
-			next.opensLine, next.opensPart = true, true
-			if c == '<' {
-				size, next.opensTag = strings.IndexByte(text[at:], '>')+1, true
-			}
-		case strings.ContainsRune(":：>]\"“「", c):
-			next.opensPart = true
 		}
-		at, inWord = at+size, false
+		switch inWord = false; c {
+		case '.', '!', '?', ';', '(', '\'', '。', '！', '？':
+			before = max(before, sentenceEnd)
+		case ':', '：', '>', ']', '"', '“', '「':
+			before = max(before, partEnd)
+		case '\n':
+			before = max(before, lineBreak)
+		case '<':
+			if length := len(tag.FindString(text[at:min(len(text), at+48)])); length > 0 {
+				before, size = tagEnd, length
+			}
+		}
 	}
 	return l
 }
@@ -58,7 +75,7 @@ func lettersOf(text string) letters {
 // lineEnd is where the line that has that place ends.
 func (l letters) lineEnd(at int) int {
 	for i := l.wordAt(at + 1); i < len(l.words); i++ {
-		if l.words[i].opensLine {
+		if l.words[i].opens >= lineBreak {
 			return l.words[i].at
 		}
 	}

@@ -19,7 +19,7 @@ func (l letters) lines(leastWords int) (lines []span) {
 		line := span{l.words[start], l.lineEnd(l.words[start].at)}
 		end = l.wordAt(line.to)
 		for i := start + 1; i < min(end, start+1+longestLabel); i++ {
-			if rest := (span{l.words[i], line.to}); l.words[i].opensPart && rest.size() >= min(longPassage, max(shortestPassage, line.size()/2)) {
+			if rest := (span{l.words[i], line.to}); l.words[i].opens >= partEnd && rest.size() >= min(longPassage, max(shortestPassage, line.size()/2)) {
 				line, start = rest, i
 				break
 			}
@@ -47,10 +47,10 @@ func (l letters) ends(leastWords int) []span {
 // It stops at a tag, since a program may keep only what is inside one.
 func (l letters) widened(ends []span) []span {
 	for i, s := range ends {
-		for next := l.wordAt(s.to); i == 0 && s.size() < distinctText && next < len(l.words) && !l.words[next].opensTag; next = l.wordAt(s.to) {
+		for next := l.wordAt(s.to); i == 0 && s.size() < distinctText && next < len(l.words) && l.words[next].opens < tagEnd; next = l.wordAt(s.to) {
 			s.to = l.lineEnd(s.to)
 		}
-		for at := l.wordAt(s.from.at); i > 0 && at > 0 && !s.from.opensTag && (s.size() < distinctText || !s.from.opensPart); {
+		for at := l.wordAt(s.from.at); i > 0 && at > 0 && s.from.opens < tagEnd && (s.size() < distinctText || s.from.opens < partEnd); {
 			at--
 			s.from = l.words[at]
 		}

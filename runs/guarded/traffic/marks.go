@@ -151,7 +151,7 @@ func (c *Conversation) signsOf(turn Shown) (s signs) {
 		return s
 	}
 	asked := c.text(turn.place - 1)
-	if len(asked) <= 2*longestQuestion {
+	if len(asked) <= longestQuestion {
 		asked = string(lettersOf(asked).text)
 	}
 	s.add("asked", asked)
@@ -165,15 +165,19 @@ func (c *Conversation) signsOf(turn Shown) (s signs) {
 }
 
 // longestQuestion bounds what is taken for a person's own words in a message that has context added.
-const longestQuestion = 2048
+const longestQuestion = 1024
 
 // addQuestions adds what may be left of the last message once a client has taken its context off again: a part at either end.
 func (c *Conversation) addQuestions(s *signs) {
 	const most = 3
 	text := c.text(len(c.items) - 1)
-	head, tail := lettersOf(text[:min(len(text), longestQuestion)]), lettersOf(text[max(0, len(text)-longestQuestion):])
+	head := lettersOf(text[:min(len(text), longestQuestion)])
+	tail := head
+	if len(text) > longestQuestion {
+		tail = lettersOf(text[len(text)-longestQuestion:])
+	}
 	parts := func(l letters) []word {
-		return slices.DeleteFunc(slices.Clone(l.words), func(w word) bool { return !w.opensPart || w.at == 0 })
+		return slices.DeleteFunc(slices.Clone(l.words), func(w word) bool { return w.opens < partEnd || w.at == 0 })
 	}
 	starts := parts(head)
 	for _, w := range starts[:min(len(starts), most)] {

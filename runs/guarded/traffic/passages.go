@@ -32,6 +32,7 @@ var delegates = regexp.MustCompile(`(?i)agent|task|spawn|delegat|coworker|worker
 // addPassages adds the lines of an answer's text and of its calls' prose.
 func (c *Conversation) addPassages(g *Given, text string) {
 	add := func(text string, call chat.ToolCall, leastWords int) {
+		text = bothEnds(text, longestSearched)
 		l := lettersOf(text)
 		ends := l.ends(leastWords)
 		if call.Name == "" {
@@ -74,9 +75,9 @@ func (c *Conversation) addPassages(g *Given, text string) {
 	}
 	if c.turnBefore(len(c.items)) < 0 {
 		// A program that adds to its prompt may first take off the cue at its end.
-		const cue = 16
-		if _, l := c.opening(); len(l.text) >= longPassage {
-			g.Opening = passageOf(l.text[:len(l.text)-cue])
+		const cue = 24
+		if text := c.opening(); len(text) >= 2*cue {
+			g.Opening = kernel.Passage{Size: len(text) - cue, Sum: uint32(xxh3.HashString(text[:len(text)-cue]))}
 		}
 	}
 }
@@ -106,7 +107,7 @@ var literal = regexp.MustCompile(`(?s)\((?:\s*\w+\s*=)?\s*(?:"""(.+?)"""|"([^"\n
 
 // literalsIn gives the arguments of the calls in a short piece of code, since a model may call its sub-agent from there.
 func literalsIn(code string) (found []string) {
-	if len(code) > 4*longestQuestion || !strings.Contains(code, "(") {
+	if len(code) > 8*longestQuestion || !strings.Contains(code, "(") {
 		return nil
 	}
 	for _, quoted := range literal.FindAllStringSubmatch(code, 4) {
@@ -132,46 +133,53 @@ func (c *Conversation) contains(text string) bool {
 func keyOf(text []byte) string { return short(xxh3.Hash(text[:min(len(text), keyBytes)])) }
 
 func (l letters) lineOf(s span, p kernel.Passage) Line {
-	return Line{Key: keyOf(l.text[s.from.at:l.lineEnd(s.from.at)]), Proof: fmt.Sprint(p.Size, " ", p.Sum)}
+	return Line{Key: keyOf(l.text[s.from.at:l.lineEnd(s.from.at)]), Proof: fmt.Sprint(p.Size, p.Head, p.Sum)}
 }
 
 // quotable is the text in which a request may quote an answer: its last turn, which the program may have rewritten, or else its opening.
-func (c *Conversation) quotable() letters {
+func (c *Conversation) quotable() string {
 	if place := c.turnBefore(len(c.items)); place >= 0 {
-		return lettersOf(c.text(place))
+		return c.text(place)
 	}
-	_, l := c.opening()
-	return l
+	return c.opening()
 }
 
-// maxKeys bounds a look into the index.
-const maxKeys = 48
+// An index is asked about at most maxKeys places, within keyReach bytes of a text's two ends.
+const maxKeys, keyReach = 32, 1536
 
-// Quotes gives the keys under which an index may list a passage that the request quotes, and a test of the Proof found under one.
-// A long text gives only the places near its ends where a line or a part begins.
-func (c *Conversation) Quotes() (keys []string, proves func(key, proof string) bool) {
-	l := c.quotable()
+// Quotes gives the keys under which an index may list a passage that the request quotes.
+// A short text gives one for each word, and a longer one for each sentence or else each part.
+func (c *Conversation) Quotes() (keys []string) {
+	l := lettersOf(bothEnds(c.quotable(), 2*keyReach))
 	starts := l.words
-	if len(starts) > maxKeys {
-		starts = slices.DeleteFunc(slices.Clone(starts), func(w word) bool { return !w.opensPart })
+	for _, skipped := range [...]func(word) bool{func(w word) bool { return w.opens < sentenceEnd }, func(w word) bool { return w.opens < partEnd }} {
+		if len(starts) > maxKeys {
+			starts = slices.DeleteFunc(slices.Clone(starts), skipped)
+		}
 	}
 	if len(starts) > maxKeys {
 		starts = slices.Delete(starts, maxKeys/2, len(starts)-maxKeys/2)
 	}
-	places := map[string][]int{}
 	for _, w := range starts {
 		if line := l.text[w.at:l.lineEnd(w.at)]; len(line) >= shortestPassage {
-			key := keyOf(line)
-			if places[key] = append(places[key], w.at); len(places[key]) == 1 {
-				keys = append(keys, key)
-			}
+			keys = append(keys, keyOf(line))
 		}
 	}
-	return keys, func(key, proof string) bool {
-		var p kernel.Passage
-		_, err := fmt.Sscan(proof, &p.Size, &p.Sum)
-		return err == nil && slices.ContainsFunc(places[key], func(at int) bool { return l.has(p, at) })
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// Proves gives a test of whether the request quotes the passage that an index has that Proof of.
+func (c *Conversation) Proves(proofs []string) func(proof string) bool {
+	passages, sums := make([]kernel.Passage, len(proofs)), make(map[string]uint32, len(proofs))
+	for i, proof := range proofs {
+		p := &passages[i]
+		if _, err := fmt.Sscan(proof, &p.Size, &p.Head, &p.Sum); err == nil {
+			sums[proof] = p.Sum
+		}
 	}
+	found := lettersOf(bothEnds(c.quotable(), longestSearched)).find(passages)
+	return func(proof string) bool { _, there := found[sums[proof]]; return there }
 }
 
 // callID matches the ids that providers give calls.
@@ -183,9 +191,10 @@ func (c *Conversation) CallsTold() (ids []string) {
 	if c.turnBefore(len(c.items)) >= 0 {
 		return nil
 	}
-	text, _ := c.opening()
-	if strings.Contains(text, "call") || strings.Contains(text, "tool") {
-		ids = slices.DeleteFunc(callID.FindAllString(text[max(0, len(text)-(32<<10)):], -1), func(id string) bool { return !looksRandom(id) })
+	text := c.opening()
+	text = text[max(0, len(text)-(32<<10)):]
+	if strings.Contains(text, "call_") || strings.Contains(text, "tool") {
+		ids = slices.DeleteFunc(callID.FindAllString(text, -1), func(id string) bool { return !looksRandom(id) })
 	}
 	return ids[max(0, len(ids)-most):]
 }

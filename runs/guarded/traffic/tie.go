@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -196,12 +198,13 @@ func (c *Conversation) opensWith(answers []answered, onlyCalls bool) *sequel {
 	for _, x := range answers {
 		passages = append(append(passages, x.Marks.Passages...), x.thread.Context.Task, x.Marks.Result)
 	}
-	text, l := c.opening()
+	text := bothEnds(c.opening(), longestSearched)
+	l := lettersOf(text)
 	found, fresh := l.find(passages), c.turnBefore(len(c.items)) < 0
 	recounted := c.recounted(answers, text, found)
 	var inSystem map[uint32]int
 	for _, x := range answers {
-		if fresh && !x.Passed && x.History != c.history() && l.has(x.Marks.Opening, 0) {
+		if fresh && !x.Passed && x.History != c.history() && opensLike(c.opening(), x.Marks.Opening) {
 			if s := grown(x, text, l, found); s != nil {
 				return s
 			}
@@ -265,11 +268,15 @@ func (c *Conversation) recounted(answers []answered, text string, found map[uint
 	return nil
 }
 
+func opensLike(text string, earlier kernel.Passage) bool {
+	return earlier.Size > 0 && earlier.Size < len(text) && uint32(xxh3.HashString(text[:earlier.Size])) == earlier.Sum
+}
+
 // grown reads a prompt that is the last one with its answer and more added, as a history that carries on.
 func grown(x answered, text string, l letters, found map[uint32]int) *sequel {
 	end := 0
 	for _, p := range x.Marks.Passages {
-		if at, ok := found[p.Sum]; ok && at >= x.Marks.Opening.Size {
+		if at, ok := found[p.Sum]; ok && l.words[l.wordAt(at)].source >= min(x.Marks.Opening.Size, longestSearched/2) {
 			end = max(end, at+p.Size)
 		}
 	}
@@ -309,12 +316,20 @@ func (c *Conversation) delegation(x answered, found map[uint32]int, size int) (t
 	return tie, most > 0
 }
 
+// longestTask is how much of an opening's end is read for its task.
+const longestTask = 512
+
 // context describes a history that may begin afresh.
 func (c *Conversation) context() kernel.Context {
 	context := kernel.Context{Role: c.role()}
-	_, l := c.opening()
+	text := c.opening()
+	l := lettersOf(text[max(0, len(text)-longestTask):])
 	if ends := l.ends(1); len(ends) > 0 {
-		context.Task = passageOf(l.of(ends[len(ends)-1]))
+		task := ends[len(ends)-1]
+		if task.from.at == 0 && len(text) > longestTask {
+			task.from = l.words[min(1, len(l.words)-1)] // The first word may be half of one.
+		}
+		context.Task = passageOf(l.of(task))
 	}
 	return context
 }

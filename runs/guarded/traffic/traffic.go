@@ -45,8 +45,7 @@ type reading struct {
 	decoded map[int][]chat.Message
 	turns   [][]Shown
 	// These are nil until they are needed.
-	systemWords, openingWords, agentRole *string
-	openingLetters                       letters
+	promptText, openingText, agentRole *string
 }
 
 // Read hashes a request's history. kept is the size of the part that the provider keeps, which tells one turn of a stored conversation from the next.
@@ -177,26 +176,30 @@ func textOf(messages []chat.Message) string {
 func (c *Conversation) text(i int) string { return textOf(c.item(i)) }
 
 func (c *Conversation) systemText() string {
-	if c.systemWords == nil {
-		c.systemWords = new(textOf(c.systemMessages()))
+	if c.promptText == nil {
+		c.promptText = new(textOf(c.systemMessages()))
 	}
-	return *c.systemWords
+	return *c.promptText
 }
 
-// longestOpening bounds the text that is searched for an earlier answer. A longer one is known by its two ends.
-const longestOpening = 256 << 10
-
 // opening is the text of the user's messages after the last turn, which in a fresh context is all of them.
-func (c *Conversation) opening() (string, letters) {
-	if c.openingWords == nil {
+func (c *Conversation) opening() string {
+	if c.openingText == nil {
 		first := max(c.turnBefore(len(c.items))+1, len(c.items)-maxNews)
-		text := textOf(slices.DeleteFunc(c.messages(first, len(c.items)), func(m chat.Message) bool { return m.Role != chat.User }))
-		if len(text) > longestOpening {
-			text = text[:longestOpening/2] + "\n" + text[len(text)-longestOpening/2:]
-		}
-		c.openingWords, c.openingLetters = &text, lettersOf(text)
+		c.openingText = new(textOf(slices.DeleteFunc(c.messages(first, len(c.items)), func(m chat.Message) bool { return m.Role != chat.User })))
 	}
-	return *c.openingWords, c.openingLetters
+	return *c.openingText
+}
+
+// longestSearched bounds the text that is searched for an earlier answer.
+const longestSearched = 256 << 10
+
+// bothEnds shortens a text to that size by leaving out its middle.
+func bothEnds(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return text[:size/2] + " " + text[len(text)-size/2:]
 }
 
 // role is the same for the system prompts of one agent. It leaves out the words that have a digit, since prompts tell the time.
