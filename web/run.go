@@ -133,6 +133,14 @@ func (s runPages) readSpan(v *visit, look func(t *trace.Trace, run, span *trace.
 
 func (r runView) isTask() bool { return r.ID == r.Task }
 
+// kindName says what sort of run it is.
+func (r runView) kindName() string {
+	if r.Guarded && !r.isTask() {
+		return "Sub-agent"
+	}
+	return ui.Words(string(r.Kind)) + " run"
+}
+
 func (r runView) crumbs() []ui.Link {
 	crumbs := []ui.Link{{Label: "Runs", URL: string(ui.Runs)}}
 	if !r.isTask() {
@@ -154,7 +162,7 @@ func (r runView) mayResume() bool {
 
 // workflowLink leads to the version's page, or for a guarded run, whose workflow is only a name, to its other runs.
 func (r runView) workflowLink() string {
-	if r.Kind == kernel.Guarded {
+	if r.Guarded {
 		return pathWith(string(ui.Runs), "workflow", r.Workflow, "version", r.Version)
 	}
 	return versionURL(r.Workflow, r.Version)

@@ -20,6 +20,8 @@ type runDiagnosis struct {
 	observed                  []string
 	openReviews, lostChildren int
 	models, tools             []string
+	// wentOn is set if the run has gone on after a trip.
+	wentOn bool
 	// growth is set if the prompts grew enough to explain a spent budget.
 	growth string
 }
@@ -30,14 +32,15 @@ const mostNamed = 6
 func newRunDiagnosis(t *trace.Trace, run *trace.Span) (v runDiagnosis) {
 	var last *trace.Span
 	for _, trip := range t.Trips {
-		if trip.Within(run) {
+		// A sub-agent that was stopped alone has a link of its own below.
+		if trip.Within(run) && (trip.Parent == run || !trip.Parent.IsSubAgent() || trip.Opened.Observed) {
+			v.wentOn = v.wentOn || trip.Lifted()
 			if last = trip; trip.Opened.Observed {
 				v.observed = appendDistinct(v.observed, trip.Opened.Message)
 			}
 		}
 	}
-	// An earlier trip that was forgiven says nothing of how the run ended.
-	if last != nil && (run.Closed == nil || last.Opened.Observed || run.Closed.Reason == last.Opened.Reason) {
+	if last != nil && stillExplains(last, run) {
 		for _, number := range last.Opened.Steps[max(0, len(last.Opened.Steps)-mostNamed):] {
 			v.evidence = append(v.evidence, stepLink(last.Opened.Run, number))
 		}
@@ -54,19 +57,27 @@ func newRunDiagnosis(t *trace.Trace, run *trace.Span) (v runDiagnosis) {
 			v.tools = appendDistinct(v.tools, s.Opened.Tool)
 		case s.Kind == trace.Review && s.End == 0:
 			v.openReviews++
-		case s.Kind == trace.Run && s != run && s.Troubled && s.Closed != nil && s.Closed.Status != string(kernel.Succeeded) && hasOwnTrouble(s):
+		case s.Kind == trace.Run && s != run && s.Troubled && s.Closed != nil && kernel.Status(s.Closed.Status).Unsuccessful() && hasOwnTrouble(s):
 			if v.lostChildren++; v.lostChildren <= mostNamed {
-				v.evidence = append(v.evidence, ui.Link{Label: s.Opened.Kind + " " + s.Opened.Label, URL: runURL(s.Opened.Run)})
+				v.evidence = append(v.evidence, ui.Link{Label: childKind(s) + " " + s.Opened.Label, URL: runURL(s.Opened.Run)})
 			}
 		}
 	}
 	return v
 }
 
+// stillExplains is false of a trip that was forgiven or lifted, which says nothing of how the run stands.
+func stillExplains(trip, run *trace.Span) bool {
+	if run.Closed == nil {
+		return trip.Opened.Observed || !trip.Lifted()
+	}
+	return trip.Opened.Observed || run.Closed.Reason == trip.Opened.Reason
+}
+
 // faultySteps leads to a run's last steps with a call that failed or an answer that was rejected.
 func faultySteps(run *trace.Span) (links []ui.Link) {
 	for _, s := range run.Children {
-		if s.Failed() || s.Rejected {
+		if s.Failed() && !s.Embedding || s.Rejected {
 			links = append(links, stepLink(s.Opened.Run, s.Turn.Number))
 		}
 	}
@@ -83,7 +94,7 @@ func promptGrowth(run *trace.Span) string {
 	const notable = 4
 	var first, largest *trace.Span
 	for _, s := range run.Children {
-		if s.Kind != trace.Model || s.TokenCount() == 0 {
+		if s.Kind != trace.Model || s.Embedding || s.TokenCount() == 0 {
 			continue
 		}
 		if first = cmp.Or(first, s); largest == nil || s.Closed.Tokens.Input > largest.Closed.Tokens.Input {
@@ -99,7 +110,17 @@ func promptGrowth(run *trace.Span) string {
 
 // hasOwnTrouble tells a child that went wrong from those that only ended with their parent.
 func hasOwnTrouble(child *trace.Span) bool {
-	return slices.ContainsFunc(child.Children, func(s *trace.Span) bool { return s.Trouble() && s.Opened.Type != kernel.RunEnded })
+	return slices.ContainsFunc(child.Children, func(s *trace.Span) bool {
+		return s.Trouble() && !s.Lifted() && s.Opened.Type != kernel.RunEnded
+	})
+}
+
+// childNoun is what the run's children are called.
+func (r runView) childNoun() string {
+	if r.Guarded {
+		return subAgent
+	}
+	return "child"
 }
 
 // appendDistinct adds a name that the list lacks, up to mostNamed.
@@ -139,7 +160,11 @@ func (r runView) waste() string {
 	if u.WastedTokens == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s of its %s tokens were spent after the last progress, at a cost of %s.", ui.Count(u.WastedTokens), ui.Count(u.Tokens()), u.WastedCost)
+	when := "after the last progress"
+	if r.diagnosis.wentOn || r.diagnosis.lostChildren > 0 {
+		when = "on steps that brought nothing new"
+	}
+	return fmt.Sprintf("%s of its %s tokens were spent %s, at a cost of %s.", ui.Count(u.WastedTokens), ui.Count(u.Tokens()), when, u.WastedCost)
 }
 
 // advice says what usually puts the reason right.
@@ -152,8 +177,12 @@ func (r runView) advice() string {
 		return "It goes on by itself once the switch is lifted."
 	case r.Status == kernel.Waiting:
 		return "It goes on by itself."
-	case reason.IsLoop() && r.Version == "":
-		return "If other runs of this program loop too, stop it with a kill switch."
+	case r.Guarded && r.Status == kernel.Stopped && !r.isTask() && r.TaskStatus != kernel.Stopped:
+		return "Its caller could go on without it."
+	case r.Guarded && reason.IsLoop():
+		return "A person's new message may lift the stop. If other runs of this program loop too, stop it with a kill switch."
+	case r.Guarded && reason == guard.TenantBudget:
+		return "The program's calls are admitted again in the next period, or once the tenant's budget is raised."
 	case reason.IsLoop():
 		return "If other runs of this version loop too, stop it with a kill switch and roll back."
 	case reason == guard.TenantBudget:

@@ -36,7 +36,7 @@ func newRunGraph(page *url.URL, run *trace.Span) runGraph {
 	for i, n := range graph.Nodes {
 		ids[n] = strconv.Itoa(i)
 		node := ui.Node{ID: ids[n], Label: n.Name, Detail: nodeDetail(n, byCall), Round: n.Tool != "", Tone: graphTone(n.Failed+n.Rejected > 0, n.Looping && n.Rejected == 0, n.Busy)}
-		if n.First != nil {
+		if n.First != nil && !n.First.Embedding {
 			node.URL = stepURL(n.First.Opened.Run, n.First.Turn.Number)
 		}
 		g.Nodes = append(g.Nodes, node)
@@ -74,6 +74,12 @@ func nodeDetail(n *trace.Node, byCall bool) string {
 		parts = append(parts, ui.Plural(n.Failed, "error"))
 	case n.Rejected > 0:
 		parts = append(parts, ui.Count(n.Rejected)+" rejected")
+	case byCall && n.First.Compacts != nil:
+		parts = append(parts, "compaction")
+	case byCall && n.Polls > 0:
+		parts = append(parts, "waiting")
+	case n.Tool != "" && n.Polls > 0:
+		parts = append(parts, ui.Count(n.Polls)+" waiting")
 	case n.Tokens > 0:
 		parts = append(parts, ui.Tokens(n.Tokens)+" tokens")
 	}

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
@@ -38,16 +41,35 @@ func limitOf(reason guard.Reason) runLimit {
 func (r runView) budgets() (bars []ui.Budget) {
 	for _, g := range r.Gauges {
 		bar := ui.Budget{Label: limitOf(g.Reason).label, Used: g.Used, Reserved: g.Reserved, Limit: g.Limit, Format: limitOf(g.Reason).format}
-		if g.PerShard {
-			bar.Label += ", largest shard"
-		} else if g.Reason == guard.StepLimit && g.Used < int64(r.Usage.Steps) {
-			bar.Label += ", without children"
-		}
+		bar.Label += r.scopeWords(g.Scope)
 		if g.Reason == guard.CostBudget || g.Reason == guard.TokenBudget || g.Limit > 0 && g.Used > 0 {
 			bars = append(bars, bar)
 		}
 	}
 	return bars
+}
+
+// scopeWords follow a limit's label, and say what is counted.
+func (r runView) scopeWords(scope query.Scope) string {
+	if scope == query.LongestThread && !r.isTask() {
+		return ", this sub-agent"
+	}
+	return map[query.Scope]string{
+		query.LargestShard: ", largest shard", query.RootAlone: ", without children",
+		query.LongestThread: ", longest thread", query.SincePerson: ", since last message",
+	}[scope]
+}
+
+// budgetNote explains the bars that show less than the run has used.
+func (r runView) budgetNote() string {
+	restarted := func(g query.Gauge) bool {
+		return g.Scope == query.SincePerson || g.Scope == query.LongestThread && r.isTask() && g.Used < int64(r.Usage.Steps)
+	}
+	if !slices.ContainsFunc(r.Gauges, restarted) {
+		return ""
+	}
+	return fmt.Sprintf("A default limit counts from a person's last new message, and steps count for each thread. In all, this run has taken %s and cost %s.",
+		ui.Plural(r.Usage.Steps, "step"), r.Usage.Cost)
 }
 
 // limitField asks for a higher value of the limit that stopped the run, if one did and the reader may raise it.

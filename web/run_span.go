@@ -84,7 +84,15 @@ func newSpanPanel(s *trace.Span, who auth.Principal) (p spanPanel) {
 			p.remarks = appendDistinct(p.remarks, remark)
 		}
 	}
-	if s.IsCall() {
+	if s.Compacts != nil {
+		p.remarks = append(p.remarks, "The program replaced the conversation so far with this summary.")
+	}
+	if s.Polled() {
+		p.remarks = append(p.remarks, "This step only waited for something, which is neither progress nor a repeat.")
+	}
+	if s.Embedding {
+		p.remarks = append(p.remarks, "An embedding is charged, but is not a step.")
+	} else if s.IsCall() {
 		p.links = append(p.links, ui.Link{Label: "Link to this step", URL: stepURL(e.Run, s.Turn.Number)})
 	}
 	if s.IsCall() && who.Can(auth.Kill) {
@@ -93,7 +101,9 @@ func newSpanPanel(s *trace.Span, who auth.Principal) (p spanPanel) {
 	if s.Kind == trace.Review {
 		p.links = append(p.links, ui.Link{Label: "Open the review item", URL: reviewScope{}.item(review.ID(view.TaskOf(e.Run), e.Item))})
 	}
-	p.listPayloads(s.Kind, e, end)
+	if !s.Embedding {
+		p.listPayloads(s.Kind, e, end)
+	}
 	return p
 }
 

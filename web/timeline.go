@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/web/ui"
@@ -126,7 +127,7 @@ func (m *timelineMaker) page() timeline {
 func (m *timelineMaker) rows(lines []trace.Line) []timelineRow {
 	rows := make([]timelineRow, len(lines))
 	for i, line := range lines {
-		if line.Laps > 0 {
+		if line.Fold != "" {
 			rows[i] = m.foldedRow(line)
 		} else {
 			rows[i] = m.spanRow(line.Spans[0])
@@ -142,7 +143,7 @@ func (m *timelineMaker) spanRow(s *trace.Span) timelineRow {
 	if s.Kind != trace.Mark {
 		row.start, row.lasts, row.took = s.Start, s.End == 0, ui.Millis(s.End-s.Start)
 	}
-	if s.Turn != nil && s.Turn != m.lastTurn {
+	if s.IsCall() && !s.Embedding && s.Turn != m.lastTurn {
 		row.number, m.lastTurn = s.Turn.Number, s.Turn
 		// Only the first attempt at a step carries its anchor.
 		row.anchored = s.Parent == m.run && s.Turn.First == s
@@ -166,21 +167,30 @@ func (m *timelineMaker) foldedRow(line trace.Line) timelineRow {
 		id: fmt.Sprintf("fold-%d", first.ID), kind: "fold", icon: ui.IconRepeat, name: ui.Plural(line.Laps, "repeat"),
 		note: "of the same, folded", nests: true, load: m.rowsURL(first, "true", 0),
 	}
-	var steps []int
+	start, failed := first.Start, 0
 	for _, s := range line.Spans {
-		end = max(end, s.Until(m.now))
-		if s.IsCall() {
-			steps, row.tokens, row.cost = append(steps, s.Turn.Number), row.tokens+s.TokenCount(), row.cost+int64(s.Closed.Cost)
-			row.wasted = row.wasted || s.Turn.Wasted
+		start, end = min(start, s.Start), max(end, s.Until(m.now))
+		row.wasted = row.wasted || s.IsCall() && s.Turn.Wasted
+		if s.Failed() {
+			failed++
 		}
 	}
-	if len(steps) > 0 {
-		row.note = fmt.Sprintf("steps %s to %s: the same calls with the same results", ui.Count(steps[0]), ui.Count(steps[len(steps)-1]))
+	row.tokens, row.cost = line.Spent()
+	from, to := line.Steps()
+	steps := fmt.Sprintf("steps %s to %s", ui.Count(from), ui.Count(to))
+	switch {
+	case line.Fold == trace.Polls:
+		row.icon, row.name, row.note, row.tone = ui.IconClock, "Waited: "+ui.Plural(line.Laps, "check"), dotted(steps, strings.Join(line.Tools(), ", ")), ui.Hold
+		row.badge(failed > 0, ui.Neutral, ui.Plural(failed, "error"))
+	case line.Fold == trace.Embeddings:
+		row.icon, row.name, row.note = ui.IconSearch, ui.Plural(line.Laps, "embedding"), ""
+	case from > 0:
+		row.note = steps + ": the same calls with the same results"
 	}
-	if row.took = ui.Millis(end - first.Start); row.wasted {
+	if row.took = ui.Millis(end - start); row.wasted {
 		row.tone = ui.Warn
 	}
-	row.from, row.to = m.clock.Place(first.Start), m.clock.Place(end)
+	row.from, row.to = m.clock.Place(start), m.clock.Place(end)
 	return row
 }
 

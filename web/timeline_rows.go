@@ -62,7 +62,7 @@ func describeSpan(s *trace.Span) timelineRow {
 	case trace.Model, trace.Tool:
 		row.describeCall(s)
 	case trace.Run:
-		row.icon, row.name, row.note, row.tone = ui.IconWorkflow, e.Label, e.Kind, ui.Info
+		row.icon, row.name, row.note, row.tone = ui.IconWorkflow, e.Label, childKind(s), ui.Info
 		if e.Kind == string(kernel.Delegate) {
 			row.output = e.Input
 		}
@@ -102,6 +102,14 @@ func (r *timelineRow) describeCall(s *trace.Span) {
 	if s.Kind == trace.Tool {
 		r.icon, r.name, r.tone, r.input = ui.IconTool, e.Tool, ui.Teal, e.Input
 	}
+	switch {
+	case s.Embedding:
+		r.icon, r.name, r.note, r.tone = ui.IconSearch, "Embedding", e.Model, ui.Neutral
+	case s.Compacts != nil && s.Compacts != s.Parent:
+		r.icon, r.name = ui.IconDocument, "Compaction for "+cmp.Or(s.Compacts.Opened.Label, "the caller")
+	case s.Compacts != nil:
+		r.icon, r.name = ui.IconDocument, "Compaction"
+	}
 	r.output, r.tokens, r.cost = end.Output, s.TokenCount(), int64(end.Cost)
 	r.named, r.wasted = s.Turn.Named, s.Turn.Wasted
 	switch {
@@ -111,6 +119,8 @@ func (r *timelineRow) describeCall(s *trace.Span) {
 		r.tone = ui.Info
 	case r.wasted:
 		r.tone = ui.Warn
+	case s.Polled():
+		r.tone = ui.Hold
 	}
 	how := map[string]string{
 		kernel.AnsweredByCache: "cached", kernel.AnsweredByEarlierCall: "not repeated", kernel.AnsweredByRefusal: "refused",
@@ -119,10 +129,11 @@ func (r *timelineRow) describeCall(s *trace.Span) {
 	r.badge(s.Failed(), ui.Bad, cmp.Or(lowerWords(end.Reason), "error"))
 	r.badge(e.Attempt > 0, ui.Neutral, "attempt "+ui.Count(e.Attempt+1))
 	r.badge(how != "", ui.Neutral, how)
-	r.badge(e.Duplicate && how == "", ui.Neutral, "duplicate")
+	r.badge(s.Duplicate() && how == "", ui.Neutral, "duplicate")
 	r.badge(e.Effect != 0, effectTone(kernel.EffectStatus(s.Effect)), "write "+cmp.Or(s.Effect, "pending"))
 	r.badge(end.Estimated, ui.Neutral, "estimated")
 	r.badge(s.Kind == trace.Model && r.wasted, ui.Warn, "wasted")
+	r.badge(s.Turn.First == s && s.Polled(), ui.Hold, "waiting")
 	r.badge(s.Turn.First == s && !r.wasted && s.Turn.Stall > 0, ui.Warn, "no progress")
 }
 
@@ -138,6 +149,9 @@ func (r *timelineRow) describeMark(s *trace.Span) {
 		r.icon, r.name, r.note = ui.IconArrow, e.Edge.Source+" → "+e.Edge.Target, cmp.Or(e.Detail, e.Edge.Reason, viaWords(e.Edge.Via))
 		if e.Edge.Via == kernel.ViaTransfer && e.Detail == "" {
 			r.output = e.Input
+		}
+		if e.IsError && e.Detail == "" {
+			r.note = lowerWords(r.note)
 		}
 		r.badge(e.IsError, ui.Bad, "error")
 		r.badge(e.Edge.Round > 1, ui.Neutral, "round "+ui.Count(e.Edge.Round))
@@ -158,13 +172,21 @@ func (r *timelineRow) describeMark(s *trace.Span) {
 		r.icon, r.note = ui.IconWorkflow, ui.Plural(e.Count, "child")+"; the slowest kept it waiting "+ui.Millis(e.DurationMs)
 	case kernel.RunContinued:
 		r.icon, r.name, r.note = ui.IconPlay, "Reopened", e.Detail
-		if e.By != "" {
+		switch {
+		case e.By != "":
 			r.name = "Resumed by " + e.By
+		case s.LiftedBy() != "":
+			r.name, r.note, r.tone = "Stop lifted", s.LiftedBy(), ui.Good
+		case s.Parent.IsSubAgent():
+			r.name = "Asked again"
 		}
 	case kernel.ReviewDecided:
 		r.icon, r.name, r.note = ui.IconInbox, ui.Words(decisionWords(e)), e.Detail
 	case kernel.RunEnded:
 		r.icon, r.name, r.tone, r.note = ui.StatusIcon(e.Status), ui.Words(e.Status), ui.StatusTone(e.Status), lowerWords(e.Reason)
+		if s.Lifted() {
+			r.tone = ui.Neutral
+		}
 	}
 }
 

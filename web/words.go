@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/runs/analyze/trace"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/view"
 	"github.com/dizgin/dizgin/web/ui"
@@ -49,6 +50,17 @@ func versionName(workflow, version string) string { return strings.TrimSpace(wor
 
 // runTitle is a task's workflow, or a child's agent, branch or records.
 func runTitle(run view.Run) string { return cmp.Or(run.Label, run.Workflow) }
+
+// subAgent is the word for a guarded run's child.
+const subAgent = "sub-agent"
+
+// childKind says what sort of child a run is.
+func childKind(child *trace.Span) string {
+	if child.IsSubAgent() {
+		return subAgent
+	}
+	return child.Opened.Kind
+}
 
 // runCause is the reason of a run in a few words, or "".
 func runCause(run view.Run) string {

@@ -34,6 +34,11 @@ func (r *Reader) Trace(ctx context.Context, who auth.Principal, id string, after
 
 func (r *Reader) childEvents(ctx context.Context, run view.Run, after int64) iter.Seq2[view.Event, error] {
 	return func(yield func(view.Event, error) bool) {
+		root, err := r.store.Row(ctx, run.Task)
+		if err != nil {
+			yield(view.Event{}, err)
+			return
+		}
 		family, seq := map[string]bool{run.ID: true}, int64(0)
 		for e, err := range r.store.Events(ctx, run.Task, run.FirstSeq-1) {
 			if err != nil {
@@ -50,8 +55,8 @@ func (r *Reader) childEvents(ctx context.Context, run view.Run, after int64) ite
 			if e.Seq = seq; seq > after && !yield(e, nil) {
 				return
 			}
-			// Nothing follows a success, so the rest of a large task need not be read.
-			if e.Run == run.ID && e.Type == kernel.RunEnded && e.Status == string(kernel.Succeeded) {
+			// Nothing follows a hosted child's success, so the rest of a large task need not be read. A sub-agent may be asked again.
+			if root.Kind == kernel.Hosted && e.Run == run.ID && e.Type == kernel.RunEnded && e.Status == string(kernel.Succeeded) {
 				return
 			}
 		}

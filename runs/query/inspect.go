@@ -15,15 +15,32 @@ import (
 type Inspection struct {
 	view.Run
 	Gauges []Gauge
+	// Guarded is set on a guarded run and on its sub-agents. TaskStatus is that of the root.
+	Guarded    bool
+	TaskStatus kernel.Status
 }
 
 // Gauge is one limit, named by the reason that it trips with. Cost is in micro-dollars and time in milliseconds.
 type Gauge struct {
 	Reason                guard.Reason
 	Used, Reserved, Limit int64
-	// PerShard is set where the limit applies to each shard by itself. Used is then the most that any has used.
-	PerShard bool
+	Scope                 Scope
 }
+
+// Scope is what a Gauge counts.
+type Scope int
+
+const (
+	WholeTask Scope = iota
+	// LargestShard is for a limit that applies to each shard by itself.
+	LargestShard
+	// RootAlone leaves out what the root's children used.
+	RootAlone
+	// LongestThread is among the threads of the inspected run. A top-level one counts from a person's last new message.
+	LongestThread
+	// SincePerson leaves out what was used before a person's last new message.
+	SincePerson
+)
 
 // Inspect returns a run without its output.
 func (r *Reader) Inspect(ctx context.Context, who auth.Principal, id string) (Inspection, error) {
@@ -31,8 +48,8 @@ func (r *Reader) Inspect(ctx context.Context, who auth.Principal, id string) (In
 	if err != nil {
 		return Inspection{}, err
 	}
-	gauges, err := r.gauges(ctx, task)
-	return Inspection{Run: run.For(who), Gauges: gauges}, err
+	gauges, err := r.gauges(ctx, task, run)
+	return Inspection{Run: run.For(who), Gauges: gauges, Guarded: task.Session != nil, TaskStatus: task.Root.Status}, err
 }
 
 // measures are a figure for each reason in measured.
@@ -48,9 +65,12 @@ func limitMeasures(l limits.Limits) measures {
 	return measures{l.Tokens, int64(l.Steps), int64(l.ToolCalls), int64(l.Effects), int64(l.Handoffs), l.Deadline.Milliseconds()}
 }
 
-func (r *Reader) gauges(ctx context.Context, t *kernel.Task) ([]Gauge, error) {
+func (r *Reader) gauges(ctx context.Context, t *kernel.Task, run view.Run) ([]Gauge, error) {
 	root := t.Root
 	gauges := []Gauge{{Reason: guard.CostBudget, Used: int64(t.CostUsed()), Reserved: int64(root.Usage.Reserved), Limit: int64(money.FromUSD(t.Limits.CostUSD))}}
+	if t.CostUsed() < root.Usage.Cost {
+		gauges[0].Scope = SincePerson
+	}
 	_, steps := t.StepsOf(root)
 	used, limit, declared := usageMeasures(root.Usage, steps, root.ElapsedMs), limitMeasures(t.Limits), limitMeasures(t.Declared)
 	var sharded, largest measures
@@ -63,15 +83,36 @@ func (r *Reader) gauges(ctx context.Context, t *kernel.Task) ([]Gauge, error) {
 	}
 	for i, reason := range measured {
 		g := Gauge{Reason: reason, Used: used[i], Limit: limit[i]}
-		// Steps are always counted run by run.
-		if g.PerShard = t.Sharded != nil && (declared[i] == 0 || reason == guard.StepLimit); g.PerShard {
-			g.Used = max(used[i]-sharded[i], largest[i])
-		} else if reason == guard.TokenBudget {
+		switch isSteps := reason == guard.StepLimit; {
+		case t.Sharded != nil && (declared[i] == 0 || isSteps): // A hosted task's steps are always counted run by run.
+			g.Scope, g.Used = LargestShard, max(used[i]-sharded[i], largest[i])
+		case isSteps && t.Session != nil && declared[i] == 0:
+			g.Scope, g.Used = LongestThread, int64(longestThread(t, run))
+		case isSteps && steps < root.Usage.Steps:
+			g.Scope = RootAlone
+		case reason == guard.TokenBudget:
 			g.Reserved = root.Usage.ReservedTokens
 		}
 		gauges = append(gauges, g)
 	}
 	return gauges, nil
+}
+
+// longestThread leaves out a thread that was stopped alone, since it does not bring its run any nearer to the limit.
+func longestThread(t *kernel.Task, run view.Run) int {
+	steps, kept := 0, false
+	for r, thread := range t.Threads() {
+		if r.ID != run.ID {
+			continue
+		}
+		if kept = true; thread.Stop == nil || r.Status.Over() {
+			steps = max(steps, thread.Steps)
+		}
+	}
+	if !kept {
+		return run.Usage.Steps // An old sub-agent has left the state.
+	}
+	return steps
 }
 
 func (r *Reader) largestShard(ctx context.Context, t *kernel.Task) (most measures, err error) {

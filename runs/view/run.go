@@ -84,7 +84,10 @@ func RunOf(t *kernel.Task, r *kernel.Run, stateVersion int64) Run {
 
 func streakOf(r *kernel.Run) (streak int) {
 	for member := range r.Tree() {
-		streak = max(streak, member.Streak())
+		// A guarded run keeps its sub-agents after they end.
+		if member == r || member.Status.Open() || r.Status.Over() {
+			streak = max(streak, member.Streak())
+		}
 	}
 	return streak
 }

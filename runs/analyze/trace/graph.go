@@ -21,7 +21,9 @@ type Node struct {
 	First *Span
 	// Rejected counts its answers that broke their contract.
 	Calls, Failed, Rejected int
-	Tokens                  int64
+	// Polls counts the calls that only waited.
+	Polls  int
+	Tokens int64
 	// Looping is set if one of its calls was wasted or is named by a trip, and Busy while one is under way.
 	Looping, Busy bool
 }
@@ -45,9 +47,18 @@ func (n *Node) count(call *Span) {
 	if call.Rejected {
 		n.Rejected++
 	}
+	if call.Polled() {
+		n.Polls++
+	}
 }
 
-func (s *Span) looping() bool { return s.Turn.Wasted || s.Turn.Named }
+// looping is false of a loop that its run has left behind.
+func (s *Span) looping() bool {
+	return (s.Turn.Wasted || s.Turn.Named) && (!s.Lifted() || s.Parent.stopped())
+}
+
+// embeddings names the node of those calls, which belong to no agent's step.
+const embeddings = "embeddings"
 
 // isToolStep tells a workflow's own call from one that an agent asked for.
 func (s *Span) isToolStep() bool {
@@ -83,7 +94,11 @@ func (m *merger) add(run *Span) {
 			edge.Handoff, edge.Failed = e.Edge, edge.Failed || e.IsError
 			edge.Looping = edge.Looping || previous != nil && previous.looping()
 			previous = nil
-		case s.IsCall():
+		case s.Embedding:
+			node := m.node(m.tools, embeddings)
+			node.Tool = embeddings
+			node.count(s)
+		case s.IsCall() && !s.Delegation: // The sub-agent and its edges stand for that call.
 			m.addCall(s, previous)
 			previous = s
 		}
@@ -130,7 +145,7 @@ func (m *merger) link(from, to *Node, via kernel.Via) *Edge {
 }
 
 // Calls has one node for each of the first most calls of a run and its descendants. Calls that
-// were asked for together, and children that ran side by side, branch and join again.
+// were asked for together, and children that ran side by side, branch and join again. Embeddings are left out.
 func Calls(run *Span, most int) (g Graph, whole bool) {
 	_, whole = g.chain(run, nil, most)
 	return g, whole
@@ -143,7 +158,7 @@ func (g *Graph) chain(run *Span, before []*Node, most int) (last []*Node, whole 
 	var handoff *kernel.Edge
 	for _, s := range run.Children {
 		handoff = cmp.Or(s.Opened.Edge, handoff)
-		if s.Kind != Run && !s.IsCall() {
+		if s.Kind != Run && !s.IsCall() || s.Delegation || s.Embedding {
 			continue
 		}
 		if len(last) > 0 && (previous == nil || !previous.startedWith(s)) {

@@ -1,17 +1,58 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
-// Line is one span of a run, or a stretch of them that only repeats what came before.
+// Line is one span of a run, or a stretch of them that is folded.
 type Line struct {
 	Spans []*Span
-	// Laps is how many repeats are folded into it, and zero for a span by itself.
+	// Fold is empty for a span by itself. Laps is how many repeats, checks or embeddings are folded into it.
+	Fold Fold
 	Laps int
+}
+
+// Fold is what a stretch of spans has in common.
+type Fold string
+
+const (
+	Repeats    Fold = "repeats" // It only repeats what came before.
+	Polls      Fold = "polls"   // Its steps only waited.
+	Embeddings Fold = "embeddings"
+)
+
+// Steps gives the lowest and the highest number of the line's steps, or zeros if it has none.
+func (l Line) Steps() (from, to int) {
+	for _, s := range l.Spans {
+		if s.IsCall() && !s.Embedding {
+			from, to = min(cmp.Or(from, s.Turn.Number), s.Turn.Number), max(to, s.Turn.Number)
+		}
+	}
+	return from, to
+}
+
+// Spent adds up what the calls of a folded line were charged.
+func (l Line) Spent() (tokens, cost int64) {
+	for _, s := range l.Spans {
+		if s.IsCall() {
+			tokens, cost = tokens+s.TokenCount(), cost+int64(s.Closed.Cost)
+		}
+	}
+	return tokens, cost
+}
+
+// Tools names the tools that the line calls, each once.
+func (l Line) Tools() (names []string) {
+	for _, s := range l.Spans {
+		if s.Kind == Tool && !slices.Contains(names, s.Opened.Tool) {
+			names = append(names, s.Opened.Tool)
+		}
+	}
+	return names
 }
 
 const (
@@ -27,7 +68,7 @@ type group struct {
 	key   string
 }
 
-// Lines lists a run's own spans in order, with repeats folded. Step number keep, steps that a trip names
+// Lines lists a run's own spans in order, with repeats, waits and embeddings folded. Step number keep, steps that a trip names
 // and whatever still lasts stay in view.
 func Lines(run *Span, keep int) []Line {
 	groups := groupsOf(run.Children, keep)
@@ -35,11 +76,15 @@ func Lines(run *Span, keep int) []Line {
 	show := func(groups []group) {
 		for _, b := range groups {
 			for i := range b.spans {
-				lines = append(lines, Line{Spans: b.spans[i : i+1]})
+				lines = appendSpan(lines, b.spans[i:i+1:i+1])
 			}
 		}
 	}
 	for len(groups) > 0 {
+		if line, size := wait(groups, keep); line.Laps > 1 {
+			lines, groups = append(lines, line), groups[size:]
+			continue
+		}
 		lap, laps := repetition(groups)
 		if laps < leastLaps {
 			show(groups[:1])
@@ -47,16 +92,51 @@ func Lines(run *Span, keep int) []Line {
 			continue
 		}
 		last := (laps - 1) * lap
-		folded := Line{Laps: laps - 2}
-		for _, b := range groups[lap:last] {
-			folded.Spans = append(folded.Spans, b.spans...)
-		}
 		show(groups[:lap])
-		lines = append(lines, folded)
+		lines = append(lines, Line{Spans: spansOf(groups[lap:last]), Fold: Repeats, Laps: laps - 2})
 		show(groups[last : last+lap])
 		groups = groups[last+lap:]
 	}
 	return lines
+}
+
+// appendSpan adds the line of one span, or folds an embedding into those before it.
+func appendSpan(lines []Line, one []*Span) []Line {
+	if len(lines) == 0 || !one[0].embedded() || !lines[len(lines)-1].Spans[0].embedded() {
+		return append(lines, Line{Spans: one})
+	}
+	last := &lines[len(lines)-1]
+	last.Spans = append(last.Spans, one[0])
+	last.Fold, last.Laps = Embeddings, len(last.Spans)
+	return lines
+}
+
+// wait folds the polls with which the groups begin, and says how many groups that takes.
+func wait(groups []group, keep int) (line Line, size int) {
+	turns := map[*Turn]bool{}
+	for i, b := range groups {
+		if first := b.spans[0]; first.Polled() && !b.staysInView(keep) {
+			turns[first.Turn], size = true, i+1
+		} else if i == 0 || !first.passesInAWait() {
+			break
+		}
+	}
+	return Line{Spans: spansOf(groups[:size]), Fold: Polls, Laps: len(turns)}, size
+}
+
+func spansOf(groups []group) (spans []*Span) {
+	for _, b := range groups {
+		spans = append(spans, b.spans...)
+	}
+	return spans
+}
+
+// embedded is true of an embedding that has had its answer.
+func (s *Span) embedded() bool { return s.Embedding && s.Closed != nil && !s.Failed() }
+
+// passesInAWait is true of what may lie between two checks, such as the edge back to a workflow step.
+func (s *Span) passesInAWait() bool {
+	return (s.Kind == Step || s.Kind == Mark && s.Opened.By == "" || s.embedded()) && !s.Trouble()
 }
 
 // repetition finds the shortest lap with which the groups begin leastLaps times or more.
@@ -77,11 +157,14 @@ func groupsOf(spans []*Span, keep int) []group {
 	groups := make([]group, 0, len(spans))
 	for len(spans) > 0 {
 		size := 1
-		for turn := spans[0].Turn; turn != nil && size < len(spans) && spans[size].Turn == turn; {
-			size++
+		// A tool that embeds its query does so between the calls of its turn.
+		for i, turn := 1, spans[0].Turn; turn != nil && !spans[0].Embedding && i < len(spans) && (spans[i].Turn == turn || spans[i].Embedding); i++ {
+			if spans[i].Turn == turn {
+				size = i + 1
+			}
 		}
 		b := group{spans: spans[:size]}
-		if !slices.ContainsFunc(b.spans, func(s *Span) bool { return s.staysInView(keep) }) {
+		if !b.staysInView(keep) && !b.spans[0].Polled() && !b.spans[0].embedded() {
 			b.key = repeatKey(b.spans)
 		}
 		groups, spans = append(groups, b), spans[size:]
@@ -89,9 +172,13 @@ func groupsOf(spans []*Span, keep int) []group {
 	return groups
 }
 
+func (b group) staysInView(keep int) bool {
+	return slices.ContainsFunc(b.spans, func(s *Span) bool { return s.staysInView(keep) })
+}
+
 func (s *Span) staysInView(keep int) bool {
 	if s.IsCall() {
-		return s.End == 0 || s.Turn.Named || s.Turn.Number == keep
+		return s.End == 0 || s.Turn.Named || s.Compacts != nil || keep > 0 && s.Turn.Number == keep
 	}
 	return s.Kind == Run || s.Opened.Type == kernel.Tripped
 }

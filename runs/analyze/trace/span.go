@@ -4,11 +4,46 @@ import (
 	"cmp"
 	"iter"
 
+	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
 // IsCall reports whether the span is a call to a model or a tool.
 func (s *Span) IsCall() bool { return s.Kind == Model || s.Kind == Tool }
+
+// IsSubAgent reports whether the span is the child run of a guarded program.
+func (s *Span) IsSubAgent() bool {
+	if s.Kind != Run || s.Parent == nil {
+		return false
+	}
+	return s.Parent.Opened.Kind == string(kernel.Guarded) || s.Parent.IsSubAgent()
+}
+
+// Polled reports whether the span is a call of a step that only waited.
+func (s *Span) Polled() bool { return s.IsCall() && s.Turn.Polled }
+
+// Duplicate reports whether a call is a read that the task had made before. The checks of a wait are not, and nor is the one that ends it.
+func (s *Span) Duplicate() bool {
+	return s.Opened.Duplicate && !s.Parent.awaited[read{s.Opened.Tool, s.Opened.Input}]
+}
+
+// Lifted reports whether the span's run was stopped after it, and has gone on since.
+func (s *Span) Lifted() bool { return s.Parent != nil && s.ID < s.Parent.liftedAt }
+
+func (s *Span) stopped() bool { return s.Closed != nil && s.Closed.Status == string(kernel.Stopped) }
+
+// LiftedBy says what ended a stop, on the mark of a run that went on with no operator's help. It is empty on any other span.
+func (s *Span) LiftedBy() string {
+	switch {
+	case s.Ended == nil || s.Ended.Status != string(kernel.Stopped) || s.Opened.By != "":
+		return ""
+	case s.Ended.Reason == string(guard.TenantBudget):
+		return "the tenant's budget has room again"
+	case s.Parent.Opened.Parent != "":
+		return "the sub-agent was sent a new message"
+	}
+	return "a person sent a new message"
+}
 
 // Failed reports whether a call gave no answer, or an error as its answer.
 func (s *Span) Failed() bool {

@@ -1,5 +1,5 @@
 // Package trace folds a task's events into a tree of spans, and derives from it what a reader looks at:
-// lines with repeats folded, a clock with idle gaps folded, and the graph of agents. It does no I/O.
+// lines with repeats and waits folded, a clock with idle gaps folded, and the graph of agents. It does no I/O.
 package trace
 
 import (
@@ -25,9 +25,9 @@ const (
 
 // Span is something that began with one event and may end with another. Times are Unix milliseconds.
 type Span struct {
-	// ID is the seq of Opened.
-	ID   int64
-	Kind Kind
+	// ID is the seq of Opened, and ClosedID that of Closed.
+	ID, ClosedID int64
+	Kind         Kind
 	// Parent is the run that it belongs to, and nil for the root.
 	Parent *Span
 	Start  int64
@@ -35,12 +35,18 @@ type Span struct {
 	End int64
 	// Closed is nil unless an event of its own ended it.
 	Opened, Closed *kernel.Event
-	// Turn is set on a call.
+	// Turn is set on a call. An embedding is in no step, so it has a Turn of its own with no Number.
 	Turn *Turn
 	// Effect is how a call that writes was last settled.
 	Effect string
 	// Rejected is set on a model call whose answer broke its contract.
 	Rejected bool
+	// Embedding is set on such a model call, and Delegation on a guarded program's tool call that a sub-agent answered.
+	Embedding, Delegation bool
+	// Compacts is set on a model call whose answer became a summary. It is the run whose history that replaced.
+	Compacts *Span
+	// Ended is set on the mark of a run that went on. It is the end that the run had come to.
+	Ended *kernel.Event
 	// RunState is set on a run.
 	*RunState
 }
@@ -57,6 +63,12 @@ type RunState struct {
 	// step and wait are its latest spans of those kinds, and lastModelCall is its latest model call.
 	step, wait, lastModelCall *Span
 	turns                     map[int]*Turn
+	// liftedAt is the seq at which it last went on after a stop.
+	liftedAt int64
+	// subAgents counts, by label, the sub-agents whose tool call the program has yet to show.
+	subAgents map[string]int
+	// awaited holds the calls that its polls made.
+	awaited map[read]bool
 	// pending holds the reviews and retries that end with the run.
 	pending []*Span
 }
@@ -70,6 +82,16 @@ type Turn struct {
 	Stall int
 	// Wasted is set if its tokens were counted as waste, and Named if a trip names it.
 	Wasted, Named bool
+	// Polled is set if it only waited for something.
+	Polled bool
+
+	reads []read
+}
+
+// read is the same for two calls of a tool with the same arguments.
+type read struct {
+	tool string
+	args kernel.Ref
 }
 
 // Trace is a task as far as its events have been added. The zero value is ready to use.
@@ -124,7 +146,19 @@ func (t *Trace) Add(seq, at int64, e kernel.Event) {
 	case kernel.ReviewDecided:
 		t.decide(run, &e)
 	case kernel.Stalled:
-		run.turn(e.Number).Stall = e.Count
+		// A step that waited may go on to repeat a handoff.
+		turn := run.turn(e.Number)
+		turn.Stall, turn.Polled = e.Count, false
+	case kernel.Polled:
+		turn := run.turn(e.Number)
+		turn.Polled = turn.Stall == 0
+		for _, r := range turn.reads {
+			run.awaited[r] = true
+		}
+	case kernel.Compacted:
+		if call := t.calls[e.Call]; call != nil {
+			call.Compacts = run
+		}
 	case kernel.Wasted:
 		for _, number := range e.Calls {
 			if call := t.calls[number]; call != nil {
@@ -151,6 +185,9 @@ func (t *Trace) Add(seq, at int64, e kernel.Event) {
 // Run finds the span of a run by the run's id, or gives nil.
 func (t *Trace) Run(id string) *Span { return t.runs[id] }
 
+// Call finds the span of a call by the call's number, or gives nil.
+func (t *Trace) Call(number int) *Span { return t.calls[number] }
+
 // Span finds a span by its ID, or gives nil.
 func (t *Trace) Span(id int64) *Span {
 	if i, found := slices.BinarySearchFunc(t.spans, id, func(s *Span, id int64) int { return cmp.Compare(s.ID, id) }); found {
@@ -174,6 +211,9 @@ func (t *Trace) open(run *Span, kind Kind, e *kernel.Event) *Span {
 func (t *Trace) close(s *Span, e *kernel.Event) {
 	if s != nil && (s.End == 0 || e != nil) {
 		s.End, s.Closed = t.At, e
+		if e != nil {
+			s.ClosedID = t.Seq
+		}
 		s.noteTrouble()
 	}
 }
@@ -186,11 +226,14 @@ func (t *Trace) mark(run *Span, e *kernel.Event) *Span {
 
 func (t *Trace) startRun(e *kernel.Event) {
 	s := t.open(t.runs[e.Parent], Run, e)
-	s.RunState = &RunState{turns: map[int]*Turn{}}
+	s.RunState = &RunState{turns: map[int]*Turn{}, subAgents: map[string]int{}, awaited: map[read]bool{}}
 	if t.Root == nil {
 		t.Root, t.runs, t.calls, t.effects, t.reviews = s, map[string]*Span{}, map[int]*Span{}, map[int]*Span{}, map[int]*Span{}
 	}
 	t.runs[e.Run] = s
+	if s.IsSubAgent() {
+		s.Parent.subAgents[e.Label]++
+	}
 }
 
 func (t *Trace) changeStatus(run *Span, e *kernel.Event) {
@@ -199,8 +242,11 @@ func (t *Trace) changeStatus(run *Span, e *kernel.Event) {
 	case e.Type == kernel.RunEnded:
 		t.endRun(run, e)
 	case e.Type == kernel.RunContinued && run.End != 0:
-		run.End, run.Closed = 0, nil
-		t.mark(run, e)
+		if run.stopped() {
+			run.liftedAt = t.Seq
+		}
+		t.mark(run, e).Ended = run.Closed
+		run.End, run.Closed, run.ClosedID = 0, nil, 0
 	// Retries and reviews are waits with spans of their own.
 	case e.Reason == kernel.ReasonKillSwitch || e.Reason == kernel.ReasonReservations || e.Reason == kernel.ReasonKeyInUse:
 		run.wait = t.open(run, Wait, e)
@@ -229,10 +275,18 @@ func (t *Trace) startCall(run *Span, e *kernel.Event) *Span {
 		kind = Model
 	}
 	call := t.open(run, kind, e)
-	if kind == Model {
+	call.Embedding = e.Kind == kernel.Embedding
+	switch call.Turn = run.turn(e.Number); {
+	case call.Embedding:
+		call.Turn = &Turn{}
+	case kind == Model:
 		run.lastModelCall = call
+	case run.subAgents[e.Tool] > 0:
+		run.subAgents[e.Tool]--
+		call.Delegation = true
+	default:
+		call.Turn.reads = append(call.Turn.reads, read{e.Tool, e.Input})
 	}
-	call.Turn = run.turn(e.Number)
 	call.Turn.First = cmp.Or(call.Turn.First, call)
 	if e.Type != kernel.ToolAnswered {
 		t.calls[e.Call] = call

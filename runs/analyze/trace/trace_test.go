@@ -157,3 +157,60 @@ func TestAnIdleNightIsFolded(t *testing.T) {
 	require.Zero(t, instant.Place(9))
 	require.EqualValues(t, 5, instant.Moment(0.5))
 }
+
+func TestPollsFoldAsAWaitAcrossWorkflowSteps(t *testing.T) {
+	s := start()
+	for i := range 8 {
+		s.add(kernel.Event{Type: kernel.StepStarted, Step: "check"})
+		if s.turn("", "a", "running"); i > 0 {
+			s.add(kernel.Event{Type: kernel.Polled, Number: s.step})
+		}
+	}
+	require.Equal(t, []int{1, -7}, outline(s.Root, 0))
+	require.Equal(t, []int{1, 2, 3, -5}, outline(s.Root, 3))
+	lines := trace.Lines(s.Root, 0)
+	require.Equal(t, trace.Polls, lines[len(lines)-1].Fold)
+}
+
+func TestALoopWhoseToolEmbedsStillFolds(t *testing.T) {
+	s := start()
+	for s.step = 1; s.step <= 6; s.step++ {
+		s.call(kernel.Event{Type: kernel.ModelCalled}, kernel.Event{Type: kernel.ModelAnswered, Output: kernel.Ref(fmt.Sprint(s.step))})
+		for range 2 {
+			s.call(kernel.Event{Type: kernel.ModelCalled, Kind: kernel.Embedding}, kernel.Event{Type: kernel.ModelAnswered})
+		}
+		s.call(kernel.Event{Type: kernel.ToolCalled, Tool: "search"}, kernel.Event{Type: kernel.ToolAnswered, Output: "empty"})
+	}
+	var folds []trace.Fold
+	for _, line := range trace.Lines(s.Root, 0) {
+		folds = append(folds, line.Fold)
+	}
+	require.Equal(t, []trace.Fold{"", trace.Embeddings, "", trace.Repeats, "", trace.Embeddings, ""}, folds)
+}
+
+func TestASummaryIsMarkedOnItsCallInWhicheverRun(t *testing.T) {
+	s := start()
+	s.add(kernel.Event{Type: kernel.RunStarted, Run: "child", Parent: "root"})
+	s.turn("", "summariser")
+	s.add(kernel.Event{Type: kernel.Compacted, Run: "child", Call: s.calls})
+	require.Same(t, s.Run("child"), s.Call(s.calls).Compacts)
+	require.Empty(t, s.Run("child").Children)
+}
+
+func TestOnlyAStopThatEndsByItselfIsSaidToBeLifted(t *testing.T) {
+	for _, c := range []struct {
+		end      kernel.Event
+		by, want string
+	}{
+		{kernel.Event{Status: string(kernel.Stopped), Reason: "tenant_budget"}, "", "the tenant's budget has room again"},
+		{kernel.Event{Status: string(kernel.Stopped), Reason: "no_progress"}, "", "a person sent a new message"},
+		{kernel.Event{Status: string(kernel.Stopped), Reason: "no_progress"}, "someone", ""},
+		{kernel.Event{Status: string(kernel.Ended), Reason: kernel.ReasonQuiet}, "", ""},
+	} {
+		s := start()
+		c.end.Type = kernel.RunEnded
+		s.add(c.end)
+		s.add(kernel.Event{Type: kernel.RunContinued, By: c.by})
+		require.Equal(t, c.want, s.Span(s.Seq).LiftedBy())
+	}
+}
