@@ -180,3 +180,21 @@ func TestKeyWithOneCallRunsIsPointedOut(t *testing.T) {
 	require.Len(t, found, 1)
 	require.Contains(t, found[0].Get("title").Str, scattered.Do(http.MethodGet, "/api/v1/whoami", nil).OK().JSON("id").Str)
 }
+
+func TestPollsAreNeitherDuplicatesNorWorthCaching(t *testing.T) {
+	for tool, want := range map[string]int{"wait_for_build": 0, "build_status": 2} {
+		app := apptest.Start(t, apptest.Options{
+			Config: "tools: {" + tool + ": {description: Ask., url: $TOOLS/build, effect: read, input: {type: object}}}",
+			Tools:  map[string]http.HandlerFunc{"build": apptest.Answer(`"running"`)},
+			Model: func(r sim.Request) sim.Reply {
+				if r.Turn() < 2 {
+					return sim.Call(tool, map[string]string{"branch": "main"})
+				}
+				return obliging(r)
+			},
+		})
+		run := app.Run(strings.Replace(labeller, "    prompt: Label.", "    prompt: Label.\n    tools: ["+tool+"]", 1), records())
+		require.Equal(t, 8, run.Usage.ToolCalls, run.Message)
+		require.Len(t, findings(app.Client, ""), want, tool)
+	}
+}

@@ -55,6 +55,13 @@ const fewestRepeats = 3
 
 func (s Sample) cacheable() (f Finding) {
 	calls, repeats, shown := map[string]int{}, map[string]int{}, map[string][]string{}
+	// A cache would keep a run that waits on a tool from ever seeing the change.
+	polled := map[string]bool{}
+	for _, t := range s.Traces {
+		for c := range t.polls() {
+			polled[c.tool] = true
+		}
+	}
 	for _, t := range s.Traces {
 		// As the cache does, this remembers a run's own reads until it writes.
 		made := map[string]map[call]bool{}
@@ -62,7 +69,7 @@ func (s Sample) cacheable() (f Finding) {
 			if e.Type == kernel.ToolCalled && e.Effect != 0 {
 				delete(made, e.Run)
 			}
-			if !t.Hosted || !isFirstRead(e) || !s.Uncached(e.Tool) {
+			if !t.Hosted || !isFirstRead(e) || polled[e.Tool] || !s.Uncached(e.Tool) {
 				continue
 			}
 			if calls[e.Tool]++; e.Duplicate && made[e.Run][call{e.Tool, e.Input}] {

@@ -32,6 +32,26 @@ func isFirstRead(e kernel.Event) bool {
 	return e.Type == kernel.ToolCalled && e.Attempt == 0 && e.Effect == 0
 }
 
+// polls gives the calls that some step made only to wait. Their answer is meant to change, so asking again is no waste.
+func (t Trace) polls() map[call]bool {
+	type step struct {
+		run    string
+		number int
+	}
+	made, polls := map[step][]call{}, map[call]bool{}
+	for _, e := range t.Events {
+		switch at := (step{e.Run, e.Number}); e.Type {
+		case kernel.ToolCalled:
+			made[at] = append(made[at], call{e.Tool, e.Input})
+		case kernel.Polled:
+			for _, c := range made[at] {
+				polls[c] = true
+			}
+		}
+	}
+	return polls
+}
+
 // tracedCalls is how many duplicates have their arguments looked for in the records.
 const tracedCalls = 12
 
@@ -39,10 +59,10 @@ func (s Sample) duplicateCalls() (f Finding) {
 	var calls, repeats int
 	tools, steps, columns := map[string]int{}, map[string]int{}, map[string]int{}
 	for _, t := range s.Traces {
-		shards, firstBy := t.shards(), map[call]string{}
+		shards, polls, firstBy := t.shards(), t.polls(), map[call]string{}
 		for _, e := range t.Events {
 			shard, inShard := shards[e.Run]
-			if !inShard || !isFirstRead(e) {
+			if !inShard || !isFirstRead(e) || polls[call{e.Tool, e.Input}] {
 				continue
 			}
 			calls++
