@@ -22,12 +22,12 @@ type observer struct {
 
 // workflowSeries are those of one tenant's workflow.
 type workflowSeries struct {
-	label                                                  string
-	started, succeeded, steps, stalled, duplicates         prometheus.Counter
-	handoffs, retries                                      prometheus.Counter
-	reservedTokens, inputTokens, outputTokens, wasteTokens prometheus.Counter
-	reservedCost, cost, estimatedCost, wastedCost          prometheus.Counter
-	duration, length, tenantCalls                          prometheus.Observer
+	label                                                               string
+	started, succeeded, steps, stalled, polled, compactions, duplicates prometheus.Counter
+	handoffs, retries                                                   prometheus.Counter
+	reservedTokens, inputTokens, outputTokens, wasteTokens              prometheus.Counter
+	reservedCost, cost, estimatedCost, wastedCost                       prometheus.Counter
+	duration, length, tenantCalls                                       prometheus.Observer
 }
 
 type calleeSeries struct {
@@ -75,8 +75,10 @@ func workflowsOf(f factory, ended *prometheus.CounterVec) *named[*workflowSeries
 	}
 	var (
 		started    = counter("runs_started_total", "Root runs that started.")
-		steps      = counter("steps_total", "Model calls and tool steps, without their retries.")
+		steps      = counter("steps_total", "Model calls and tool steps, without retries and embeddings.")
 		stalled    = counter("stalled_steps_total", "Steps that brought nothing new.")
+		polled     = counter("polled_steps_total", "Steps that only waited for something.")
+		compacted  = counter("compactions_total", "Histories that a guarded program replaced with a summary.")
 		duplicates = counter("duplicate_calls_total", "Reads that their task had made before.")
 		handoffs   = counter("handoffs_total", "Transfers and delegations between agents.")
 		retries    = counter("retries_total", "Calls that were planned again after a failure.")
@@ -98,7 +100,8 @@ func workflowsOf(f factory, ended *prometheus.CounterVec) *named[*workflowSeries
 		}
 		return &workflowSeries{
 			label: k.name, started: of(started), succeeded: of(ended, string(kernel.Succeeded)),
-			steps: of(steps), stalled: of(stalled), duplicates: of(duplicates), handoffs: of(handoffs), retries: of(retries),
+			steps: of(steps), stalled: of(stalled), polled: of(polled), compactions: of(compacted),
+			duplicates: of(duplicates), handoffs: of(handoffs), retries: of(retries),
 			reservedTokens: of(reserved), inputTokens: of(tokens, "input"), outputTokens: of(tokens, "output"), wasteTokens: of(waste),
 			reservedCost: of(held), cost: of(cost), estimatedCost: of(estimated), wastedCost: of(wasted),
 			duration: duration.WithLabelValues(k.scope, k.name), length: length.WithLabelValues(k.scope, k.name), tenantCalls: calls.WithLabelValues(k.scope),
@@ -202,6 +205,10 @@ func (o *observer) event(w *workflowSeries, c *store.Commit, e *kernel.Event) {
 		if e.Run == "" {
 			o.end(w, c, e.Status)
 		}
+	case kernel.Polled:
+		w.polled.Inc()
+	case kernel.Compacted:
+		w.compactions.Inc()
 	case kernel.Stalled:
 		w.stalled.Inc()
 		o.streaks.Observe(float64(e.Count))
