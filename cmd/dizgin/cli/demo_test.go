@@ -24,7 +24,7 @@ func TestTheDemoShowsItsStoriesAndLeavesNothingBehind(t *testing.T) {
 	apptest.Eventually(t, "the demo has printed its key", func() bool { return strings.HasSuffix(running.stdout.String(), "\n}\n") })
 	welcome := printed{stdout: running.stdout.String()}
 	require.Contains(t, welcome.json("sign_in").Str, "/signin/link?token=")
-	require.Len(t, welcome.json("stories").Array(), len(demo.Stories())+2)
+	require.Len(t, welcome.json("stories").Array(), len(demo.Stories())+3)
 
 	visitor := s.with("DIZGIN_URL="+welcome.json("url").Str, "DIZGIN_KEY="+welcome.json("key").Str)
 	ending := func(story string, status int) printed {
@@ -41,6 +41,14 @@ func TestTheDemoShowsItsStoriesAndLeavesNothingBehind(t *testing.T) {
 	for _, healthy := range []string{"briefing", "review", "suppliers", "credit", "guarded"} {
 		ending(healthy, 0)
 	}
+	ending("guarded-sub-agent", 0)
+	parcel := welcome.json(`stories.#(story=="guarded-sub-agent").run`).Str
+	events := visitor.ok("runs", "events", parcel).stdout
+	require.Regexp(t, `(?s)sub-agent, tracer\n.*orders → tracer, delegate.* 1 +waited +4 checks, steps 2 to 5, wait_for_depot, .*tracer → orders, return.*model_called +compaction, orders`, events)
+	require.NotRegexp(t, `polled|compacted|stalled`, events)
+	require.Equal(t, 2, strings.Count(events, "tool_called     tracer, wait_for_depot"), events)
+	require.Contains(t, visitor.ok("runs", "events", parcel, "--after", "1").stdout, "step 5 only waited")
+	require.Len(t, visitor.ok("runs", "events", parcel, "--json").json(`items.#(type=="polled")#`).Array(), 4)
 
 	require.NoError(t, running.Process.Signal(os.Interrupt))
 	running.exit(0)

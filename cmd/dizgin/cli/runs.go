@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -78,41 +76,6 @@ func showRun(a *app) *cobra.Command {
 				"Failed children", strings.Join(r.FailedChildren, " "), "Output", output, "Trace", cmp.Or(a.servedAt, api.URL)+"/runs/"+r.ID)
 		}),
 	}
-}
-
-func runEvents(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "events RUN", Short: "Print a run's trace", Args: cobra.ExactArgs(1)}
-	after := cmd.Flags().Uint("after", 0, "only the events after this `seq`")
-	cmd.RunE = a.usingAPI(reading, func(ctx context.Context, api *client.Client, args []string) error {
-		params := url.Values{"after": {fmt.Sprint(*after)}, "limit": {strconv.Itoa(listing.MaxLimit)}}
-		events, err := client.List[view.Event](ctx, api, client.Path("/runs/%s/events", args[0]), params, 0)
-		if err != nil {
-			return err
-		}
-		return printList(a, events, "No events.", []string{"SEQ", "TIME", "CHILD", "TYPE", "WHAT"}, func(e view.Event) []string {
-			_, child, _ := strings.Cut(e.Run, "-")
-			return []string{fmt.Sprint(e.Seq), e.At.Local().Format("15:04:05.000"), child, string(e.Type), describeEvent(e)}
-		})
-	})
-	return cmd
-}
-
-func describeEvent(e view.Event) string {
-	parts := []string{cmp.Or(e.Agent, e.Step), e.Model, e.Tool, e.Label, e.Status, e.Reason}
-	if e.Edge != nil {
-		parts = append(parts, e.Edge.Source+" → "+e.Edge.Target)
-	}
-	if e.Tokens != nil {
-		parts = append(parts, humanize.Comma(e.Tokens.Total())+" tokens")
-	}
-	if e.Cost > 0 {
-		parts = append(parts, e.Cost.String())
-	}
-	if e.DurationMs > 0 {
-		parts = append(parts, took(e.DurationMs))
-	}
-	parts = append(parts, e.By, e.Message, e.Detail)
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
 func waitForRun(a *app) *cobra.Command {

@@ -15,12 +15,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/wake"
 )
 
 const (
-	// ticketEvery is the help desk's pace, and one ticket in disputedEvery makes it loop.
+	// ticketEvery is the help desk's pace, and one ticket in disputedEvery makes it loop. As many are about a lost parcel.
 	ticketEvery   = 15 * time.Second
 	disputedEvery = 8
 	mostTickets   = int(mostRuns * startEvery / ticketEvery)
@@ -38,11 +37,12 @@ type HelpDesk struct {
 // ticket is one invocation of the program, and so one guarded run.
 type ticket struct{ name, run, question string }
 
-// Start takes a healthy ticket and a disputed one, and then more in the background until ctx ends.
+// Start takes a healthy ticket, a disputed one and one about a lost parcel, and then more in the background until ctx ends.
 func (h HelpDesk) Start(ctx context.Context) ([]Opening, error) {
 	openings := []Opening{
 		{Story: "guarded", Shows: "An outside program's three agents answer a customer through the gateway."},
 		{Story: "guarded-loop", Shows: "Two of that program's agents pass a dispute back and forth, until the gateway refuses their calls."},
+		{Story: "guarded-sub-agent", Shows: "That program hands a lost parcel to a sub-agent, which waits for the depot. Then it compacts its history."},
 	}
 	for n := range openings {
 		t, err := h.open(ctx, n)
@@ -75,8 +75,11 @@ func (h HelpDesk) warn(ctx context.Context, err error) {
 
 func (h HelpDesk) open(ctx context.Context, n int) (ticket, error) {
 	asks := "When did it arrive, and what did I pay?"
-	if n%disputedEvery == 1 {
+	switch n % disputedEvery {
+	case 1:
 		asks = "I was " + disputed + " for it."
+	case 2:
+		asks = "The parcel " + lost + "."
 	}
 	t := ticket{name: "ticket-" + strconv.Itoa(7_300+n), question: fmt.Sprintf("Order %s%d: %s", smallOrder, 31_500+n, asks)}
 	opened, err := h.post(ctx, "/api/v1/guarded-runs", object{"name": t.name, "workflow": "help-desk"}, http.Header{})
@@ -86,7 +89,7 @@ func (h HelpDesk) open(ctx context.Context, n int) (ticket, error) {
 
 // work reports the ticket's outcome, as an adapter would.
 func (h HelpDesk) work(ctx context.Context, t ticket) error {
-	answer, failure := h.converse(ctx, t)
+	answer, failure := h.converse(ctx, t, "front_desk", t.question)
 	outcome := object{"status": "succeeded", "output": answer}
 	if failure != nil {
 		outcome = object{"status": "failed", "error": failure.Error()}
@@ -96,18 +99,21 @@ func (h HelpDesk) work(ctx context.Context, t ticket) error {
 }
 
 // converse is an agent framework's usual loop: the agents share one history, and a transfer changes the prompt and the tools.
-func (h HelpDesk) converse(ctx context.Context, t ticket) (string, error) {
-	speaker, history := "front_desk", []any{object{"role": "user", "content": t.question}}
+// After a sub-agent's report, it has the history summed up and goes on from the summary.
+func (h HelpDesk) converse(ctx context.Context, t ticket, speaker, task string) (string, error) {
+	history, delegated := []any{userMessage(task)}, false
 	for {
-		agent := deskAgents()[speaker]
-		completion, err := h.post(ctx, "/gateway/main/v1/chat/completions", object{
-			"model": "gpt-5-mini", "max_completion_tokens": 2048, "tools": agent.tools,
-			"messages": append([]any{object{"role": "system", "content": agent.prompt}}, history...),
-		}, http.Header{"X-Dizgin-Run": {t.name}, "X-Dizgin-Agent": {speaker}, "X-Dizgin-Wait": {"9m"}})
+		if delegated {
+			summary, err := h.complete(ctx, t, speaker, append(history, userMessage(sumUp)))
+			if err != nil {
+				return "", err
+			}
+			history, delegated = []any{userMessage(soFar + summary.Get("content").Str)}, false
+		}
+		message, err := h.complete(ctx, t, speaker, history)
 		if err != nil {
 			return "", err
 		}
-		message := completion.Get("choices.0.message")
 		calls := message.Get("tool_calls").Array()
 		if len(calls) == 0 {
 			return message.Get("content").Str, nil
@@ -115,14 +121,36 @@ func (h HelpDesk) converse(ctx context.Context, t ticket) (string, error) {
 		history = append(history, json.RawMessage(message.Raw))
 		for _, call := range calls {
 			var result object
-			if target, transfers := strings.CutPrefix(call.Get("function.name").Str, "transfer_to_"); transfers {
+			name, args := call.Get("function.name").Str, gjson.Parse(call.Get("function.arguments").Str)
+			switch target, transfers := strings.CutPrefix(name, "transfer_to_"); {
+			case transfers:
 				speaker, result = target, object{"assistant": target}
-			} else {
-				result = order(gjson.Parse(call.Get("function.arguments").Str))
+			case name == tracer:
+				report, err := h.converse(ctx, t, tracer, args.Get("task").Str)
+				if err != nil {
+					return "", err
+				}
+				result, delegated = object{"report": report}, true
+			case name == waitForDepot:
+				result = depot(len(history) / 2)
+			default:
+				result = order(args)
 			}
 			history = append(history, object{"role": "tool", "tool_call_id": call.Get("id").Str, "content": string(encoded(result))})
 		}
 	}
+}
+
+func userMessage(text string) object { return object{"role": "user", "content": text} }
+
+// complete asks for an agent's next message.
+func (h HelpDesk) complete(ctx context.Context, t ticket, speaker string, history []any) (gjson.Result, error) {
+	agent := deskAgents()[speaker]
+	completion, err := h.post(ctx, "/gateway/main/v1/chat/completions", object{
+		"model": "gpt-5-mini", "max_completion_tokens": 2048, "tools": agent.tools,
+		"messages": append([]any{object{"role": "system", "content": agent.prompt}}, history...),
+	}, http.Header{"X-Dizgin-Run": {t.name}, "X-Dizgin-Agent": {speaker}, "X-Dizgin-Wait": {"9m"}})
+	return completion.Get("choices.0.message"), err
 }
 
 func (h HelpDesk) post(ctx context.Context, path string, body object, header http.Header) (gjson.Result, error) {
@@ -146,55 +174,4 @@ func (h HelpDesk) post(ctx context.Context, path string, body object, header htt
 		err = fmt.Errorf("%s answered %s: %s", path, response.Status, answer)
 	}
 	return gjson.ParseBytes(answer), err
-}
-
-// disputed are the words of a ticket that neither orders nor billing takes as its own.
-const disputed = "charged twice"
-
-// deskAgent is one of the HelpDesk's agents, and how the simulated model plays it.
-type deskAgent struct {
-	prompt string
-	tools  []object
-	play   func(sim.Request) sim.Reply
-}
-
-func deskAgents() map[string]deskAgent {
-	function := func(name string, properties object) object {
-		return object{"type": "function", "function": object{"name": name, "parameters": object{"type": "object", "properties": properties}}}
-	}
-	toOrders, toBilling := function("transfer_to_orders", object{}), function("transfer_to_billing", object{})
-	lookUp := function("order", object{"order_id": object{"type": "string"}})
-	return map[string]deskAgent{
-		"front_desk": {"You greet a shop's customers, and send each to the right desk.", []object{toOrders, toBilling}, frontDesk},
-		"orders":     {"You look up orders. Questions about money are for billing.", []object{lookUp, toBilling}, ordersDesk},
-		"billing":    {"You explain charges. Disputed orders are for the orders desk.", []object{toOrders}, billingDesk},
-	}
-}
-
-func frontDesk(sim.Request) sim.Reply { return sim.Call("transfer_to_orders", object{}) }
-
-func ordersDesk(r sim.Request) sim.Reply {
-	if lookedUp(r).Exists() {
-		return sim.Call("transfer_to_billing", object{})
-	}
-	id, _, _ := strings.Cut(strings.TrimPrefix(r.Input(), "Order "), ":")
-	return sim.Call("order", object{"order_id": id})
-}
-
-func billingDesk(r sim.Request) sim.Reply {
-	if strings.Contains(r.Input(), disputed) {
-		return sim.Call("transfer_to_orders", object{})
-	}
-	found := lookedUp(r)
-	return sim.Say(fmt.Sprintf("Order %s was delivered %d days ago, and you paid $%.2f.", found.Get("order_id").Str, found.Get("days_ago").Int(), found.Get("total_usd").Num))
-}
-
-// lookedUp is the order, once the conversation holds it.
-func lookedUp(r sim.Request) gjson.Result {
-	for _, result := range r.Results() {
-		if gjson.Get(result, "total_usd").Exists() {
-			return gjson.Parse(result)
-		}
-	}
-	return gjson.Result{}
 }
