@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/sim"
+	"github.com/dizgin/dizgin/internal/testkit/dbtest"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
@@ -392,4 +394,59 @@ func TestUsersWhoGetOneGreetingHaveARunEach(t *testing.T) {
 		}
 		require.Len(t, runs, 6, name)
 	}
+}
+
+func TestThreadsHoldAcrossNodesAndWithOnlyDigests(t *testing.T) {
+	const secret = "The Zanzibar account has a balance that nobody may know."
+	model := func(r sim.Request) sim.Reply {
+		switch {
+		case r.System() == "You work.":
+			return pages(1)(r)
+		case len(r.Results()) == 0:
+			return sim.Call("Task", object{"prompt": secret})
+		}
+		return sim.Say(secret + sentence(len(r.Body), 30))
+	}
+	world := apptest.NewWorld(t, apptest.Options{Model: model, Database: dbtest.Postgres(t), Config: "tenants: {default: {payloads: digests}}"})
+	nodes := []*apptest.App{world.Start(), world.Start()}
+	manager := newProgram(chatAPI, nodes[0].Client, "Look into the accounts.")
+	manager.tool = func(int) string {
+		sub := newProgram(chatAPI, nodes[1].Client, secret)
+		sub.system = "You work."
+		sub.finish().OK()
+		manager.runs = append(manager.runs, sub.runs...)
+		return secret
+	}
+	summary := lastText(manager, manager.finish().OK())
+	manager.client, manager.items = nodes[1].Client, []any{user("So far: " + summary)}
+	manager.finish().OK()
+	require.Equal(t, []string{"Task succeeded", "Task succeeded"}, childrenOf(nodes[0], manager.run(t)))
+	require.Len(t, nodes[0].Events(manager.run(t), kernel.Compacted), 1)
+	require.NotContains(t, everything(t, nodes[0]), "Zanzibar")
+}
+
+func TestSubAgentsAtWorkTogetherAreAllCharged(t *testing.T) {
+	const parts = 30
+	apptest.Each(t, apptest.Options{Model: costing(1000, 100, delegating("Task"))}, func(t *testing.T, app *apptest.App) {
+		var lines []string
+		for i := range parts {
+			lines = append(lines, sentence(i, 6))
+		}
+		manager := newProgram(chatAPI, app.Client, strings.Join(lines, "\n"))
+		manager.system, manager.tool = "You manage.", page
+		manager.step()
+		var subs sync.WaitGroup
+		for _, line := range lines {
+			subs.Go(func() {
+				sub := newProgram(chatAPI, app.Client, "Please see to this part: "+strings.ToUpper(line))
+				sub.tool = page
+				sub.finish().OK()
+			})
+		}
+		subs.Wait()
+		manager.finish().OK()
+		require.Equal(t, slices.Repeat([]string{"Task succeeded"}, parts), childrenOf(app, manager.run(t)))
+		require.EqualValues(t, (2+3*parts)*4500, app.Get(manager.run(t)).Usage.Cost)
+		app.RequireReplay(manager.run(t))
+	})
 }

@@ -158,6 +158,16 @@ func (t *Thread) latest() *Exchange { return t.Exchanges[len(t.Exchanges)-1] }
 // finishedTurn reports whether an answer came, and asked for no tool.
 func (x *Exchange) finishedTurn() bool { return x.Answer != "" && x.Action == "" }
 
+// hadFinishedTurn reports whether the thread's latest answer asked for no tool.
+func (t *Thread) hadFinishedTurn() bool {
+	for _, x := range slices.Backward(t.Exchanges) {
+		if x.Answer != "" {
+			return x.finishedTurn()
+		}
+	}
+	return false
+}
+
 // fork begins a thread that shares this one's past.
 func (t *Thread) fork() *Thread {
 	return &Thread{Loop: LoopState{Memory: t.Loop.Memory}, Steps: t.Steps, Opening: t.Opening, Name: t.Name, Context: t.Context, Worked: t.Worked, Rerun: t.Rerun, Lifts: t.Lifts}

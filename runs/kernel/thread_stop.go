@@ -180,6 +180,8 @@ func (d *decider) withRemedy(why *Why) *Why {
 		remedy = fmt.Sprintf("New messages did not help %d times, so now only %s.", maxLifts, resume)
 	case guard.Reason(why.Reason).IsLoop():
 		remedy = fmt.Sprintf("Only %s.", resume)
+	case d.restartsWithPerson(why) && d.task.StopOnTrip && root.refusal() != nil && root.Thread() != nil && root.Thread().hadFinishedTurn():
+		remedy = "A new message from a person lets it go on."
 	case root.refusal() == nil && why.Reason == string(guard.StepLimit):
 		remedy = "Only this sub-agent is stopped, and its caller can go on."
 	case root.refusal() != nil:
