@@ -47,6 +47,8 @@ type action struct {
 	pause   bool
 	// filled is set if any string has content, and instant if the only argument is 0.
 	filled, instant bool
+	// handsOver is set by a field that is named for a message or a sum.
+	handsOver bool
 	// grown is set if a third of a string is copies of the rest.
 	grown bool
 }
@@ -71,6 +73,7 @@ func (a *action) value(v gjson.Result, name string, field uint64, depth int) {
 		a.text(v.Str, name, field)
 	case v.Type != gjson.JSON:
 		a.whole(mix(field, xxh3.HashString(v.Raw)))
+		a.handsOver = a.handsOver || name == "amount"
 		a.instant = a.count == 1 && v.Type == gjson.Number && v.Num == 0
 		a.pause = a.pause || (v.Type == gjson.True || v.Num > 0) && namesWait(name)
 	case depth == deepestValue:
@@ -155,7 +158,7 @@ func (a *action) text(text, name string, field uint64) {
 	}
 	symbols := mix(field, s.symbols)
 	a.sign(tokens, field, s.symbols-passed)
-	a.filled = a.filled || text != ""
+	a.filled, a.handsOver = a.filled || text != "", a.handsOver || name == "text" || name == "message" || name == "body"
 	if namesProgram(name) || a.program == "" && s.symbols != 0 && len(tokens) > 1 && name == "" {
 		a.program = text
 	}

@@ -44,8 +44,8 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 	if s == maybeWrite && len(result) > briefReceipt {
 		s = neutral
 	}
-	from := source{tool: uint16(tool), action: uint16(mix(tool, a.loose))}
-	read := m.slots.read(result, from, s)
+	asked := asking{source: source{tool: uint16(tool), action: uint16(mix(tool, a.loose))}, stance: s, grown: a.grown}
+	read := m.slots.read(result, asked)
 	f := finding{name: call.Name, wrote: wrote(call, read.kind), grown: a.grown}
 	signature := a.loose
 	if f.wrote {
@@ -63,7 +63,7 @@ func (m *Memory) judgeCall(call Call, batched bool, waitedMs int64) finding {
 				continue
 			}
 			known := m.slots // A trial teaches nothing.
-			if key := keyOf(known.read(bare, from, s).digest); slices.Contains(m.calls, key) {
+			if key := keyOf(known.read(bare, asked).digest); slices.Contains(m.calls, key) {
 				f.key = key
 			}
 		}

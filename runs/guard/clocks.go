@@ -96,7 +96,7 @@ func durationLen(text string) int {
 		end++
 	}
 	switch text[at:end] {
-	case "ns", "us", "ms", "s", "sec", "secs", "second", "seconds", "milliseconds", "min", "minute", "minutes",
+	case "ns", "us", "ms", "s", "sec", "secs", "second", "seconds", "milliseconds", "min", "minute", "minutes", "m", "h", "hour", "hours",
 		"sn", "saniye", "Sekunden", "secondes", "segundos", "secondi":
 		return end
 	}

@@ -22,15 +22,18 @@ func TestAnIdenticalWriteIsARepeatWhateverItsReceipt(t *testing.T) {
 		return func(i int) guard.Turn { return calling(tool, args, fmt.Sprintf(format, 5200+7*i)) }
 	}
 	requireStopsBy(t, 4, map[string]turns{
-		"a new id":         func(int) guard.Turn { return calling("send_mail", mail, `{"mail":"`+d.base64(16)+`"}`) },
-		"a name in words":  func(int) guard.Turn { return calling("createTicket", mail, "Filed as "+d.words(2)) },
-		"a counter":        receipts("slack_post_message", mail, `{"ok":true,"number":%d}`),
-		"a queue position": receipts("send_sms", mail, `Queued at position %d`),
-		"a balance":        receipts("pay", `{"to":7,"amount":5}`, `{"balance":%d}`),
-		"Turkish":          receipts("mesaj_gonder", `{"metin":"Gece aktarımı tamamlandı bile."}`, `İleti %d yola çıktı`),
-		"Chinese":          receipts("发消息", `{"内容":"夜间导入已经全部完成了"}`, `{"序号":%d}`),
-		"no known verb":    receipts("mailer", mail, `{"accepted":%d}`),
-		"a command":        receipts("bash", `{"command":"curl -X POST hooks.test/ping"}`, `{"event":%d}`),
+		"a new id":          func(int) guard.Turn { return calling("send_mail", mail, `{"mail":"`+d.base64(16)+`"}`) },
+		"a name in words":   func(int) guard.Turn { return calling("createTicket", mail, "Filed as "+d.words(2)) },
+		"a counter":         receipts("slack_post_message", mail, `{"ok":true,"number":%d}`),
+		"a queue position":  receipts("send_sms", mail, `Queued at position %d`),
+		"a balance":         receipts("pay", `{"to":7,"amount":5}`, `{"balance":%d}`),
+		"Turkish":           receipts("mesaj_gonder", `{"metin":"Gece aktarımı tamamlandı bile."}`, `İleti %d yola çıktı`),
+		"Chinese":           receipts("发消息", `{"内容":"夜间导入已经全部完成了"}`, `{"序号":%d}`),
+		"no known verb":     receipts("mailer", mail, `{"accepted":%d}`),
+		"German":            receipts("nachricht_senden", `{"an":"bob"}`, `{"nummer":%d}`),
+		"a noun for a verb": receipts("refund", `{"order":5}`, `{"refund":%d}`),
+		"a short text":      receipts("tweet", `{"text":"hi"}`, `posts.test/%d`),
+		"a command":         receipts("bash", `{"command":"curl -X POST hooks.test/ping"}`, `{"event":%d}`),
 		"a declared write": func(i int) guard.Turn {
 			turn := calling("wire", `{"iban":"TR1","sum":5}`, fmt.Sprint("rest ", 900-5*i))
 			turn.Writes = []string{"wire"}
@@ -57,13 +60,18 @@ func TestIDsClocksAndCountersHideNoLoop(t *testing.T) {
 		"ids that are all digits or all letters": results(func(i int) string {
 			return "locked, stamp " + []string{"3fa91c", "482910", "fadebc", "770314", "kqzwrt"}[i]
 		}),
-		"a ULID":                  results(func(int) string { return "locked 01J" + strings.ToUpper(d.hex(22)) + "Z" }),
-		"a snowflake":             results(func(int) string { return fmt.Sprint(`{"locked":true,"e":`, 1e18+d.Int64N(1e17), "}") }),
-		"a counter with no label": counting(`{"kilitli":true,"n":%d}`, 1),
-		"a countdown in a footer": counting("locked\n\nKalan hak: %d", -13),
-		"a countdown in brackets": counting("gesperrt [Guthaben %d]", -9),
-		"a footer after JSON":     counting("{\"locked\":true}\nsolde %d", -40),
-		"a figure in an error":    counting("Error: held by worker %d", 31),
+		"ids that are not all shuffled": results(func(i int) string {
+			return "locked\ntx " + []string{"k3x9q2", "zzqw41", "7hjklm", "mnpqrs", "a1x1y1"}[i]
+		}),
+		"a footer in Chinese brackets": counting("已锁定【序号%d】", 7),
+		"steps that are left":          counting("the file is locked\nremaining steps: %d", -2),
+		"a ULID":                       results(func(int) string { return "locked 01J" + strings.ToUpper(d.hex(22)) + "Z" }),
+		"a snowflake":                  results(func(int) string { return fmt.Sprint(`{"locked":true,"e":`, 1e18+d.Int64N(1e17), "}") }),
+		"a counter with no label":      counting(`{"kilitli":true,"n":%d}`, 1),
+		"a countdown in a footer":      counting("locked\n\nKalan hak: %d", -13),
+		"a countdown in brackets":      counting("gesperrt [Guthaben %d]", -9),
+		"a footer after JSON":          counting("{\"locked\":true}\nsolde %d", -40),
+		"a figure in an error":         counting("Error: held by worker %d", 31),
 		"a long note in tags": results(func(i int) string {
 			return fmt.Sprintf("locked\n<details>\nSpent %d\n%s%d tokens used (%d%%)\n</details>", 17*i, strings.Repeat("tab a.go\n", 12), 4000*i, 2*i)
 		}),
@@ -80,10 +88,12 @@ func TestIDsClocksAndCountersHideNoLoop(t *testing.T) {
 		"a list that grows":          results(func(i int) string { return `{"log":[` + strings.Repeat(`{"event":"lock is held"},`, i+1) + `{}]}` }),
 		"a log that grows by clocks": results(func(i int) string { return logOf(i+1, "09:14:%02d the lock is held\n") }),
 	})
-	requireStopsBy(t, 7, map[string]turns{
+	requireStopsBy(t, 8, map[string]turns{
 		"a command that grows": func(i int) guard.Turn {
 			return shell("pwd"+strings.Repeat(" && pwd", i), strings.Repeat("/srv/application\n", i+1))
 		},
+		"an answer that grows":  func(i int) guard.Turn { return exchange(strings.Repeat("I will check the file now. ", i+1)) },
+		"short lines that grow": func(i int) guard.Turn { return shell(strings.Repeat("wc -l a; ", i+1), strings.Repeat("41 a\n", i+1)) },
 		"a pipeline that grows": func(i int) guard.Turn { return shell("cat log"+strings.Repeat(" | sort -u", i+1), "a\nb") },
 		"a long command that grows": func(i int) guard.Turn {
 			return shell("cd /srv/app/current; export MODE=fast LEVEL=3; ./setup --all --quiet; "+strings.Repeat("make -s lint; ", i+1), "")
@@ -114,17 +124,22 @@ func TestAFigureThatIsTheAnswerIsAChange(t *testing.T) {
 		}
 	}
 	requireNeverStops(t, 20, map[string]turns{
-		"a bare number":            counting("%d", 1, 1),
-		"a percentage in brackets": counting("Kopyalanıyor (%%%d)", 1, 1),
-		"a queue that shortens":    counting(`{"durum":"sırada","önde":%d}`, 40, -1),
-		"a queue in Chinese":       counting("排队中，前面还有%d个任务", 40, -2),
-		"a record of fields":       counting("Zustand: läuft\nZeilen: %d\nZiel: Archiv", 0, 250),
-		"two plain lines":          counting("Import en cours\n%d lignes lues", 0, 250),
-		"a count that goes up":     counting(`{"state":"running","shard":%d}`, 0, 1),
-		"a share of a total":       counting("Rolling out, %d of 40 pods", 0, 1),
-		"a table":                  counting("NAME   READY\nweb    %d/40", 0, 1),
-		"a price":                  counting(`{"symbol":"ACME","last":%d.25,"currency":"USD"}`, 90, 3),
-		"a test count":             counting("collected 40 items\n\ntest_a.py (slow)\n\n===== %d failed in 0.31s =====", 30, -1),
+		"a bare number":                 counting("%d", 1, 1),
+		"a percentage in brackets":      counting("Kopyalanıyor (%%%d)", 1, 1),
+		"a queue that shortens":         counting(`{"durum":"sırada","önde":%d}`, 40, -1),
+		"a queue in Chinese":            counting("排队中，前面还有%d个任务", 40, -2),
+		"a record of fields":            counting("Zustand: läuft\nZeilen: %d\nZiel: Archiv", 0, 250),
+		"two plain lines":               counting("Import en cours\n%d lignes lues", 0, 250),
+		"a count that goes up":          counting(`{"state":"running","shard":%d}`, 0, 1),
+		"a share of a total":            counting("Rolling out, %d of 40 pods", 0, 1),
+		"a table":                       counting("NAME   READY\nweb    %d/40", 0, 1),
+		"what was done, in a last line": counting("Syncing /srv/data -> s3://bucket\nUploaded %d objects", 1, 25),
+		"a number in an output tag":     counting("<returncode>0</returncode>\n<output>\nlag %d\n</output>", 900, -20),
+		"a count that goes up by one":   counting(`{"ok":true,"count":%d}`, 1, 1),
+		"a time that remains":           counting("Remaining time: %d seconds", 900, -20),
+		"a slot called time":            slots("propose", `{"time":%q,"doctor":"Li"}`, time.RFC3339),
+		"a price":                       counting(`{"symbol":"ACME","last":%d.25,"currency":"USD"}`, 90, 3),
+		"a test count":                  counting("collected 40 items\n\ntest_a.py (slow)\n\n===== %d failed in 0.31s =====", 30, -1),
 		"a tool that is a write by default": func(i int) guard.Turn {
 			turn := calling("export_job", `{"id":"j1"}`, fmt.Sprintf(`{"progress":%d}`, 5*i))
 			turn.Writes = []string{"export_job"}

@@ -1,6 +1,9 @@
 package guard
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // wrote reports whether a call may have changed something. Gateway traffic declares no effects, and an
 // MCP tool is a write unless configured otherwise, so the tool's name and its result have a say too.
@@ -37,6 +40,8 @@ func (a *action) stanceOf(call Call) stance {
 		return neutral
 	case v == writes, call.Write && a.count > 0 && looksLikeReceipt(call):
 		return sureWrite
+	case v == mayWrite || a.handsOver && !a.question:
+		return maybeWrite
 	case !a.question && !a.code && strings.Count(a.phrase, " ") >= 2 || len(a.phrase) >= 3*shortestCopy && a.phrase[0] >= 0xe0 && !a.question:
 		return maybeWrite // A tool that is given a sentence and no question most often sends or saves it.
 	}
@@ -51,7 +56,7 @@ func looksLikeReceipt(call Call) bool {
 
 // programWrites reports whether a short command says that it changes something.
 func (a *action) programWrites() bool {
-	return len(a.program) <= longestCheck && (strings.Contains(a.program, ">>") || strings.Contains(a.program, "cat >") || firstVerb(a.program, true) == writes)
+	return len(a.program) <= longestCheck && (strings.Contains(a.program, ">>") || strings.Contains(a.program, "cat >") || slices.Contains([]verb{writes, mayWrite}, firstVerb(a.program, true)))
 }
 
 // verb is what a word in a tool's name or in a command says that it does.
@@ -61,6 +66,8 @@ const (
 	noVerb verb = iota
 	reads
 	writes
+	// mayWrite is a word that names a thing as often as it does a write, or part of a foreign verb.
+	mayWrite
 	// drives works a terminal or a screen, where the same keys bring another answer each time.
 	drives
 )
@@ -78,7 +85,7 @@ func verbOf(tool string) verb {
 }
 
 func firstVerb(text string, inProgram bool) verb {
-	first := true
+	found, first := noVerb, true
 	for word := range wordsOfName(text) {
 		l := labelOf(word)
 		switch string(l.bytes()) {
@@ -87,12 +94,19 @@ func firstVerb(text string, inProgram bool) verb {
 		case "write", "save", "send", "append", "add", "create", "update", "post", "put", "insert",
 			"edit", "delete", "remove", "notify", "pay", "publish":
 			return writes
+		case "book", "refund", "transfer", "charge", "submit", "reply", "comment", "schedule":
+			if first && !inProgram || word == "comment" {
+				found = mayWrite
+			}
 		case "log", "set", "record", "store": // These are as often nouns.
 			if first && !inProgram {
 				return writes
 			}
 		}
+		if !inProgram && containsAny(word, "senden", "envia", "envoy", "gonder", "gönder", "transferi", "отправ", "发送", "送信") {
+			found = mayWrite
+		}
 		first = false
 	}
-	return noVerb
+	return found
 }

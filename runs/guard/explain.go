@@ -20,12 +20,7 @@ const (
 
 // quotesTrip reports whether a text holds the message of a loop rule, or a refusal in Dizgin's name.
 func quotesTrip(text string) bool {
-	for _, phrase := range [...]string{noProgressBetween, nothingNew, projectionStood, "Dizgin: "} {
-		if strings.Contains(text, phrase) {
-			return true
-		}
-	}
-	return false
+	return containsAny(text, noProgressBetween, nothingNew, projectionStood, "Dizgin: ")
 }
 
 func repeatedActionTrip(tool, agent string, r repeat) *Trip {

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -51,26 +52,44 @@ func exactHint(word string) hint {
 	case "attempt", "attempts", "tries", "retry", "retries", "iteration", "token", "tokens", "seq",
 		"deneme", "versuch", "intento", "tentative", "tentativa", "tentativo", "попытка", "Попытка":
 		return ofTries
-	case "try", "round", "turn", "turns", "call", "calls", "poll", "polls", "context", "request", "req", "trace", "session", "run",
-		"sequence", "counter", "nonce", "quota", "budget", "limit", "credits",
-		"time", "timestamp", "ts", "now", "elapsed", "took", "duration", "latency", "uptime", "ms":
+	case "try", "times", "round", "turn", "turns", "call", "calls", "poll", "polls", "context", "kontext", "request", "req", "trace", "session", "run",
+		"sequence", "counter", "nonce", "quota", "budget", "limit", "credits", "cost", "spent", "reminder", "warning",
+		"time", "timestamp", "ts", "elapsed", "took", "duration", "latency", "uptime", "ms":
 		return ofHarness
 	case "id", "ref", "nr", "pid":
 		return ofIdentity
 	case "progress", "percent", "done", "completed", "processed", "ready", "passed", "failed", "passing", "failing", "tests",
-		"queue", "queued", "position", "rows", "row", "records", "items", "files", "bytes", "epoch", "price", "running":
+		"queue", "queued", "position", "rows", "row", "records", "items", "files", "bytes", "kb", "mb", "gb", "epoch", "price", "running":
 		return ofWork
 	case "next", "slot", "free", "available", "earliest", "eta", "due", "estimated":
 		return ofPlan
 	}
-	if word != "" && word[0] >= 0xe3 {
-		for _, sign := range [...]string{"尝试", "重试", "試行", "请求", "令牌", "トークン", "시도"} {
-			if strings.Contains(word, sign) {
-				return ofTries
-			}
-		}
+	// A script without spaces has its words inside a longer run.
+	switch {
+	case word == "" || word[0] < 0xe3:
+		return noHint
+	case containsAny(word, "尝试", "重试", "試行", "请求", "令牌", "上下文", "トークン", "시도"):
+		return ofTries
+	case containsAny(word, "进度", "处理", "完成", "队列", "進捗", "処理"):
+		return ofWork
 	}
 	return noHint
+}
+
+func containsAny(text string, signs ...string) bool {
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
+}
+
+// wordsBeside returns the words just before and after a figure in its clause, in lower case.
+func wordsBeside(text string, p piece) (before, after string) {
+	before, _ = lastWord(text[max(0, p.start-longestName):p.start])
+	after, _ = firstWord(text[p.end:min(len(text), p.end+longestName)])
+	return strings.ToLower(before), strings.ToLower(after)
+}
+
+// tellsWhatWasDone reports whether a word is an English participle such as "uploaded".
+func tellsWhatWasDone(word string) bool {
+	return len(word) > len("used") && strings.HasSuffix(word, "ed") && word != "waited" && word != "tried" && word != "consumed"
 }
 
 // hintReach is how many words on each side of a figure may say what it is.

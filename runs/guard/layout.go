@@ -110,6 +110,8 @@ func (l *layout) placeOf(p piece, start, end int) place {
 		return inBody
 	case strings.HasSuffix(strings.TrimRight(l.text[:start], " \r\n"), ":") && start <= l.footer:
 		return inBody // what "Output:" announces
+	case closesOutput(l.text[end:]):
+		return inBody
 	case start < l.header || start >= l.footer:
 		return apart
 	}
@@ -124,12 +126,22 @@ func (l *layout) placeOf(p piece, start, end int) place {
 	return atEdge
 }
 
+// closesOutput reports whether the next tag in a text ends a tool's output.
+func closesOutput(rest string) bool {
+	_, rest, _ = strings.Cut(rest[:min(len(rest), briefReceipt)], "\n<")
+	tag, _, _ := strings.Cut(rest, ">")
+	return strings.HasPrefix(tag, "/") && namesOutput(tag)
+}
+
 // isAside reports whether an offset is in a labelled remark, in brackets or tags, that opens or closes its line.
 func isAside(line string, at int) bool {
 	if at > longestStamp && len(line)-at > longestStamp {
 		return false
 	}
 	from := max(0, at-longestStamp)
+	if strings.HasSuffix(line, "）") && strings.Contains(line[from:at], "（") || strings.HasSuffix(line, "】") && strings.Contains(line[from:at], "【") {
+		return true
+	}
 	open := strings.LastIndexAny(line[from:at], "[(<])") + from
 	if open < from || line[open] == ']' || line[open] == ')' {
 		return false
@@ -167,6 +179,9 @@ const briefStatus = 160
 // words or fields, or the line has its like beside it, as in a log.
 func (l *layout) isOfAPiece(start, end int) bool {
 	before, after := strings.TrimSpace(l.text[:start]), strings.TrimSpace(l.text[end:])
+	if _, output, found := strings.Cut(before[:min(len(before), briefReceipt)], "Output:\n"); found && len(before) <= briefReceipt {
+		before = output
+	}
 	if len(before)+len(after) <= briefStatus && !strings.ContainsAny(before+after, "[]{}()<>/='") {
 		return true
 	}

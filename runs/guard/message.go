@@ -47,6 +47,8 @@ type statement struct {
 	words            int
 	// stamped is set by a figure of the harness's, and field if the figures follow a label.
 	stamped, field bool
+	// identifies is set if one of them is an id.
+	identifies bool
 }
 
 // readMessage reads a message. Heard holds the stamps of earlier ones.
@@ -88,7 +90,7 @@ func readMessage(text string, heard []uint32) (m message) {
 		case said.figures == 0 || said.words > briefMessage:
 		case asks, (leading || s.quoted) && !said.field, isLabelledQuestion(s.text):
 			m.subject = mix(m.subject, said.figures)
-		case len(subjects) < briefMessage:
+		case len(subjects) < briefMessage && !said.identifies:
 			said.field = said.field || !s.firstLine
 			subjects = append(subjects, said)
 		}
@@ -143,6 +145,7 @@ func readStatement(text string) (said statement) {
 			said.stamped = true
 		default:
 			said.figures, said.field = mix(said.figures, p.hash), said.field || labelled
+			said.identifies = said.identifies || p.kind == generatedID
 		}
 		labelled = strings.HasSuffix(word, "：")
 	}
@@ -166,8 +169,11 @@ func passesForID(text string, p piece, labelled bool) bool {
 func countsConversation(text string, p piece, labelled bool) bool {
 	before, after := text[max(0, p.start-longestName):p.start], text[p.end:min(len(text), p.end+longestName)]
 	label, rest := lastWord(before)
+	if p.kind == duration && strings.HasSuffix(text[:p.end], "ms") {
+		return true
+	}
 	h := hintBeside(text, p)
-	if numbersStep(before) {
+	if strings.EqualFold(label, "step") {
 		h = ofHarness
 	}
 	switch h {
@@ -185,7 +191,7 @@ func countsConversation(text string, p piece, labelled bool) bool {
 	for word := range wordsOfName(before + " " + after) {
 		l := labelOf(word)
 		switch string(l.bytes()) {
-		case "left", "remaining", "remain", "elapsed", "used":
+		case "left", "remaining", "remain":
 			return !strings.HasSuffix(text, "?")
 		}
 	}

@@ -57,7 +57,7 @@ func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
 }
 
 func (m *Memory) newFeedback(text string) bool {
-	return text != "" && m.firstSight(uint32(mix(ofFeedback, m.slots.read(text, source{}, neutral).digest)))
+	return text != "" && m.firstSight(uint32(mix(ofFeedback, m.slots.read(text, asking{}).digest)))
 }
 
 // progressed notes the actions of a step that made progress, as the first occurrence of any repeat that follows.

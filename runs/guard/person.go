@@ -135,5 +135,6 @@ func isClockReading(text string, p piece) bool {
 		return false
 	}
 	time := text[p.start:p.end]
-	return !isRound(time) || strings.Count(time, ":") > 1 || hintBeside(text, p) == ofHarness
+	before, _ := wordsBeside(text, p)
+	return !isRound(time) || before == "now" || strings.Count(time, ":") > 1 || hintBeside(text, p) == ofHarness
 }

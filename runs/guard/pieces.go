@@ -102,7 +102,7 @@ func (s *pieces) classify(p piece, run string, classes uint8) (_ piece, end int)
 // partOfRun reads the letters or the figure at the start of a run such as "worker-12" or "35ms".
 func (s *pieces) partOfRun(start int) (p piece, end int) {
 	rest, size := s.text[start:], 0
-	p = piece{kind: plainWord, start: start, hash: hashStart}
+	p = piece{kind: plainWord, start: start}
 	if isDigit(rest[0]) {
 		p.kind, size = figureAt(rest)
 	} else {
@@ -110,10 +110,16 @@ func (s *pieces) partOfRun(start int) (p piece, end int) {
 			size++
 		}
 	}
-	for i := range size {
-		p.hash = (p.hash ^ uint64(rest[i])) * hashPrime
-	}
+	p.hash = hashOf(rest[:size])
 	return p, start + size
+}
+
+func hashOf(text string) uint64 {
+	hash := hashStart
+	for i := range len(text) {
+		hash = (hash ^ uint64(text[i])) * hashPrime
+	}
+	return hash
 }
 
 const (

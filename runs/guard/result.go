@@ -48,12 +48,7 @@ func outcomeOf(result string) outcome {
 
 // showsMiss looks for an empty list, and for "not found" in languages other than English.
 func showsMiss(result string) bool {
-	for _, sign := range [...]string{"[]", "bulunamad", " yok", "未找到", "没有", "无结果", "Keine ", "Aucun"} {
-		if strings.Contains(result, sign) {
-			return true
-		}
-	}
-	return false
+	return containsAny(result, "[]", "bulunamad", " yok", "未找到", "没有", "无结果", "Keine ", "Aucun")
 }
 
 // isBlank reports whether a result is no value at all, which a search and a silent write both may give.

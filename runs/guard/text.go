@@ -25,7 +25,7 @@ const (
 
 // freeText is free text as the loop rules see it.
 type freeText struct {
-	// bag ignores case, spacing, times, request ids and the order of words.
+	// bag ignores case, spacing, times, request ids, the order of words and copies of a passage.
 	bag uint64
 	// facts sums the numbers, ids and paths, which are all that changes between two honest status reports.
 	facts  uint64
@@ -36,7 +36,11 @@ type freeText struct {
 
 func readFreeText(text string, sample int) (t freeText) {
 	s := scanner{text: text, timeless: true}
-	var previous word
+	var (
+		previous word
+		buffer   [256]uint64
+		words    = buffer[:0]
+	)
 	for w, ok := s.next(); ok; w, ok = s.next() {
 		if w.coded && (len(w.text) > longestCode && looksGenerated(w.text) || countsTries(previous.text)) {
 			previous.text = ""
@@ -45,7 +49,7 @@ func readFreeText(text string, sample int) (t freeText) {
 		if w.coded {
 			t.facts += mix(hashStart, w.hash)
 		}
-		t.bag += mix(hashStart, w.hash)
+		words = append(words, mix(hashStart, w.hash))
 		t.words++
 		pair := mix(previous.hash, w.hash)
 		previous = w
@@ -58,7 +62,10 @@ func readFreeText(text string, sample int) (t freeText) {
 			t.sample[at] = pair
 		}
 	}
-	t.bag += s.symbols
+	t.bag = s.symbols
+	for _, word := range withoutCopies(words, func(word uint64) uint64 { return word }) {
+		t.bag += word
+	}
 	return t
 }
 

@@ -89,7 +89,8 @@ func (a *action) asksWait(tool string) bool {
 	if program == "" && (a.code || strings.HasPrefix(a.phrase, "sleep ")) && !a.question {
 		program = a.phrase
 	}
-	if len(program) > longestCheck || !mentionsWait(program) {
+	// Most commands are spared the slower search.
+	if len(program) > longestCheck || !containsAny(program, "leep", "SLEEP", "wait", "watch", "imeout") {
 		return false
 	}
 	program = quotes.ReplaceAllString(program, "")
@@ -99,14 +100,4 @@ func (a *action) asksWait(tool string) bool {
 		}
 	}
 	return blocks.MatchString(program)
-}
-
-// mentionsWait spares most commands the slower search.
-func mentionsWait(program string) bool {
-	for _, sign := range [...]string{"leep", "SLEEP", "wait", "watch", "imeout"} {
-		if strings.Contains(program, sign) {
-			return true
-		}
-	}
-	return false
 }
