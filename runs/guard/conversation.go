@@ -73,16 +73,6 @@ func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
 	return judgement
 }
 
-// Turn is Judge for a history that carries on.
-func (m *Memory) Turn(number int, messages []chat.Message, l limits.Limits) Judgement {
-	return m.Judge(Turn{Number: number, Messages: messages}, l)
-}
-
-// UserSpoke is Judge for one message in the user's role.
-func (m *Memory) UserSpoke(text string) Judgement {
-	return m.open(Judgement{}, []chat.Message{{Role: chat.User, Text: text}}, Same)
-}
-
 // open judges messages that follow no answer of their own context, and adds that to the judgement so far.
 func (m *Memory) open(judgement Judgement, messages []chat.Message, next Context) Judgement {
 	said := m.hear(messages, "", next == Compacted || next == HandedOn)

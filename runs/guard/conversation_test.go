@@ -23,7 +23,7 @@ func converse(t *testing.T, n int, messages func(i int) []chat.Message) (int, *g
 	var m guard.Memory
 	verdicts := make([]guard.Judgement, n)
 	for i := range verdicts {
-		verdicts[i] = m.Turn(i+1, messages(i), limits.Guarded())
+		verdicts[i] = m.Judge(guard.Turn{Number: i + 1, Messages: messages(i)}, limits.Guarded())
 		m = stored(t, m)
 	}
 	return firstTrip(verdicts)

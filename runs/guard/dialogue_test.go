@@ -98,3 +98,8 @@ func requireNeverStops(t *testing.T, steps int, runs map[string]turns) {
 		})
 	}
 }
+
+// tell judges one message in the user's role.
+func tell(m *guard.Memory, text string) guard.Judgement {
+	return m.Judge(guard.Turn{Messages: []chat.Message{user(text)}}, limits.Guarded())
+}

@@ -61,6 +61,11 @@ func (known *slots) read(text string, asked asking) reading {
 	r := reader{layout: layoutOf(text), known: known, asking: asked}
 	var buffer [128]part
 	parts, body := r.split(buffer[:0])
+	if r.learnt > 0 {
+		// What the end of a result taught holds for its start too, as it will for the next result.
+		r = reader{layout: r.layout, known: known, asking: asked, learnt: keptSlots}
+		parts, body = r.split(buffer[:0])
+	}
 	known.traces, known.source = r.traces, r.source
 	if len(r.traces) == 0 {
 		known.source = source{}

@@ -90,7 +90,7 @@ func (r *reader) weigh(p piece, label uint64) weight {
 		return r.weighTime(p, label)
 	}
 	earlier, at := r.earlierUnder(label), r.placeOf(p, r.lineStart, r.lineEnd)
-	// Only a label's first figure teaches, so that a result reads the same the second time.
+	// Only a label's first figure teaches: later ones may be a list's.
 	compared := earlier == 0 && label != 0 && r.nearEnd(p)
 	switch {
 	case earlier == listLength && (at == inBody || at == atEdge && r.isOfAPiece(r.lineStart, r.lineEnd)):

@@ -130,7 +130,7 @@ func TestSyntheticUserMayAskTheSameThingAgain(t *testing.T) {
 	var m guard.Memory
 	steps := append(each("history", `{"customer":%q}`, "[]", "a", "b", "c", "d", "e"), say("", "Nothing has arrived yet."))
 	for range 8 {
-		require.True(t, m.UserSpoke("Has my money arrived?").Progress)
+		require.True(t, tell(&m, "Has my money arrived?").Progress)
 		for _, step := range steps {
 			require.Nil(t, m.Observe(step, limits.Guarded()).Trip)
 		}

@@ -170,7 +170,7 @@ func TestSyntheticProgramThatOnlySaysContinueIsNoUser(t *testing.T) {
 	var trip *guard.Trip
 	turns := 0
 	for ; trip == nil && turns < 100; turns++ {
-		m.UserSpoke("continue")
+		tell(&m, "continue")
 		trip = m.Observe(say("", "I have nothing to add."), limits.Guarded()).Trip
 	}
 	require.Equal(t, 5, turns)

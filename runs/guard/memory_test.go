@@ -23,7 +23,7 @@ func textOf(t *testing.T, m guard.Memory) string {
 func busy(rounds int) (m guard.Memory) {
 	d, l := newDice(), limits.Guarded()
 	for i := range rounds {
-		m.UserSpoke(d.words(5))
+		tell(&m, d.words(5))
 		m.Project(i, fmt.Append(nil, i), l)
 		m.Observe(say("writer", d.words(80)), l)
 		m.Observe(call(fmt.Sprint("search", i), d.words(39), "[]"), l)
@@ -93,7 +93,7 @@ func TestForgiveRestartsTheStreakAndKeepsWhatWasSeen(t *testing.T) {
 // Whatever the bytes, a repeat is recognised as one and the memory can be stored.
 func FuzzRepeatIsNeverProgress(f *testing.F) {
 	for _, seed := range []string{
-		"", "\xff\xfe", `{"a":[{"b":"c d"},1,null]}`, "ts:", "2027-01-02T09:0", "1m", `"error":`, "Ann's 政",
+		"", "\xff\xfe", `{"a":[{"b":"c d"},1,null]}`, "ts:", "2027-01-02T09:0", "1m", `"error":`, "Ann's 政", "commit message, commit 9f3a2c1",
 		strings.Repeat("[", 100_000), strings.Repeat("1.", 100_000), strings.Repeat("ts:", 100_000),
 		strings.Repeat(`{"a":`, 5000) + "1" + strings.Repeat("}", 5000), strings.Repeat("word ", 39) + "two more",
 	} {
