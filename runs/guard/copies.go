@@ -1,9 +1,16 @@
 package guard
 
+import (
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+)
+
 // copyLookBack bounds the search for the start of a copy, which keeps the work linear.
 const copyLookBack = 32
 
-// withoutCopies drops each stretch of hashes that repeats the stretch just before it, in place.
+// withoutCopies drops each stretch of items that repeats the stretch just before it, in place.
 func withoutCopies[T comparable](items []T, hash func(T) uint64) []T {
 	if len(items) < 2 {
 		return items
@@ -29,4 +36,23 @@ func withoutCopies[T comparable](items []T, hash func(T) uint64) []T {
 		}
 	}
 	return kept
+}
+
+// withoutCopiedLines drops the copies from a text that is largely those, so that its first and last lines stay where they are as it grows.
+// The rows of a grid or a bar are no copies, unless the call that gave them has grown too.
+func withoutCopiedLines(text string, grown bool) string {
+	count := strings.Count(text, "\n") + 1
+	if count == 1 {
+		return text
+	}
+	var buffer [128]string
+	lines := withoutCopies(slices.AppendSeq(buffer[:0], strings.SplitSeq(text, "\n")), xxh3.HashString)
+	if 3*len(lines) > 2*count {
+		return text
+	}
+	once := strings.Join(lines, "\n")
+	if !grown && labelOf(once).size < shortestCopy {
+		return text
+	}
+	return once
 }

@@ -57,7 +57,7 @@ type reader struct {
 
 // read digests a result, and learns from it where this run's ids and counters stand.
 func (known *slots) read(text string, asked asking) reading {
-	text = strings.TrimSpace(text)
+	text = withoutCopiedLines(strings.TrimSpace(text), asked.grown)
 	r := reader{layout: layoutOf(text), known: known, asking: asked}
 	var buffer [128]part
 	parts, body := r.split(buffer[:0])

@@ -85,6 +85,7 @@ func TestIDsClocksAndCountersHideNoLoop(t *testing.T) {
 			return "locked" + []string{"", "\n\nYou called inspect before.", "\n\n\nTools:\n\ninspect"}[i%3]
 		}),
 		"a result that grows":        results(func(i int) string { return strings.Repeat("the lock is held\nwill not force it\n", i+1) }),
+		"figures that grow":          results(func(i int) string { return strings.Repeat("worker 3 holds lock 12\nsince batch 640 (of 900)\n", i+1) }),
 		"a list that grows":          results(func(i int) string { return `{"log":[` + strings.Repeat(`{"event":"lock is held"},`, i+1) + `{}]}` }),
 		"a log that grows by clocks": results(func(i int) string { return logOf(i+1, "09:14:%02d the lock is held\n") }),
 	})
@@ -94,6 +95,9 @@ func TestIDsClocksAndCountersHideNoLoop(t *testing.T) {
 		},
 		"an answer that grows":  func(i int) guard.Turn { return exchange(strings.Repeat("I will check the file now. ", i+1)) },
 		"short lines that grow": func(i int) guard.Turn { return shell(strings.Repeat("wc -l a; ", i+1), strings.Repeat("41 a\n", i+1)) },
+		"a listing that grows": func(i int) guard.Turn {
+			return shell(strings.Repeat("ls -l out && ", i+1)+"true", strings.Repeat("total 8\n-rw------- 1 me me 640 a.txt\n", i+1))
+		},
 		"a pipeline that grows": func(i int) guard.Turn { return shell("cat log"+strings.Repeat(" | sort -u", i+1), "a\nb") },
 		"a long command that grows": func(i int) guard.Turn {
 			return shell("cd /srv/app/current; export MODE=fast LEVEL=3; ./setup --all --quiet; "+strings.Repeat("make -s lint; ", i+1), "")

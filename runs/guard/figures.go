@@ -154,7 +154,7 @@ func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) wei
 		return noise
 	case h == ofWork || strings.HasPrefix(rest, "%") || strings.HasSuffix(r.text[:p.start], "%"):
 		return answer
-	case r.stance == wantsNext && at != apart:
+	case r.stance == wantsNext && at == inBody:
 		return answer
 	case h == ofIdentity || r.stance == maybeWrite || at != inBody && (before == "steps" || after == "steps"):
 		return noise
@@ -163,6 +163,9 @@ func (r *reader) weighNumber(p piece, label uint64, at place, compared bool) wei
 	case at == apart:
 		return noise
 	case at == atEdge && !r.isOfAPiece(r.lineStart, r.lineEnd):
+		if compared {
+			r.counts(p, label, at) // Under a briefer result, only comparison will tell.
+		}
 		return noise
 	case (strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "of ")) && (at == inBody || before != "step"):
 		return doubtful // a share of a total

@@ -9,6 +9,8 @@ import (
 const (
 	// stampWords is the most words beside an id, a clock or a counter in a sentence that only states it.
 	stampWords = 4
+	// labelWords is the most words that only label a number in a tag or in brackets.
+	labelWords = 2
 	keptStamps = 4
 )
 
@@ -47,7 +49,7 @@ type statement struct {
 	words            int
 	// stamped is set by a figure of the harness's, and field if the figures follow a label.
 	stamped, field bool
-	// identifies is set if one of them is an id.
+	// identifies is set if one of them is an id or numbers a round, which is the point only at the start.
 	identifies bool
 }
 
@@ -69,7 +71,8 @@ func readMessage(text string, heard []uint32) (m message) {
 		said := readStatement(s.text)
 		// An id may be all digits, and a clock on the hour.
 		stamp := uint32(mix(said.wording, hashStart))
-		if !said.stamped && said.figures != 0 && said.wording != 0 && (said.field || s.wrapped) && slices.Contains(heard, stamp) {
+		stampedBefore := !said.stamped && said.wording != 0 && (said.field || s.wrapped) && slices.Contains(heard, stamp)
+		if said.figures != 0 && (stampedBefore || s.wrapped && said.words <= labelWords) {
 			said.stamped, said.figures = true, 0
 		}
 		if said.stamped && len(m.stamps) < keptStamps && !slices.Contains(m.stamps, stamp) {
@@ -126,7 +129,7 @@ func (m *message) keys() []uint32 {
 
 func readStatement(text string) (said statement) {
 	s := pieces{text: text}
-	labelled := false
+	labelled, wordEnd := false, -1
 	for p, ok := s.next(); ok; p, ok = s.next() {
 		word := text[p.start:p.end]
 		switch {
@@ -139,13 +142,17 @@ func readStatement(text string) (said statement) {
 		case p.kind == plainWord && !passesForID(text, p, labelled), p.kind == calendar && !isDigit(word[0]) && !isClockReading(text, p):
 			if strings.Trim(word, "-_") != "" {
 				said.wording = mix(said.wording, p.hash)
-				said.words += wordsIn(word)
+				if p.start != wordEnd { // Letters outside ASCII split a word into pieces.
+					said.words += wordsIn(word)
+				}
+				wordEnd = p.end
 			}
 		case p.kind == plainWord, p.kind == generatedID && (labelled || p.start == 0 && p.end < len(text) || text[p.end:] == ":"), isClockReading(text, p), countsConversation(text, p, labelled):
 			said.stamped = true
 		default:
 			said.figures, said.field = mix(said.figures, p.hash), said.field || labelled
-			said.identifies = said.identifies || p.kind == generatedID
+			label, _ := wordsBeside(text, p)
+			said.identifies = said.identifies || p.kind == generatedID || label == "round" || label == "turn" || label == "step"
 		}
 		labelled = strings.HasSuffix(word, "：")
 	}

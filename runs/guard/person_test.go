@@ -21,6 +21,7 @@ func TestAHarnessIsNoPerson(t *testing.T) {
 		"a countdown":        func(i int) string { return fmt.Sprintf("You have %d steps left. Keep going.", 90-i) },
 		"a counter in front": func(i int) string { return fmt.Sprintf("[%d/99] Devam et.", i) },
 		"a step":             func(i int) string { return fmt.Sprintf("Step %d of 50. What is your next move?", i) },
+		"a round":            func(i int) string { return fmt.Sprintf("Keep at it. We are in round %d of the work.", i) },
 		"an attempt":         func(i int) string { return fmt.Sprintf("Attempt %d: the reply was not valid JSON.", i) },
 		"a field":            func(i int) string { return fmt.Sprintf("Bitte weitermachen.\nRest: %d", 500-7*i) },
 		"a tag":              func(i int) string { return fmt.Sprintf("<budget>剩余 %d</budget>", 500-7*i) },

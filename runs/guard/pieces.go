@@ -88,7 +88,7 @@ func (s *pieces) classify(p piece, run string, classes uint8) (_ piece, end int)
 		first, firstEnd = s.partOfRun(p.start)
 	}
 	switch {
-	case first.kind >= clock || classes == digitByte:
+	case first.kind >= clock && (firstEnd >= end || !isLetter(s.text[firstEnd])) || classes == digitByte:
 	case looksGenerated(run):
 		p.kind = generatedID
 		return p, end
