@@ -51,7 +51,8 @@ func (m *Memory) Observe(step Step, l limits.Limits) Judgement {
 	case reread && !m.stall.tripped:
 		return m.judgeLaps(l)
 	case kinds == sameCall && (waited || followsWait):
-		return m.polled(step, waited, l)
+		// Whoever declares a poll has said that the budgets are to bound it.
+		return m.polled(step, waited && !slices.ContainsFunc(step.Calls, func(call Call) bool { return call.Poll }), l)
 	}
 	return m.stalled(step, findings, reasoned, l)
 }

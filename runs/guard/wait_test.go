@@ -20,8 +20,6 @@ func together(a, b guard.Turn) guard.Turn {
 
 func TestWaitingIsNotLooping(t *testing.T) {
 	check, pause := calling("build", `{"id":4}`, "building"), calling("sleep", `{"seconds":20}`, "")
-	declared := check
-	declared.Polls = []string{"build"}
 	for name, wait := range map[string]turns{
 		"a sleep before a check":   inTurn(shell("sleep 45 && ci view 4", "building")),
 		"a sleep after a check":    inTurn(shell("ci view 4; sleep 2m", "building")),
@@ -43,7 +41,6 @@ func TestWaitingIsNotLooping(t *testing.T) {
 		"two checks for each wait": inTurn(check, calling("logs", `{}`, "compiling"), pause),
 		"a wait beside the check":  inTurn(together(pause, check)),
 		"a real wait":              inTurn(after(15_000, check)),
-		"a declared poll":          inTurn(declared),
 		"a heartbeat":              inTurn(after(60_000, exchange("Nothing needs attention.", "Anything to report"))),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -58,6 +55,12 @@ func TestWaitingIsNotLooping(t *testing.T) {
 			require.Contains(t, trip.Message, "Waiting 150 times in a row brought nothing new")
 		})
 	}
+}
+
+func TestADeclaredPollIsLeftToTheBudgets(t *testing.T) {
+	declared := calling("build", `{"id":4}`, "building")
+	declared.Polls = []string{"build"}
+	requireNeverStops(t, 500, map[string]turns{"a declared poll": inTurn(declared)})
 }
 
 func TestProgressRenewsTheAllowanceForWaits(t *testing.T) {
