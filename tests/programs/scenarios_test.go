@@ -15,6 +15,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/money"
+	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/query"
 )
 
@@ -143,6 +144,7 @@ func aCompactionStaysInItsRun(t *testing.T, tr *trial) {
 	require.True(t, shortened.Load(), "the last request has the newest result and not the oldest")
 	run := tr.requireHealthy()
 	require.Empty(t, tr.runs(query.Filter{Task: run.ID}), "a compaction is not a sub-agent")
+	require.Equal(t, 1, len(tr.app.Events(run.ID, kernel.Compacted)), "compactions in the trace")
 }
 
 func aLoopStopsAndANewMessageIsAnswered(t *testing.T, tr *trial) {
@@ -200,5 +202,7 @@ func aWaitOfTwelvePollsFinishes(t *testing.T, tr *trial) {
 
 	require.Contains(t, ask("Wait for the export, and tell me when it is ready."), answer)
 	require.EqualValues(t, polls, polled.Load())
-	tr.requireHealthy()
+	run := tr.requireHealthy()
+	require.NotEmpty(t, tr.app.Events(run.ID, kernel.Polled), "the trace shows the wait")
+	require.Zero(t, run.Usage.WastedTokens, "waiting is not waste")
 }
