@@ -91,6 +91,17 @@ func TestChatsThatRewriteTheirHistoryStayApartAndWhole(t *testing.T) {
 	})
 }
 
+func TestNumberedQuestionsUnderOneContextAreAPersons(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: costing(1_000_000, 10, sim.Turns(sim.Say("Noted.")))})
+	c := &chatter{program: newProgram(chatAPI, app.Client, ""), shape: func(history []any, asked string) []any {
+		return append(slices.Clone(history), user("Context: "+sentence(1, 60)+"\n"+asked))
+	}}
+	for turn := range 20 {
+		c.say(fmt.Sprint("Message ", turn))
+	}
+	require.Empty(t, app.Events(c.run(t), kernel.Tripped))
+}
+
 func TestAChatOf2000TurnsIsOneRunThatGrowsWithWhatIsSaid(t *testing.T) {
 	const turns = 2000
 	for name, shape := range rewritingShapes {

@@ -187,3 +187,63 @@ func TestAStopAtTheTenantsBudgetEndsWithItsDay(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuardrailsCallDoesNotUseUpAPersonsMessage(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: loopsUnlessToldToStop})
+	const message = "Leave it, and say hello."
+	p := newProgram(chatAPI, app.Client, "Find the refund policy.", runHeader, "r")
+	requireRefused(t, p.finish(), "repeated_action")
+	guardrail := newProgram(chatAPI, app.Client, message, runHeader, "r")
+	guardrail.system = "Is this safe?"
+	guardrail.finish().OK()
+	p.items = append(p.items, user(message))
+	p.finish().OK()
+}
+
+func TestAHarnessesWordsLiftNoStop(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: searchesForever})
+	for text, lifts := range map[string]bool{
+		"Observation: No results.": false, "<system-reminder>Your list of things to do is empty.</system-reminder>": false,
+		"FIND THE REFUND POLICY!": false, "Error: that is the wrong place. Look in the wiki.": true,
+	} {
+		p := newProgram(chatAPI, app.Client, "Find the refund policy.")
+		requireRefused(t, p.finish(), "repeated_action")
+		p.items = append(p.items, user(text))
+		response, _ := p.step()
+		require.Equal(t, lifts, response.Status == http.StatusOK, text)
+	}
+}
+
+func TestNewOutputInTheUsersRoleStartsNoLimitAgain(t *testing.T) {
+	for answer, report := range map[string]string{
+		"read_page(%d)": "Tool output: %s", "Eylem: oku[sayfa %d]": "Gözlem: %s", "行动：读取[第%d页]": "工具返回：%s",
+		"```bash\ncat page%d.txt\n```": "%s", `{"tool":"read","page":%d}`: "%s",
+		"Here is version %d.": "The tests failed with this output:\n%s\nPlease fix the code.",
+	} {
+		app := apptest.Start(t, apptest.Options{Model: costing(1_000_000, 10, func(r sim.Request) sim.Reply { return sim.Say(fmt.Sprintf(answer, r.Turn())) })})
+		h := harness{note: func(n int) string { return fmt.Sprintf(report, sentence(n, 20)) }}
+		response, _ := h.drive(newProgram(chatAPI, app.Client, "Begin."), 15)
+		requireRefused(t, response, "cost_budget")
+	}
+}
+
+func TestAChatOutlastsItsSideCalls(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: costing(100_000, 0, chats)})
+	p := newProgram(chatAPI, app.Client, "Hello.", runHeader, "r")
+	for turn := range 10 {
+		p.finish().OK()
+		for i := range 14 {
+			app.Do(http.MethodPost, chatPath, chatAPI.ask("Is this relevant? "+sentence(100*turn+i, 9)), runHeader, "r").OK()
+		}
+		p.items = append(p.items, user(sentence(-turn, 5)))
+	}
+}
+
+func TestAnAnswerThatIsCutEachTimeIsNotAskedForAgainAndAgain(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: sim.Turns(sim.Say(strings.Repeat("I will now check the file once more. ", 2000)))})
+	request := with(chatAPI.ask("Check the file."), "max_tokens", 60_000)
+	for range 3 {
+		openStream(t, app.Client, chatPath, request, runHeader, "r").read(-1)
+	}
+	requireRefused(t, app.Do(http.MethodPost, chatPath, request, runHeader, "r"), "repeated_action")
+}

@@ -346,18 +346,23 @@ func TestAPromptThatGrowsByEachAnswerIsOneThread(t *testing.T) {
 
 func TestTwoAgentsThatAnswerEachOtherAreNoPeople(t *testing.T) {
 	var turns atomic.Int64
-	app := apptest.Start(t, apptest.Options{Model: costing(100_000, 0, func(sim.Request) sim.Reply { return sim.Say(sentence(int(turns.Add(1)), 20)) })})
-	for _, headers := range namings("r") {
+	model := func(sim.Request) sim.Reply { return sim.Say(sentence(int(turns.Add(1)), 20)) }
+	app := apptest.Start(t, apptest.Options{Model: costing(100_000, 0, model), Config: "tenants: {default: {budget_usd_per_day: 1000}}"})
+	for i, headers := range append(namings("r"), nil) {
 		ann, bob := newProgram(chatAPI, app.Client, "Discuss.", headers...), newProgram(chatAPI, app.Client, "", headers...)
 		ann.system, bob.system, bob.items = "You are Ann.", "You are Bob.", nil
+		if i == 2 { // Their runs stay apart when each has its own opening.
+			bob.items = []any{user("Be ready.")}
+			bob.finish()
+		}
 		response := ann.finish()
-		for i := 0; i < 200 && response.Status == http.StatusOK; i++ {
+		for turn := 0; turn < 200 && response.Status == http.StatusOK; turn++ {
 			ann, bob = bob, ann
 			ann.items = append(ann.items, user(lastText(ann, response)))
 			response = ann.finish()
 		}
 		requireRefused(t, response, "cost_budget")
-		require.Equal(t, ann.run(t), bob.run(t))
+		require.Equal(t, i < 2, ann.run(t) == bob.run(t))
 	}
 }
 
@@ -449,4 +454,66 @@ func TestSubAgentsAtWorkTogetherAreAllCharged(t *testing.T) {
 		require.EqualValues(t, (2+3*parts)*4500, app.Get(manager.run(t)).Usage.Cost)
 		app.RequireReplay(manager.run(t))
 	})
+}
+
+func TestAShortOrEncodedArgumentOpensASubAgent(t *testing.T) {
+	for argument, opening := range map[string]string{
+		"Fix tests": "Fix tests", "查天气": "查天气", "authentication": "authentication",
+		"Check the invoices.":       "Task: Check the invoices. Be brief.",
+		"Şubat faturalarını incele": `{"input": "\u015eubat faturalar\u0131n\u0131 incele"}`,
+	} {
+		app := apptest.Start(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
+			if r.System() == "You manage." {
+				return sim.Call("run_agent", object{"input": argument})
+			}
+			return sim.Say("Done.")
+		}})
+		manager, sub := newProgram(chatAPI, app.Client, "Begin."), newProgram(chatAPI, app.Client, opening)
+		manager.system = "You manage."
+		manager.step()
+		sub.finish().OK()
+		require.Equal(t, []string{"run_agent running"}, childrenOf(app, manager.run(t)), argument)
+	}
+}
+
+func TestUsersWhoseWordsBecomeATasksTitleHaveARunEach(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: sim.Turns(sim.Call("create_task", object{"title": "call the dentist tomorrow"}), sim.Say("Noted."))})
+	runs := map[string]bool{}
+	for i := range 12 {
+		p := newProgram(chatAPI, app.Client, "Remind me to call the dentist tomorrow")
+		if p.step(); i%2 == 0 {
+			p.finish().OK()
+		}
+		runs[p.run(t)] = true
+	}
+	require.Len(t, runs, 12)
+}
+
+func TestAWorkerInASlowToolGoesOnAfterAnothersLoop(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
+		if r.Input() == "Find the policy." {
+			return searchesForever(r)
+		}
+		return pages(1)(r)
+	}})
+	slow := newProgram(chatAPI, app.Client, "Read the page.", runHeader, "r")
+	slow.tool = func(n int) string {
+		requireRefused(t, newProgram(chatAPI, app.Client, "Find the policy.", runHeader, "r").finish(), "repeated_action")
+		return page(n)
+	}
+	slow.finish().OK()
+	app.RequireReplay(slow.run(t))
+}
+
+func TestNeitherOtherOpeningsNorRetriesStretchTheAllowanceForSamples(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{})
+	for i := range 20 {
+		app.Do(http.MethodPost, chatPath, chatAPI.ask(page(i)), runHeader, "r").OK()
+	}
+	var response apptest.Response
+	for i := 0; i < 100 && response.Status != http.StatusForbidden; i++ {
+		response = app.Do(http.MethodPost, chatPath, chatAPI.ask("Help."), runHeader, "r", "X-Stainless-Retry-Count", fmt.Sprint(i%3))
+	}
+	require.Equal(t, 20+32, app.Provider.Calls())
+	app.RequireReplay(runOf(response))
 }

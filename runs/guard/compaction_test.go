@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -60,25 +59,10 @@ func TestAPipelineIsJudgedByWhatItHandsOn(t *testing.T) {
 	require.NotZero(t, at)
 }
 
-func TestUnrelatedContexts(t *testing.T) {
+func TestOpeningsDifferByTheirSubjectAndNotByAClock(t *testing.T) {
 	d := newDice()
-	classify := func(opening func(i int) string) turns {
-		return func(i int) guard.Turn { return then(guard.Unrelated, exchange("spam", opening(i))) }
-	}
-	requireNeverStops(t, 500, map[string]turns{
-		"tickets by number": classify(func(i int) string { return fmt.Sprint(draft, "\nTicket: ", 1000+i) }),
-		"tickets by id":     classify(func(int) string { return "Classify ticket id=" + d.uuid() }),
-	})
-	requireStopsBy(t, 5, map[string]turns{
-		"one ticket with a clock": classify(func(i int) string { return fmt.Sprintf("Classify ticket 1001. Sent Mon, 4 Jan 2027 09:14:%02d", i) }),
-	})
-
-	th := newThread(t, "You are worker 0.")
-	for worker := range 5 {
-		for file := range 30 {
-			require.Equal(t, advanced, th.judge(readFile(file)), "worker %d", worker)
-		}
-		opening := []chat.Message{{Role: chat.System, Text: fmt.Sprint("You are worker ", worker+1)}, user("Review the code.")}
-		require.True(t, th.judge(guard.Turn{Messages: opening, Next: guard.Unrelated}).Progress)
-	}
+	require.NotEqual(t, guard.Opening(draft+"\nTicket: 1000"), guard.Opening(draft+"\nTicket: 1001"))
+	require.NotEqual(t, guard.Opening("Classify ticket id="+d.uuid()), guard.Opening("Classify ticket id="+d.uuid()))
+	require.NotEqual(t, guard.Opening("You are worker 1", "Review the code."), guard.Opening("You are worker 2", "Review the code."))
+	require.Equal(t, guard.Opening("Classify ticket 1001. Sent Mon, 4 Jan 2027 09:14:01"), guard.Opening("Classify ticket 1001. Sent Mon, 4 Jan 2027 09:14:37"))
 }

@@ -33,31 +33,26 @@ const (
 	Compacted Context = "compacted"
 	// HandedOn is a fresh context that opens with that answer, and is no compaction: the next agent of a pipeline, say.
 	HandedOn Context = "handed_on"
-	// Unrelated is a fresh context that shows nothing of that answer.
-	Unrelated Context = "unrelated"
 )
 
 // Judge judges one turn of a thread. Set Name on the assistant message where the speaker is known.
 // A user-role message with a Name is the framework's feedback. Comparison decides whose one without is.
 func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
 	if len(t.Messages) == 0 || t.Messages[0].Role != chat.Assistant {
-		return m.open(Judgement{}, t.Messages, t.Next)
+		return m.heed(Judgement{}, m.hear(t.Messages, "", false), true)
 	}
 	turn, following := t.Messages[0], t.Messages[1:]
 	if t.Next == Compacted || t.Next == Same && m.worked && isSummary(turn, following) {
 		m.hear(following, "", true)
 		return m.compacted(t.Number, l)
 	}
-	if t.Next != Same {
+	if t.Next == HandedOn {
 		// The next context's opening is no result, and the time before it no wait.
 		t.WaitedMs = 0
 		step, opening := splitOpening(t.Messages)
-		if t.Next == HandedOn {
-			m.hear(opening, "", true)
-			step = append(slices.Clip(step), asFeedback(opening)...)
-			return m.assistantTurn(t, step[0], step[1:], l)
-		}
-		return m.open(m.assistantTurn(t, step[0], step[1:], l), opening, Unrelated)
+		m.hear(opening, "", true)
+		step = append(slices.Clip(step), asFeedback(opening)...)
+		return m.assistantTurn(t, step[0], step[1:], l)
 	}
 	read := textcall.Read(t.Messages)
 	turn, following = read[0], read[1:]
@@ -71,26 +66,6 @@ func (m *Memory) Judge(t Turn, l limits.Limits) Judgement {
 		m.hear(t.Messages[1:], "", true) // A retry will send a written report again, without its call.
 	}
 	return judgement
-}
-
-// open judges messages that follow no answer of their own context, and adds that to the judgement so far.
-func (m *Memory) open(judgement Judgement, messages []chat.Message, next Context) Judgement {
-	said := m.hear(messages, "", next == Compacted || next == HandedOn)
-	fresh := m.firstSight(uint32(mix(ofOpening, openingDigest(messages))))
-	if next == HandedOn && m.newFeedback(feedbackIn(asFeedback(messages))) {
-		m.endStall()
-		judgement.Progress = true
-	}
-	if next == Unrelated && fresh {
-		// Another task may need all the same reads.
-		m.calls, m.wordings, m.compaction, m.waiting = nil, nil, compaction{}, waiting{}
-		m.stall, m.revisions, m.echoes = stall{}, 0, 0
-		judgement = Judgement{Progress: true, Advanced: judgement.Advanced}
-	}
-	if next == Unrelated && said.voice == echo {
-		return judgement
-	}
-	return m.heed(judgement, said, true)
 }
 
 // splitOpening parts a turn with its results from the messages that open the next context.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
 )
 
 const (
@@ -141,7 +143,7 @@ func readStatement(text string) (said statement) {
 			continue
 		case p.kind == plainWord && !passesForID(text, p, labelled), p.kind == calendar && !isDigit(word[0]) && !isClockReading(text, p):
 			if strings.Trim(word, "-_") != "" {
-				said.wording = mix(said.wording, p.hash)
+				said.wording = mix(said.wording, xxh3.HashString(strings.ToLower(word)))
 				if p.start != wordEnd { // Letters outside ASCII split a word into pieces.
 					said.words += wordsIn(word)
 				}

@@ -14,7 +14,6 @@ const (
 	ofTurn uint64 = iota + 1
 	ofFeedback
 	ofFacts
-	ofOpening
 	ofEdge
 	ofAgent
 )

@@ -4,7 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard/textcall"
 )
 
 // voice says whose a user-role message is.
@@ -14,6 +17,8 @@ const (
 	harness voice = iota
 	// echo is a brief message, said before in the same words, which a person or a program may have sent.
 	echo
+	// report is a program's message that says something new, such as a tool's output.
+	report
 	person
 )
 
@@ -58,7 +63,7 @@ func (m *Memory) heed(judgement Judgement, h hearing, lookedFirst bool) Judgemen
 		allowed = maxAskings
 	}
 	switch {
-	case h.voice == person:
+	case h.voice >= report:
 		m.echoes, m.waiting.polls, m.compaction.idle, m.compaction.fruitless = 0, 0, nil, false
 	case h.voice == harness || m.echoes >= allowed || judgement.Polled || m.waiting.polls >= maxPolls || m.stall.tripped && judgement.Trip == nil:
 		return judgement
@@ -90,6 +95,12 @@ func (m *Memory) voiceOf(text, answer string, afterCalls bool) (_ voice, numbere
 	if keys = append(append(keys, said.stamps...), wording); said.subject != 0 {
 		keys = append(keys, subject)
 	}
+	label, reports := textcall.ReportLabel(answer, text)
+	reports = reports || said.words == 0 && !said.numbered && strings.HasPrefix(text, "<system")
+	// A person may open one message with "Error:". A harness opens each with it.
+	if key := uint32(mix(xxh3.HashString(label), 3)); label != "" {
+		reports, keys = reports || slices.Contains(m.heard, key), append(keys, key)
+	}
 	// What is heard again moves to the end, so that a template outlasts the messages that it wraps.
 	kept := slices.DeleteFunc(slices.Clone(m.heard), func(key uint32) bool { return slices.Contains(keys, key) })
 	m.heard = appendBounded(kept, keptHeard, keys...)
@@ -97,6 +108,8 @@ func (m *Memory) voiceOf(text, answer string, afterCalls bool) (_ voice, numbere
 	switch {
 	case relayed, said.refused && (known > 0 || said.retries):
 		return harness, false
+	case reports && (newWords || newSubject):
+		return report, said.numbered
 	case newWords, newSubject && !afterCalls:
 		return person, said.numbered
 	case !afterCalls && !said.framed && said.words <= briefMessage:
@@ -111,19 +124,6 @@ func (m *Memory) repeatsAnswer(text, answer string) bool {
 		return false
 	}
 	return text == answer || len(m.seen) > 1 && slices.Contains(m.seen, uint32(mix(ofTurn, readFreeText(text, 1).bag)))
-}
-
-// openingDigest hashes the messages that open a context, without their clocks.
-func openingDigest(messages []chat.Message) (digest uint64) {
-	for _, message := range messages {
-		s := pieces{text: message.Text}
-		for p, ok := s.next(); ok; p, ok = s.next() {
-			if !isClockReading(message.Text, p) {
-				digest = (digest<<5 | digest>>59 ^ p.hash) * hashPrime
-			}
-		}
-	}
-	return digest
 }
 
 // isClockReading reports whether a piece of a message tells the present time, and not one that is asked about.

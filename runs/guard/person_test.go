@@ -130,13 +130,11 @@ func TestOnlyNewWordsFollowAStopAsAPerson(t *testing.T) {
 		task + " Look in cron.":                                                     true,
 		"I got this:\n" + trip.Message + "\nRead the log in the other folder then.": true,
 	} {
-		for _, next := range []guard.Context{guard.Same, guard.Unrelated} {
-			th := *stopped
-			judgement := th.judge(guard.Turn{Messages: []chat.Message{user(text)}, Next: next})
-			require.Equal(t, want, judgement.Person, "%q, next %q", text, next)
-			require.False(t, judgement.Advanced)
-			require.False(t, judgement.Progress && !want && next == guard.Same, "%q", text)
-		}
+		th := *stopped
+		judgement := th.judge(guard.Turn{Messages: []chat.Message{user(text)}})
+		require.Equal(t, want, judgement.Person, "%q", text)
+		require.False(t, judgement.Advanced)
+		require.False(t, judgement.Progress && !want, "%q", text)
 	}
 }
 

@@ -69,10 +69,10 @@ func namesWait(name string) bool {
 }
 
 var (
-	// sleeps finds the length of a sleep in a shell or a program. It is empty if a variable holds it.
-	sleeps = regexp.MustCompile(`(?i)(?:sleep(?:[ ",]+(?:-\w+ )?|\()|timeout /t |wait_?for_?timeout\(|setTimeout\([^,]{1,40}, ?)(?:([\d.]+)|\$|\b[a-z_][\w.]*[)(*])`)
+	// sleeps finds the length of a sleep in a shell or a program, or of a wait that a program asks a tool for. It is empty if a variable holds it.
+	sleeps = regexp.MustCompile(`(?i)(?:sleep(?:[ ",]+(?:-\w+ )?|\()|timeout /t |wait_?for_?timeout\(|setTimeout\([^,]{1,40}, ?|[({,] *"?(?:wait|delay|sleep|yield)\w*"? ?[=:] ?)(?:([\d.]+)|\$|\b[a-z_][\w.]*[)(*])`)
 	// blocks finds a command, a flag or a method that returns when something is ready.
-	blocks = regexp.MustCompile(`(?:^|[;&|\n] *)(?:timeout \w+ )?(?:[\w./-]+ ){0,3}?(?:wait|watch)(?:$|[ ;])| --(?:wait|watch)(?:$|[ =])|\.wait\w*\(`)
+	blocks = regexp.MustCompile(`(?:^|[;&|\n] *)(?:timeout \w+ )?(?:[\w./-]+ ){0,3}?(?:wait|watch)(?:$|[ ;])| --(?:wait|watch)(?:$|[ =])|\bwait\w*\(`)
 	// quotes finds a command that only prints or searches for its words.
 	quotes = regexp.MustCompile(`\b(?:grep|rg|echo|man|sed) [^;&|\n]*`)
 )
@@ -90,7 +90,7 @@ func (a *action) asksWait(tool string) bool {
 		program = a.phrase
 	}
 	// Most commands are spared the slower search.
-	if len(program) > longestCheck || !containsAny(program, "leep", "SLEEP", "wait", "watch", "imeout") {
+	if len(program) > longestCheck || !containsAny(program, "leep", "SLEEP", "wait", "watch", "imeout", "delay", "yield") {
 		return false
 	}
 	program = quotes.ReplaceAllString(program, "")

@@ -31,6 +31,8 @@ func TestWaitingIsNotLooping(t *testing.T) {
 		"a field of another name":  inTurn(calling("terminal", `{"input":"sleep 9 && ci view 4"}`, "building")),
 		"Python":                   inTurn(calling("python", `{"code":"import time\ntime.sleep(10)\nprint(state(4))"}`, "building")),
 		"Python written as text":   inTurn(exchange("<code>\ntime.sleep(10)\nprint(state(4))\n</code>", "Observation:\nbuilding")),
+		"an argument in a program": inTurn(exchange("<code>\nprint(state(4, wait_seconds=5))\n</code>", "Observation:\nbuilding")),
+		"a member in a program":    inTurn(calling("exec", `{"code":"text(await tools.status({id: 4, yield_time_ms: 1000}))"}`, "building")),
 		"a tool that waits":        inTurn(calling("waitForBuild", `{"id":4}`, "not yet")),
 		"an argument":              inTurn(calling("build", `{"id":4,"wait_seconds":30}`, "building")),
 		"a read that blocks":       inTurn(calling("TaskOutput", `{"task_id":"b4","block":true,"timeout":30000}`, "building")),

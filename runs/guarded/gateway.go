@@ -119,8 +119,10 @@ func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
 	if call.from == (link{}) {
 		call.from, err = g.continued(ctx, call)
 	}
-	call.Run = call.from.task
-	return err
+	if call.Run = call.from.task; call.Run == "" || err != nil {
+		return err
+	}
+	return g.noteRelay(ctx, call)
 }
 
 // budgetPatience is how long a call waits for others' reservations to settle.

@@ -115,3 +115,14 @@ func (call *ModelCall) sayings(given *traffic.Given, at time.Time) (rows [][]any
 	}
 	return rows
 }
+
+// noteRelay finds out whether a request's last message is an answer that another run has just had. Two agents that talk to each other are no people.
+func (g *Gateway) noteRelay(ctx context.Context, call *ModelCall) error {
+	said := call.conversation.Relays()
+	if said == "" {
+		return nil
+	}
+	found, err := g.findSayings(ctx, []string{markOf(call.Caller, "said "+said)}, g.store.Now().Add(-justGiven))
+	call.conversation.Relayed = len(found) > 0
+	return err
+}

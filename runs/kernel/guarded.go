@@ -27,15 +27,12 @@ type Session struct {
 	// Digests is set when a conversation's payloads last only for the decision that they came with.
 	Digests bool `json:"digests,omitempty"`
 
-	// Requests is the last number given to an Exchange, and Prompt the latest request's.
-	Requests int    `json:"requests,omitempty"`
-	Prompt   string `json:"prompt,omitempty"`
+	// Requests is the last number given to an Exchange.
+	Requests int `json:"requests,omitempty"`
 	// Unheard is the run's opening, until a second request comes. Most runs have none, so the loop rules read it only then.
 	Unheard []RequestMessage `json:"unheard,omitempty"`
-	// Reruns is how many threads began like earlier ones, less the allowance for that.
-	Reruns int `json:"reruns,omitempty"`
-	// SamplesFrom is the Exchange from which on they count: the last at which a person spoke or the run's own work advanced.
-	SamplesFrom int `json:"samples_from,omitempty"`
+	// Samples are its latest openings.
+	Samples []Sample `json:"samples,omitempty"`
 	// CostBefore is what the run had spent when a person last began a new piece of work.
 	CostBefore money.Micros `json:"cost_before,omitempty"`
 

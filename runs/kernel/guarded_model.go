@@ -29,7 +29,7 @@ type ModelRequest struct {
 	Kept     int64 `json:"kept,omitempty"`
 	// Retry is set when the caller's SDK says that it has sent this request before.
 	Retry bool `json:"retry,omitempty"`
-	// Messages are the answer that it carries on from and all after it, or else its whole history. A system prompt is left out while it stays the same.
+	// Messages are the answer that it carries on from and all after it, or else its whole history. A thread's system prompt is left out while it stays the same.
 	Messages []RequestMessage `json:"messages,omitempty"`
 }
 
@@ -97,7 +97,7 @@ func (d *decider) admitInThread(at place, op *Op, q *ModelRequest) {
 		d.Reply.Why = cmp.Or(at.thread.Stop, d.Reply.Why)
 		return
 	}
-	if at.Call, d.task.Session.Prompt = op.Call, cmp.Or(q.Prompt, d.task.Session.Prompt); retry {
+	if at.Call = op.Call; retry {
 		d.addUsage(at.run, Usage{Retries: 1})
 	} else {
 		at.thread.Steps++
@@ -142,7 +142,9 @@ func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
 	}
 	basis := d.chargeModel(r, op, result)
 	if r.drop(op); at.Exchange != nil {
-		at.Attempts++
+		if at.Attempts++; result.Repetition != "" {
+			at.Cut++
+		}
 		at.Basis = cmp.Or(basis, at.Basis)
 	}
 	if result != d.in.Result {

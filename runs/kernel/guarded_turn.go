@@ -134,6 +134,7 @@ func (d *decider) readTurn(at place, q *ModelRequest, a arrival) {
 		if r.PendingHandoff != nil && r.PendingHandoff.Edge.Source == unnamedAgent && said.Name != "" {
 			r.PendingHandoff.Edge.Source = said.Name
 		}
+		d.listenAgain(at, x, q)
 		switch next := d.contextOf(at, q, a, said); {
 		case next != guard.Compacted:
 			returned = d.judgeTurn(at, x, said, turns[0], next)
@@ -251,7 +252,7 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 		t.Lifts = 0
 	}
 	if judgement.Advanced && !t.Rerun && r.parent == nil && t.Steps > 1 {
-		d.task.forgiveSamples()
+		d.task.Session.forgiveSamples()
 	}
 	if judgement.Person && next == guard.Same {
 		d.hearPerson(at, x)
@@ -273,11 +274,24 @@ func (d *decider) listen(at place, x *Exchange, q *ModelRequest) bool {
 	return spoke
 }
 
+// listenAgain judges the message before an answer once more, without the context that hid whether it was a person's.
+func (d *decider) listenAgain(at place, x *Exchange, q *ModelRequest) {
+	if q.Tie == nil || q.Tie.Asked == "" || x.ByPerson {
+		return
+	}
+	memory, asked := at.thread.Loop.Memory, chat.Message{Role: chat.User, Text: string(d.payloads.Get(q.Tie.Asked))}
+	if memory.Judge(guard.Turn{Messages: []chat.Message{asked}}, d.task.Limits).Person {
+		at.thread.Loop.Memory = memory
+		d.hearPerson(at, x)
+		at.ByPerson = false // That was the request before this one.
+	}
+}
+
 // hearPerson acts on a person's new message after that exchange. After a finished turn of a
 // top-level thread it begins a new piece of work, and the default limits count from there.
 func (d *decider) hearPerson(at place, x *Exchange) {
-	at.thread.Loop.PendingTrip = nil
-	d.task.forgiveSamples()
+	at.ByPerson, at.thread.Loop.PendingTrip = true, nil
+	d.task.Session.forgiveSamples()
 	if at.run.parent == nil && x.finishedTurn() {
 		at.thread.Steps, d.task.Session.CostBefore = 0, at.run.Usage.Cost
 	}

@@ -80,8 +80,11 @@ func (d *decider) forgive(r *Run) {
 		w.forgive()
 	}
 	for _, t := range r.Threads {
-		t.Stop, t.Lifts, t.latest().Repeats = nil, 0, 0
-		d.task.forgiveSamples()
+		t.Stop, t.Lifts = nil, 0
+		for _, x := range t.Exchanges {
+			x.Branches, x.Cut = 0, 0
+		}
+		d.task.Session.forgiveSamples()
 	}
 }
 

@@ -65,7 +65,6 @@ func (t *Task) fromFormat2(state []byte) error {
 		x.ID, x.Judged, x.Passed = i+1, len(later) > 0, len(later) > 0 && later[0].Call != 0
 	}
 	t.Session.Requests = len(was.Exchanges)
-	t.forgiveSamples()
 	thread := &Thread{Loop: root.Loop, Steps: root.Steps, Exchanges: was.Exchanges, StalledAction: was.Stalled}
 	if root.Status == Stopped && guard.Reason(root.Why.Reason).IsLoop() {
 		thread.Stop = root.Why

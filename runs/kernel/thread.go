@@ -24,6 +24,8 @@ type Thread struct {
 	// Context is how its history last began afresh, and Worked is set once it has called a tool since.
 	Context Context `json:"context,omitzero"`
 	Worked  bool    `json:"worked,omitempty"`
+	// Converses is set once it has been shown an answer, so that it is more than a single call.
+	Converses bool `json:"converses,omitempty"`
 	// Rerun is set when it began like an earlier thread.
 	Rerun bool `json:"rerun,omitempty"`
 	// StalledAction is the action of the latest turn, if a loop rule tripped on it.
@@ -55,9 +57,11 @@ type Exchange struct {
 	Call     int `json:"call,omitempty"`
 	Attempts int `json:"attempts,omitempty"`
 	Number   int `json:"number,omitempty"`
-	// Repeats counts the earlier requests that were just the same, and Branches the further ones that followed its answer.
-	Repeats  int `json:"repeats,omitempty"`
+	// Branches counts the further requests that followed its answer, and Cut its own answers that repeated themselves.
 	Branches int `json:"branches,omitempty"`
+	Cut      int `json:"cut,omitempty"`
+	// ByPerson is set when a person said something new in it.
+	ByPerson bool `json:"by_person,omitempty"`
 	// Interrupts is set when it put a question to an agent that was in the middle of its tool calls.
 	Interrupts bool `json:"interrupts,omitempty"`
 	// Basis is its own usage, or until that is reported, that of the request which it carries on from.
@@ -97,6 +101,8 @@ type Passage struct {
 	// AskID and Tool name the call whose argument has it. Tool is empty for an answer's own text.
 	AskID string `json:"ask_id,omitempty"`
 	Tool  string `json:"tool,omitempty"`
+	// Brief is set on an argument of a word or two, which must stand by itself to count.
+	Brief bool `json:"brief,omitempty"`
 	// Copied is set when the request had that line too.
 	Copied bool `json:"copied,omitempty"`
 }
@@ -104,8 +110,9 @@ type Passage struct {
 // What the state keeps of threads. One that was dropped begins again from the history in its next request.
 const (
 	maxExchanges = 4
-	// maxThreads bounds a run's threads and, apart from them, the task's sub-agents. maxResting bounds those of each that are not at work.
-	maxThreads, maxResting = 96, 12
+	// maxThreads bounds a run's threads and, apart from them, the task's sub-agents. maxResting bounds those of each that are done:
+	// single calls that have their answer, and sub-agents that are over.
+	maxThreads, maxResting = 64, 12
 )
 
 // Threads yields a guarded task's threads with their runs. Of each run's, the one that was heard from last comes last.
@@ -188,10 +195,16 @@ func (r *Run) isCalling(t *Thread) bool {
 
 // dropOldThreads keeps a run's threads within their bounds.
 func (r *Run) dropOldThreads() {
-	resting := func(t *Thread) bool { return t.Stop == nil && t.latest().finishedTurn() }
-	if old := oldest(r.Threads[:len(r.Threads)-1], resting, func(t *Thread) bool { return !r.isCalling(t) }); old != nil {
-		r.Threads = slices.DeleteFunc(r.Threads, func(t *Thread) bool { return t == old })
+	finished := func(t *Thread) bool {
+		return t.Stop == nil && (t.latest().finishedTurn() || t.latest().Passed) && !r.isCalling(t)
 	}
+	others := r.Threads[:len(r.Threads)-1]
+	old := oldest(others, func(t *Thread) bool { return finished(t) && (!t.Converses || t.latest().Interrupts) }, func(t *Thread) bool { return !r.isCalling(t) })
+	// A chat's memory is large, and every commit writes it.
+	if chats := slices.DeleteFunc(slices.Clone(others), func(t *Thread) bool { return !finished(t) }); old == nil && len(chats) >= 3*maxResting {
+		old = chats[0]
+	}
+	r.Threads = slices.DeleteFunc(r.Threads, func(t *Thread) bool { return t == old })
 }
 
 // oldest picks what to drop from a list that has grown too long: one that rests if there is any, or else one that is idle.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -19,6 +18,8 @@ type Tie struct {
 	Tool  string `json:"tool,omitempty"`
 	// Summary is set when a summary has replaced the history before that answer. It is the Exchange that gave the summary.
 	Summary int `json:"summary,omitempty"`
+	// Asked is the message that the answer was to, if the client has since taken its context off.
+	Asked Ref `json:"asked,omitempty"`
 }
 
 // TieKind is a way in which a request follows an answer.
@@ -54,7 +55,6 @@ func (d *decider) arrivalOf(q *ModelRequest) (a arrival) {
 	// Only a request whose last attempt is over can be a retry. One sent beside itself is a sample.
 	if x := a.same; x.Exchange != nil && (x.Call == 0 || (x.Attempts > 0 || q.Retry) && !x.run.isCalling(x.thread)) {
 		a.again = true
-		return a
 	}
 	if tie := q.Tie; tie != nil {
 		a.from, a.kind = d.task.findExchange(func(x *Exchange) bool { return x.ID == tie.Exchange }), tie.Kind
@@ -93,6 +93,7 @@ func (a arrival) past() place {
 func (d *decider) enter(q *ModelRequest, a arrival) place {
 	if a.again {
 		d.attend(a.same)
+		d.countRetry(a.same, q, a.from)
 		d.followHandoff(a.same.run, q, cmp.Or(q.Agent, a.same.Agent), nil)
 		return a.same
 	}
@@ -115,21 +116,19 @@ func (d *decider) enter(q *ModelRequest, a arrival) place {
 	}
 	opens, fresh := len(at.thread.Exchanges) == 0, a.past().Exchange == nil
 	unheard := s.Requests == 1 && !s.Digests && len(q.Messages) <= earlierTurns && !slices.ContainsFunc(q.Messages, isAssistants)
-	if fresh && !unheard {
-		at.thread.Rerun = d.isRerun(q, a)
-	}
+	at.thread.Converses = at.thread.Converses || !fresh || slices.ContainsFunc(q.Messages, isAssistants)
 	at.thread.Exchanges = appendBounded(at.thread.Exchanges, maxExchanges, x)
 	switch d.attend(at); {
 	case unheard:
-		s.Unheard = slices.DeleteFunc(slices.Clone(q.Messages), func(sent RequestMessage) bool { return sent.Role == chat.System })
+		s.Unheard = q.Messages
 		d.followHandoff(at.run, q, q.Agent, nil)
 	case fresh:
 		d.readHistory(at, q)
 	default:
 		d.readTurn(at, q, a)
 	}
-	if x.Agent = at.run.Speaker; opens {
-		d.countSample(at, a)
+	if x.Agent = at.run.Speaker; opens && !unheard {
+		d.countSample(at, q, a.past())
 		d.dropOldSubAgents()
 		at.run.dropOldThreads()
 	}
@@ -139,7 +138,7 @@ func (d *decider) enter(q *ModelRequest, a arrival) place {
 // hearOpening passes the run's first request to the loop rules, if that was put off.
 func (d *decider) hearOpening() {
 	if s := d.task.Session; len(s.Unheard) > 0 {
-		d.isNewOpening(s.Unheard)
+		d.countOpening(s.Unheard)
 		d.task.Root.Thread().Loop.Memory.Judge(guard.Turn{Messages: d.heard(nil, s.Unheard)}, d.task.Limits)
 		s.Unheard = nil
 	}

@@ -67,7 +67,7 @@ func (d *decider) stopOf(q *ModelRequest, a arrival) *Why {
 		return why
 	case q.Answers == 0 && d.personLifts(why):
 		return nil // A person's message may have to be embedded before it is sent.
-	case guard.Reason(why.Reason).IsLoop() && d.liftLoopStop(q, a, stopped, why), d.liftDefaultLimit(q, a, why):
+	case d.personLifts(why) && (a.isUntouched() && why.Reason != string(guard.DelegationDepth) || d.liftLoopStop(q, a, stopped)), d.liftDefaultLimit(q, a, why):
 		if root.Status == Stopped {
 			d.goOn(root)
 		}
@@ -86,27 +86,29 @@ func isAtWork(t *Thread) bool { return t.Stop == nil && !t.latest().finishedTurn
 // nor a program that reports a projection, since that has said that fresh talk is not its measure of progress.
 func (d *decider) personLifts(why *Why) bool {
 	root := d.task.Root
-	return guard.Reason(why.Reason).IsLoop() && root.Loop.Projection == "" && (d.task.StopOnTrip || root.Status != Stopped)
+	runaway := guard.Reason(why.Reason).IsLoop() || why.Reason == string(guard.DelegationDepth)
+	return runaway && root.Loop.Projection == "" && (d.task.StopOnTrip || root.Status != Stopped)
 }
 
 // liftLoopStop lifts a loop stop if the request has a person's new message. A thread that was stopped stays so until it has one itself.
-func (d *decider) liftLoopStop(q *ModelRequest, a arrival, stopped place, why *Why) bool {
+func (d *decider) liftLoopStop(q *ModelRequest, a arrival, stopped place) bool {
 	root := d.task.Root
 	judge := cmp.Or(stopped.thread, a.past().thread, root.Thread())
-	if !d.personLifts(why) || a.again || a.kind != "" && !a.carriesOn() || judge == nil || judge.Lifts >= maxLifts || !d.isPersons(judge, q) {
+	if a.again || a.kind != "" && !a.carriesOn() || judge == nil || judge.Lifts >= maxLifts || !d.isPersons(judge, q) {
 		return false
 	}
-	judge.Lifts++
 	root.Loop.forgive()
-	d.task.forgiveSamples()
+	d.task.Session.forgiveSamples()
 	if judge == a.past().thread {
-		judge.Stop = nil
+		judge.Stop, judge.Lifts = nil, judge.Lifts+1
 		judge.Loop.forgive()
-	} else {
-		// The message opens another thread, so this one must know it, or sending it again would lift the next stop too.
-		judge.Loop.Memory.Judge(guard.Turn{Messages: d.userMessages(q)}, d.task.Limits)
 	}
 	return true
+}
+
+// isUntouched reports whether a request brings the results of a healthy thread's calls, which another thread's loop need not stop.
+func (a arrival) isUntouched() bool {
+	return !a.again && a.carriesOn() && a.from.thread.Stop == nil && a.from.Action != "" && !a.from.Passed
 }
 
 // liftDefaultLimit reports whether the run stopped at a default limit which this request starts again.

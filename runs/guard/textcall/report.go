@@ -1,6 +1,7 @@
 package textcall
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"unicode"
@@ -70,4 +71,34 @@ func mayHoldPerson(text string) bool {
 		}
 	}
 	return false
+}
+
+// bareCall opens an answer that is a command and nothing else, so that whatever follows is its output.
+var bareCall = regexp.MustCompile("^(?:```(?:bash|sh|shell)\n|\\{\\s*\"(?:tool|tool_name|action|command)\")")
+
+// reportIntro is a first line that announces a program's output.
+var reportIntro = regexp.MustCompile(`(?i)^[^\n]{0,80}\b(?:output|results?|errors?|failed|traceback)\b[^\n]{0,40}: *\n`)
+
+// ReportLabel gives the opening by which a user-role message may announce a program's output: a known one or, after an answer
+// that ends as a call does, any few words before a colon. sure is set for one that no person would write.
+func ReportLabel(answer, text string) (label string, sure bool) {
+	const longest = 32
+	head := text[:min(len(text), reportHead)]
+	switch {
+	case strings.HasSuffix(text, "?") || strings.HasSuffix(text, "？") || mayHoldPerson(text):
+		return "", false
+	case bareCall.MatchString(answer[:min(len(answer), longest)]):
+		return "a call", false
+	case !strings.ContainsAny(head, ":：=>]"):
+		return "", false
+	}
+	if label = cmp.Or(reportOpening.FindString(head), reportIntro.FindString(head)); label != "" {
+		label = strings.ToLower(label)
+		return label, strings.Contains(label, "observation") || strings.Contains(label, "tool") || strings.Contains(label, "stdout")
+	}
+	end := strings.IndexAny(head, ":：\n")
+	if end > 0 && end < longest && head[end] != '\n' && answer != "" && strings.Contains(")]}`", answer[len(answer)-1:]) {
+		return head[:end], false
+	}
+	return "", false
 }

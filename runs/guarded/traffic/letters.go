@@ -3,6 +3,8 @@ package traffic
 import (
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -47,7 +49,9 @@ func lettersOf(text string) letters {
 			l.text = append(l.text, text[at])
 			continue
 		}
-		c, size = utf8.DecodeRuneInString(text[at:])
+		if c, size = utf8.DecodeRuneInString(text[at:]); c == '\\' {
+			c, size = unescape(text[at:])
+		}
 		if unicode.IsLetter(c) || unicode.IsDigit(c) {
 			// Scripts from Thai on may write no spaces, so a copy can begin at any character.
 			if !inWord || c >= 0x0e00 {
@@ -72,21 +76,33 @@ func lettersOf(text string) letters {
 	return l
 }
 
-// lineEnd is where the line that has that place ends.
-func (l letters) lineEnd(at int) int {
+// unescape reads the character at which a text opens with a backslash, since a program may pass an argument on as JSON.
+func unescape(text string) (c rune, size int) {
+	if len(text) > 1 && strings.IndexByte("unt", text[1]) >= 0 {
+		if c, _, rest, err := strconv.UnquoteChar(text, '"'); err == nil {
+			return c, len(text) - len(rest)
+		}
+	}
+	return '\\', 1
+}
+
+// end is where the first gap of that kind comes after a place.
+func (l letters) end(at int, kind gap) int {
 	for i := l.wordAt(at + 1); i < len(l.words); i++ {
-		if l.words[i].opens >= lineBreak {
+		if l.words[i].opens >= kind {
 			return l.words[i].at
 		}
 	}
 	return len(l.text)
 }
 
-// shortestPassage is the fewest bytes that a passage has. Its Head is the hash of that many.
-const shortestPassage = 10
+func (l letters) lineEnd(at int) int { return l.end(at, lineBreak) }
+
+// A passage has at least headBytes, and its Head is the hash of that many. One below shortestPassage is Brief.
+const headBytes, shortestPassage = 5, 10
 
 func passageOf(text []byte) kernel.Passage {
-	return kernel.Passage{Size: len(text), Head: uint32(xxh3.Hash(text[:min(len(text), shortestPassage)])), Sum: uint32(xxh3.Hash(text))}
+	return kernel.Passage{Size: len(text), Head: uint32(xxh3.Hash(text[:headBytes])), Sum: uint32(xxh3.Hash(text))}
 }
 
 // has reports whether the passage stands at that place.
@@ -105,12 +121,12 @@ func (l letters) find(passages []kernel.Passage) map[uint32]int {
 	// A text that repeats one word could make every place a candidate, so the work is bounded.
 	budget := 16*len(l.text) + 1<<16
 	for _, w := range slices.Backward(l.words) {
-		if w.at+shortestPassage > len(l.text) {
+		if w.at+headBytes > len(l.text) {
 			continue
 		}
-		for _, p := range byHead[uint32(xxh3.Hash(l.text[w.at:w.at+shortestPassage]))] {
+		for _, p := range byHead[uint32(xxh3.Hash(l.text[w.at:w.at+headBytes]))] {
 			if _, known := found[p.Sum]; !known && budget > 0 {
-				if budget -= p.Size; l.has(p, w.at) {
+				if budget -= p.Size; l.has(p, w.at) && (!p.Brief || w.opens >= sentenceEnd && l.end(w.at+p.Size-1, sentenceEnd) == w.at+p.Size) {
 					found[p.Sum] = w.at
 				}
 			}

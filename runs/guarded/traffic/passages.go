@@ -35,15 +35,19 @@ func (c *Conversation) addPassages(g *Given, text string) {
 		text = bothEnds(text, longestSearched)
 		l := lettersOf(text)
 		ends := l.ends(leastWords)
-		if call.Name == "" {
+		brief := len(ends) == 0 && call.Name != "" && len(l.text) >= headBytes && len(text) < longPassage && !strings.ContainsAny(text, "/_.:=@")
+		if brief {
+			ends = []span{{l.words[0], len(l.text)}}
+		} else if call.Name == "" {
 			ends = l.widened(ends)
 		}
 		for _, end := range ends[:min(len(ends), maxPassages-len(g.Passages))] {
 			p := passageOf(l.of(end))
-			p.AskID, p.Tool = call.ID, call.Name
+			p.AskID, p.Tool, p.Brief = call.ID, call.Name, brief
 			// Its beginning is enough to tell.
 			p.Copied = c.contains(text[end.from.source:min(end.from.source+min(p.Size, 2*longPassage), len(text))])
-			if p.Tool != "" || p.Size >= longPassage {
+			// A short answer stands for its run only if it may sum up an agent's work.
+			if p.Tool != "" || p.Size >= longPassage || slices.ContainsFunc(c.messages(max(0, len(c.items)-2), len(c.items)), isResult) {
 				g.Lines = append(g.Lines, l.lineOf(end, p))
 			}
 			g.Passages = append(g.Passages, p)
@@ -82,12 +86,12 @@ func (c *Conversation) addPassages(g *Given, text string) {
 	}
 }
 
-// longestStrings gives the longest strings in a JSON value that have a space or are not ASCII, so that they may be prose.
+// longestStrings gives the longest strings in a JSON value.
 func longestStrings(value string, most int) (found []string) {
 	const deepest = 4
 	var visit func(v gjson.Result, depth int)
 	visit = func(v gjson.Result, depth int) {
-		if v.Type == gjson.String && strings.ContainsFunc(v.Str, func(c rune) bool { return c == ' ' || c > 0x7f }) {
+		if v.Type == gjson.String {
 			found = append(append(found, v.Str), literalsIn(v.Str)...)
 		} else if v.Type == gjson.JSON && depth < deepest {
 			v.ForEach(func(_, member gjson.Result) bool { visit(member, depth+1); return true })
@@ -130,10 +134,15 @@ func (c *Conversation) contains(text string) bool {
 	return strings.Contains(c.systemText(), text)
 }
 
-func keyOf(text []byte) string { return short(xxh3.Hash(text[:min(len(text), keyBytes)])) }
+func isResult(m chat.Message) bool { return m.Role == chat.Tool }
+
+// key is what an index lists a passage under that begins at that place: the start of its first sentence.
+func (l letters) key(at int) string {
+	return short(xxh3.Hash(l.text[at:min(l.end(min(at+headBytes, len(l.text))-1, sentenceEnd), at+keyBytes)]))
+}
 
 func (l letters) lineOf(s span, p kernel.Passage) Line {
-	return Line{Key: keyOf(l.text[s.from.at:l.lineEnd(s.from.at)]), Proof: fmt.Sprint(p.Size, p.Head, p.Sum)}
+	return Line{Key: l.key(s.from.at), Proof: fmt.Sprint(p.Size, p.Head, p.Sum)}
 }
 
 // quotable is the text in which a request may quote an answer: its last turn, which the program may have rewritten, or else its opening.
@@ -161,8 +170,8 @@ func (c *Conversation) Quotes() (keys []string) {
 		starts = slices.Delete(starts, maxKeys/2, len(starts)-maxKeys/2)
 	}
 	for _, w := range starts {
-		if line := l.text[w.at:l.lineEnd(w.at)]; len(line) >= shortestPassage {
-			keys = append(keys, keyOf(line))
+		if w.at+headBytes <= len(l.text) {
+			keys = append(keys, l.key(w.at))
 		}
 	}
 	slices.Sort(keys)

@@ -41,8 +41,13 @@ type sequel struct {
 	rest  []chat.Message
 }
 
-// Follows reports whether the request follows one of the task's answers.
-func (c *Conversation) Follows(task *kernel.Task) bool { return c.sequelIn(answersOf(task)) != nil }
+// Follows reports whether a request that names no run follows one of the task's answers.
+// It asks for more than Request does, since the request may be a stranger's.
+func (c *Conversation) Follows(task *kernel.Task) bool {
+	c.stranger = true
+	defer func() { c.stranger = false }()
+	return c.sequelIn(answersOf(task)) != nil
+}
 
 func (c *Conversation) sequelIn(answers []answered) (s *sequel) {
 	all := answers
@@ -222,7 +227,11 @@ func (c *Conversation) opensWith(answers []answered, onlyCalls bool) *sequel {
 		if inSystem == nil && x.Prompt != c.promptMark() {
 			inSystem = lettersOf(c.systemText()).find(passages)
 		}
-		if x.isQuoted(found, shortestPassage) || x.Prompt != c.promptMark() && x.isQuoted(inSystem, longPassage) {
+		least := shortestPassage
+		if c.stranger && x.thread.Context.Role != c.role() {
+			least = longPassage
+		}
+		if x.isQuoted(found, least) || x.Prompt != c.promptMark() && x.isQuoted(inSystem, longPassage) {
 			return &sequel{answered: x, Tie: kernel.Tie{Kind: kernel.Quotes}}
 		}
 	}
@@ -302,8 +311,12 @@ func (c *Conversation) delegation(x answered, found map[uint32]int, size int) (t
 		if _, there := found[p.Sum]; !there || p.Tool == "" {
 			continue
 		}
-		// An ordinary call has a sub-agent only while it runs. Its argument may also be just what another user asks the same agent.
-		if !delegates.MatchString(p.Tool) && (x.Judged || sameAgent && (p.Copied || p.Size < min(longPassage, size))) {
+		// An ordinary call has a sub-agent only while it runs, and a short argument of one is common enough to be found anywhere.
+		if !delegates.MatchString(p.Tool) && (x.Judged || sameAgent && p.Copied || (p.Brief || sameAgent) && p.Size < min(longPassage, size)) {
+			continue
+		}
+		// The argument may be just what another user asks the same agent.
+		if c.stranger && sameAgent && (x.Judged || p.Copied || len(c.system) > 0 && !delegates.MatchString(p.Tool)) {
 			continue
 		}
 		if quoted[p.AskID] += p.Size; quoted[p.AskID] > most {
@@ -344,7 +357,9 @@ func markRelayed(news []chat.Message, answers []answered, own *kernel.Thread) {
 	for _, x := range answers {
 		if x.thread != own && x.Action == "" && x.Marks.Said != "" {
 			said = append(said, x.Marks.Said)
-			passages = append(passages, slices.DeleteFunc(slices.Clone(x.Marks.Passages), func(p kernel.Passage) bool { return p.Copied || p.Size < longPassage && x.run.Parent() == nil })...)
+			passages = append(passages, slices.DeleteFunc(slices.Clone(x.Marks.Passages), func(p kernel.Passage) bool {
+				return p.Copied || p.Size < longPassage && x.run.Parent() == nil && !x.thread.Converses
+			})...)
 		}
 	}
 	for i, m := range news {
@@ -355,4 +370,24 @@ func markRelayed(news []chat.Message, answers []answered, own *kernel.Thread) {
 			news[i].Name = otherAgent
 		}
 	}
+}
+
+// Relays gives the Said of the last message, if that is the user's and could be another agent's answer.
+func (c *Conversation) Relays() string {
+	last := c.messages(max(0, len(c.items)-1), len(c.items))
+	if len(last) != 1 || last[0].Role != chat.User || last[0].Name != "" || len(last[0].Text) < shortestPassage || len(last[0].Text) > longestSearched {
+		return ""
+	}
+	return c.shown(chat.Message{Text: last[0].Text}, len(c.items)).Said
+}
+
+// bareQuestion gives the user's message before a sequel's turn, if the history has been rewritten and that may have lost its context.
+func (c *Conversation) bareQuestion(s *sequel) string {
+	if s.ByPerson || s.first == 0 || s.first >= len(c.items) || s.History == short(c.digests[s.first]) {
+		return ""
+	}
+	if asked := c.item(s.first - 1); len(asked) == 1 && asked[0].Role == chat.User && len(asked[0].Text) < len(c.text(len(c.items)-1)) {
+		return asked[0].Text
+	}
+	return ""
 }

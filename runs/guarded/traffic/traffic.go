@@ -28,6 +28,8 @@ type Conversation struct {
 	Thread string
 	// Recounts is set once the opening is known to mention a call of the request's run.
 	Recounts bool
+	// Relayed is set once the last message is known to be an answer that another run was given.
+	Relayed bool
 
 	request *protocol.Request
 	// The system prompt is kept apart, because a handoff changes it and keeps the rest.
@@ -35,8 +37,8 @@ type Conversation struct {
 	prompt        uint64
 	// digests[i] covers items[:i].
 	digests []uint64
-	// tied is set once the request is known to follow an answer.
-	tied bool
+	// tied is set once the request is known to follow an answer, and stranger while it is not known to be the task's.
+	tied, stranger bool
 	reading
 }
 
@@ -103,12 +105,11 @@ func (c *Conversation) Request(task *kernel.Task, payloads kernel.Payloads) *ker
 	q.Answers, q.Prompt, q.History, q.Stateful = request.N, c.promptMark(), c.history(), c.stateful()
 	q.Thread = c.Thread
 	answers, first, knownPrompt := answersOf(task), 0, ""
-	if task.Session != nil {
-		knownPrompt = task.Session.Prompt
-	}
 	s := c.sequelIn(answers)
 	if c.tied = s != nil; c.tied {
-		q.Tie, first, knownPrompt = &s.Tie, s.first, s.Prompt
+		if q.Tie, first = &s.Tie, s.first; s.Kind != kernel.Delegated && s.Kind != kernel.Recounts {
+			knownPrompt = s.Prompt
+		}
 	}
 	first = max(first, len(c.items)-maxNews)
 	news := textcall.Read(c.messages(first, len(c.items)))
@@ -119,6 +120,12 @@ func (c *Conversation) Request(task *kernel.Task, payloads kernel.Payloads) *ker
 	}
 	if c.tied && (s.Kind == kernel.CarriesOn || s.Kind == kernel.Shortened) {
 		markRelayed(news, answers, s.thread)
+		if c.Relayed && len(news) > 0 {
+			news[len(news)-1].Name = otherAgent
+		}
+		if asked := c.bareQuestion(s); asked != "" {
+			s.Asked = payloads.Put([]byte(asked))
+		}
 	}
 	if !c.tied || s.Kind != kernel.CarriesOn || s.Summary != 0 || len(news) > 0 && news[0].Summary {
 		q.Context = c.context()
