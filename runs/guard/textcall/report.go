@@ -97,7 +97,7 @@ func ReportLabel(answer, text string) (label string, sure bool) {
 		return label, strings.Contains(label, "observation") || strings.Contains(label, "tool") || strings.Contains(label, "stdout")
 	}
 	end := strings.IndexAny(head, ":：\n")
-	if end > 0 && end < longest && head[end] != '\n' && answer != "" && strings.Contains(")]}`", answer[len(answer)-1:]) {
+	if end > 0 && end < longest && head[end] != '\n' && strings.TrimRight(answer, ")]}`") != answer {
 		return head[:end], false
 	}
 	return "", false
