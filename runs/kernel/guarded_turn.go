@@ -164,23 +164,6 @@ func (d *decider) readTurn(at place, q *ModelRequest, a arrival) {
 	d.followHandoff(r, q, q.Agent, returned)
 }
 
-// compact tells the loop rules that an exchange's answer has replaced the thread's history, and if shown is set, the trace too.
-func (d *decider) compact(at place, x *Exchange, opening []RequestMessage, shown bool) {
-	if shown {
-		d.emit(at.run, Event{Type: Compacted, Call: x.Call})
-	}
-	d.judgeTurn(at, x, chat.Message{Role: chat.Assistant}, opening, guard.Compacted)
-}
-
-// takeSummary tells a thread of the summary that now stands before its latest turns.
-func (d *decider) takeSummary(at place, q *ModelRequest) {
-	if summary := d.task.findExchange(func(x *Exchange) bool { return x.ID == q.Tie.Summary }); summary.Exchange != nil {
-		summary.Judged, summary.Passed = true, true
-		d.compact(at, summary.Exchange, nil, true)
-		at.thread.beginAfresh(q)
-	}
-}
-
 func isTransfer(call chat.ToolCall) bool {
 	transfer, ok := guard.TransferOf(call)
 	return ok && !transfer.Returns
@@ -197,22 +180,6 @@ func (d *decider) answerOf(x *Exchange, copied chat.Message) chat.Message {
 		return chat.Message{Role: chat.Assistant, Calls: x.CallDigests}
 	}
 	return chat.Message{Role: chat.Assistant, Text: string(x.Answer)}
-}
-
-// contextOf says whether a request carries its thread's history on, and if it begins afresh, whether that is a compaction.
-func (d *decider) contextOf(at place, q *ModelRequest, a arrival, said chat.Message) guard.Context {
-	t, next := at.thread, guard.Same
-	summary := t.Worked && len(said.Calls)+len(said.Served) == 0
-	switch {
-	case said.Summary, a.summed.Exchange != nil, summary && a.kind != CarriesOn && t.Context.Role == q.Context.Role:
-		next = guard.Compacted
-	case a.kind == Quotes:
-		next = guard.HandedOn
-	default:
-		return next
-	}
-	t.beginAfresh(q)
-	return next
 }
 
 // judgeTurn reports a turn's calls and passes it to the loop rules. If a delegate without a run of its own has answered, it returns that edge.
@@ -262,70 +229,4 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 		d.trackProgress(r, x.Number, judgement)
 	}
 	return returned
-}
-
-// listen judges only the user's messages that follow an exchange, and reports whether a person said something new.
-func (d *decider) listen(at place, x *Exchange, q *ModelRequest) bool {
-	said := d.userMessages(q)
-	spoke := len(said) > 0 && at.thread.Loop.Memory.Judge(guard.Turn{Messages: said}, d.task.Limits).Person
-	if spoke {
-		d.hearPerson(at, x)
-	}
-	return spoke
-}
-
-// listenAgain judges the message before an answer once more, without the context that hid whether it was a person's.
-func (d *decider) listenAgain(at place, x *Exchange, q *ModelRequest) {
-	if q.Tie == nil || q.Tie.Asked == "" || x.ByPerson {
-		return
-	}
-	memory, asked := at.thread.Loop.Memory, chat.Message{Role: chat.User, Text: string(d.payloads.Get(q.Tie.Asked))}
-	if memory.Judge(guard.Turn{Messages: []chat.Message{asked}}, d.task.Limits).Person {
-		at.thread.Loop.Memory = memory
-		d.hearPerson(at, x)
-		at.ByPerson = false // That was the request before this one.
-	}
-}
-
-// hearPerson acts on a person's new message after that exchange. After a finished turn of a
-// top-level thread it begins a new piece of work, and the default limits count from there.
-func (d *decider) hearPerson(at place, x *Exchange) {
-	at.ByPerson, at.thread.Loop.PendingTrip = true, nil
-	d.task.Session.forgiveSamples()
-	if at.run.parent == nil && x.finishedTurn() {
-		at.thread.Steps, d.task.Session.CostBefore = 0, at.run.Usage.Cost
-	}
-}
-
-// resultOf finds a call's result by its id, or where a provider gives none or one id to all, by its place.
-func resultOf(call chat.ToolCall, place int, results []RequestMessage) RequestMessage {
-	if place < len(results) && (results[place].AskID == call.ID || results[place].AskID == "") {
-		return results[place]
-	}
-	if i := slices.IndexFunc(results, func(result RequestMessage) bool { return result.AskID == call.ID }); i >= 0 {
-		return results[i]
-	}
-	return RequestMessage{Entry: Entry{Role: chat.Tool, AskID: call.ID}}
-}
-
-// toolCalled describes the tool of a call that the program has made, and says whether its adapter has reported the call already.
-func (d *decider) toolCalled(call chat.ToolCall) (tool ToolFacts, reported bool) {
-	s, name := d.task.Session, normalName(call.Name)
-	if i := slices.IndexFunc(s.Admitted, func(a Admitted) bool { return a.Name == name }); i >= 0 {
-		admitted := s.Admitted[i]
-		s.Admitted = slices.Delete(s.Admitted, i, i+1)
-		return ToolFacts{Poll: admitted.Poll, Writes: admitted.Writes}, true
-	}
-	return d.toolOf(&Op{Name: clip(call.Name), ProgramCall: &ProgramCall{}}), false
-}
-
-// reportCall enters in the trace a call that the program has made.
-func (d *decider) reportCall(r *Run, x *Exchange, agent string, call chat.ToolCall, result RequestMessage, tool ToolFacts) {
-	op := &Op{Kind: ToolOp, Name: clip(call.Name), Agent: agent, Args: d.payloads.Put([]byte(call.Args)), ProgramCall: &ProgramCall{}}
-	d.countTool(r, op, tool, tool.Writes)
-	d.openCall(op)
-	op.Since = x.At
-	d.emit(r, op.about(Event{Type: ToolCalled, Number: x.Number, Agent: agent, Input: op.Args, Duplicate: op.Duplicate}))
-	c := d.charge(r, op, Charge{Tool: op.Name, Duplicate: op.Duplicate})
-	d.emit(r, op.about(Event{Type: ToolAnswered, DurationMs: c.DurationMs, Output: result.Ref, IsError: result.IsError}))
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
@@ -121,21 +120,6 @@ func (d *decider) liftDefaultLimit(q *ModelRequest, a arrival, why *Why) bool {
 func (d *decider) restartsWithPerson(why *Why) bool {
 	declared := d.task.Declared
 	return why.Reason == string(guard.StepLimit) && declared.Steps == 0 || why.Reason == string(guard.CostBudget) && declared.CostUSD == 0
-}
-
-// isPersons reports whether a person says something new to that thread in a request. The thread does not remember it.
-func (d *decider) isPersons(t *Thread, q *ModelRequest) bool {
-	memory, said := t.Loop.Memory, d.userMessages(q)
-	return len(said) > 0 && memory.Judge(guard.Turn{Messages: said}, d.task.Limits).Person
-}
-
-func (d *decider) userMessages(q *ModelRequest) (said []chat.Message) {
-	for _, sent := range afterLastTurn(q.Messages) {
-		if sent.Role == chat.User {
-			said = append(said, d.message(sent))
-		}
-	}
-	return said
 }
 
 // liftBudgetStop judges the tenant's budgets again for a run that stopped at one. It continues the run if the call fits them now.

@@ -97,8 +97,7 @@ func (c *Conversation) promptMark() string {
 // Request describes the request to a task, and stores the messages that are new to it. A task that has not started is the zero Task.
 func (c *Conversation) Request(task *kernel.Task, payloads kernel.Payloads) *kernel.ModelRequest {
 	request := c.request
-	q := &kernel.ModelRequest{ModelWant: kernel.ModelWant{Demand: request.Demand, MaxOutput: request.Cap, Streams: request.Stream}}
-	q.LeastOutput = request.LeastOutput
+	q := &kernel.ModelRequest{ModelWant: kernel.ModelWant{Demand: request.Demand, MaxOutput: request.Cap, LeastOutput: request.LeastOutput, Streams: request.Stream}}
 	if request.Protocol.Traits().NoConversation {
 		return q
 	}
