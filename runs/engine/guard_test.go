@@ -153,7 +153,7 @@ func TestParallelCallsNeverOvershootATenantBudget(t *testing.T) {
 	// A call takes 10,000 tokens out at $15 a million, so ten fit. At least five fit at once, since this server might ignore a cap.
 	o := apptest.Options{Config: "tenants: {default: {budget_usd_per_day: 1.55}}", Model: func(sim.Request) sim.Reply {
 		<-release
-		return sim.Say(strings.Repeat("word", 10_000))
+		return sim.Say(apptest.Filler(10_000))
 	}}
 	apptest.Each(t, o, func(t *testing.T, app *apptest.App) {
 		release = make(chan struct{})

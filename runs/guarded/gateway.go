@@ -70,7 +70,13 @@ func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, erro
 	if err != nil {
 		return nil, err
 	}
+	if !g.db.Healthy() {
+		return nil, store.ErrNoDatabase()
+	}
 	if err := g.identify(ctx, call); err != nil {
+		if _, known := errors.AsType[*problem.Problem](err); !known && !g.db.Healthy() {
+			err = store.ErrNoDatabase() // The search for its run was the first to meet the trouble.
+		}
 		return nil, err
 	}
 	for until := time.Now().Add(call.Patience); ; {
@@ -130,9 +136,6 @@ const budgetPatience = 30 * time.Second
 
 // admit gives the commit that reserved a call's cost. It waits for a budget that others hold, and for that long on a person or a switch.
 func (g *Gateway) admit(ctx context.Context, call *ModelCall, patience time.Duration) (*store.Commit, error) {
-	if !g.db.Healthy() {
-		return nil, store.ErrNoDatabase()
-	}
 	change := store.Change{
 		Task: call.Run, Tier: call.Request.Service,
 		Input: func(task *kernel.Task, p kernel.Payloads) kernel.Input {

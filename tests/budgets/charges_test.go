@@ -18,12 +18,12 @@ import (
 
 // longChat has 100,000 tokens in the cache, and takes its time over each answer but the first of a conversation.
 var (
-	longHistory = words(100_000)
+	longHistory = apptest.Filler(100_000)
 	longUsage   = money.Tokens{Input: 100_050, CacheRead: 100_000, Output: 800}
 )
 
 func longChat(r sim.Request) sim.Reply {
-	reply := sim.Reply{Text: words(800), Usage: &longUsage}
+	reply := sim.Reply{Text: apptest.Filler(800), Usage: &longUsage}
 	switch last := r.Messages[len(r.Messages)-1].Text; {
 	case strings.HasPrefix(last, "Slowly"):
 		reply.ChunkDelay = 20 * time.Millisecond
@@ -39,7 +39,7 @@ func longChat(r sim.Request) sim.Reply {
 
 func (a api) goOn(text string) object {
 	return a.ask("", object{a.limit: 64_000, a.history: []object{
-		{"role": "user", "content": longHistory}, {"role": "assistant", "content": words(800)}, {"role": "user", "content": text},
+		{"role": "user", "content": longHistory}, {"role": "assistant", "content": apptest.Filler(800)}, {"role": "user", "content": text},
 	}})
 }
 
@@ -91,7 +91,7 @@ func TestAnAnswerThatEndsAtTheServersOwnLimitIsNotChargedItsCap(t *testing.T) {
 	t.Parallel()
 	n := behind(t, apptest.Options{}, echoing)
 	for _, limit := range []any{nil, 64_000} {
-		events := `[{"choices":[{"delta":{"content":"` + words(4096) + `"}}]},{"choices":[{"delta":{},"finish_reason":"length"}]}]`
+		events := `[{"choices":[{"delta":{"content":"` + apptest.Filler(4096) + `"}}]},{"choices":[{"delta":{},"finish_reason":"length"}]}]`
 		cost, _ := n.booked(runOf(n.answered(chatAPI, "m", events, object{"max_tokens": limit})))
 		requireWithinThreeTimes(t, cost, rates.Cost(money.Tokens{Input: 4200, Output: 4096}))
 	}

@@ -59,7 +59,7 @@ func (m *market) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer m.mu.Unlock()
 		call = m.fates[strings.Fields(r.Input())[0]]
 		ignores := call.kind == "cap ignored" || bytes.Contains(r.Body, []byte("max_completion_tokens")) && !bytes.Contains(r.Body, []byte("max_tokens"))
-		reply := sim.Reply{Text: words(int(call.used.Output)), Usage: new(call.used), IgnoresCap: ignores, Delay: time.Millisecond, Drop: call.kind == "dropped"}
+		reply := sim.Reply{Text: apptest.Filler(int(call.used.Output)), Usage: new(call.used), IgnoresCap: ignores, Delay: time.Millisecond, Drop: call.kind == "dropped"}
 		if r.MaxOutput > 0 && !ignores {
 			call.used.Output = min(call.used.Output, r.MaxOutput)
 		}
@@ -79,7 +79,7 @@ type chunkCounter struct {
 }
 
 func (c *chunkCounter) Write(event []byte) (int, error) {
-	if bytes.Contains(event, []byte("delta")) && bytes.Contains(event, []byte(words(4))) {
+	if bytes.Contains(event, []byte("delta")) && bytes.Contains(event, []byte("some")) {
 		c.chunks++
 	}
 	return c.ResponseWriter.Write(event)
@@ -91,7 +91,7 @@ func (c *chunkCounter) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 func (m *market) call(n node, random *rand.Rand, id string) (spent bool) {
 	a, prompt := apis[random.IntN(len(apis))], 50+random.IntN(3000)
 	f := &fate{kind: kinds[random.IntN(len(kinds))], used: money.Tokens{Input: int64(prompt), Output: 600 + random.Int64N(1000)}}
-	var content any = id + " " + words(prompt)
+	var content any = id + " " + strings.Repeat("more", prompt) // It quotes no answer, so each call is a run.
 	options := object{a.limit: 2000}
 	switch f.kind {
 	case "uncapped":

@@ -102,7 +102,7 @@ func TestACapThatTheBudgetCannotPayForIsLowered(t *testing.T) {
 func TestAConversationIsWeighedByItsLastUsage(t *testing.T) {
 	t.Parallel()
 	// By its bytes the history would be 133,000 tokens, or $0.40. After the first call, $0.35 is left.
-	n := serve(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 0.65}}", Model: sim.Turns(sim.Say(words(800)))})
+	n := serve(t, apptest.Options{Config: "gateway: {limits: {cost_usd: 0.65}}", Model: sim.Turns(sim.Say(apptest.Filler(800)))})
 	for _, a := range apis {
 		run := runOf(n.Do("POST", a.path, a.ask(longHistory, object{a.limit: 800})).OK())
 		require.Equal(t, run, runOf(n.Do("POST", a.path, a.goOn("More.")).OK()))
@@ -130,12 +130,12 @@ func TestAStreamThatIgnoresItsCapIsCut(t *testing.T) {
 		if r.Input() == "Long words." {
 			return sim.Reply{Text: strings.Repeat("speech ", int(r.MaxOutput)), Usage: &money.Tokens{Input: 10, Output: r.MaxOutput}}
 		}
-		return sim.Reply{Text: words(64_000), IgnoresCap: true, ChunkDelay: 100 * time.Microsecond}
+		return sim.Reply{Text: apptest.Filler(64_000), IgnoresCap: true, ChunkDelay: 100 * time.Microsecond}
 	}})
 	for _, a := range apis {
 		response := n.Do("POST", a.path, a.ask("Go on.", object{"stream": true})).OK()
 		require.Contains(t, string(response.Body), "past its cap")
-		require.InDelta(t, 750, strings.Count(string(response.Body), "some"), 250)
+		require.InDelta(t, 750, 2*strings.Count(string(response.Body), "some"), 250)
 		cost, estimated := n.booked(runOf(response))
 		require.Equal(t, cost, estimated)
 		require.Greater(t, cost, money.Micros(875*15))
@@ -236,10 +236,10 @@ func TestEachRoundOfAProvidersSearchIsHeld(t *testing.T) {
 func TestAFreeModelKeepsItsCapWhenABudgetIsOverspent(t *testing.T) {
 	t.Parallel()
 	const prices = "prices: {main/m: {input: 3, output: 15}, main/free: {input: 0, output: 0}}\n"
-	n := serve(t, apptest.Options{Config: prices, Model: sim.Turns(sim.Say(words(200)))})
+	n := serve(t, apptest.Options{Config: prices, Model: sim.Turns(sim.Say(apptest.Filler(200)))})
 	n.Do("POST", chatAPI.path, chatAPI.ask(longHistory)).OK()
 	n.Kill()
 	n.Configure(prices + "tenants: {default: {budget_usd_per_day: 0.2}}")
 	n.Process = n.Serve()
-	require.Equal(t, words(200), n.Do("POST", chatAPI.path, chatAPI.ask("Hi.", object{"model": "free"})).OK().JSON("choices.0.message.content").Str)
+	require.Equal(t, apptest.Filler(200), n.Do("POST", chatAPI.path, chatAPI.ask("Hi.", object{"model": "free"})).OK().JSON("choices.0.message.content").Str)
 }

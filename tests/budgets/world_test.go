@@ -147,8 +147,6 @@ func (n node) run(workflow string, input any) apptest.Response {
 	return run
 }
 
-func words(tokens int) string { return strings.Repeat("some", tokens) }
-
 func requireWithinThreeTimes(t *testing.T, booked, truth money.Micros, what ...any) {
 	t.Helper()
 	require.True(t, booked <= 3*truth && truth <= 3*booked, "booked %s for %s: %v", booked, truth, what)

@@ -94,7 +94,7 @@ func check(t *testing.T, program string, args ...string) {
 			steps = append(steps, run.Usage.Steps)
 			require.Zero(t, run.Usage.EstimatedCost)
 		}
-		require.ElementsMatch(t, []int{2, 2, 2, 2, 2, 2, 1}, steps, "each conversation is one run, and so is the embedding")
+		require.ElementsMatch(t, []int{2, 2, 2, 2, 2, 2, 0}, steps, "each conversation is one run, and so is the embedding, which is no step")
 	})
 
 	t.Run("a spent budget raises after one request", func(t *testing.T) {
