@@ -1,9 +1,11 @@
 package budgets
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -128,7 +130,9 @@ func TestAStreamThatIgnoresItsCapIsCut(t *testing.T) {
 	t.Parallel()
 	n := serve(t, apptest.Options{Model: func(r sim.Request) sim.Reply {
 		if r.Input() == "Long words." {
-			return sim.Reply{Text: strings.Repeat("speech ", int(r.MaxOutput)), Usage: &money.Tokens{Input: 10, Output: r.MaxOutput}}
+			const letters = 6
+			words := slices.Collect(slices.Chunk([]byte(apptest.Filler(int(r.MaxOutput)*letters/4)), letters))
+			return sim.Reply{Text: string(bytes.Join(words, []byte(" "))), Usage: &money.Tokens{Input: 10, Output: r.MaxOutput}}
 		}
 		return sim.Reply{Text: apptest.Filler(64_000), IgnoresCap: true, ChunkDelay: 100 * time.Microsecond}
 	}})
