@@ -135,6 +135,11 @@ func (d *decider) budgets(r *Run) []guard.Budget {
 	return budgets
 }
 
+// tenantsOwn gives those of a run's budgets that are its tenant's.
+func (d *decider) tenantsOwn(budgets []guard.Budget) []guard.Budget {
+	return budgets[len(budgets)-len(d.balances()):]
+}
+
 // reserve sets the call's worst case aside in every budget, and reports whether it could. If not, the op waits
 // for other calls to settle, or a budget trips, with advice added to its message.
 func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
@@ -144,7 +149,7 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 		if trip != nil && trip.Reason != guard.TenantBudget {
 			d.trip(r, trip)
 		}
-		grant, wait, trip = guard.Reserve(ask, budgets[len(budgets)-len(d.balances()):])
+		grant, wait, trip = guard.Reserve(ask, d.tenantsOwn(budgets))
 	}
 	if trip != nil {
 		trip.Message += advice

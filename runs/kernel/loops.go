@@ -84,6 +84,8 @@ func (d *decider) forgive(r *Run) {
 		for _, x := range t.Exchanges {
 			x.Branches, x.Cut = 0, 0
 		}
+	}
+	if len(r.Threads) > 0 {
 		d.task.Session.forgiveSamples()
 	}
 }

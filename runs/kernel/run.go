@@ -84,7 +84,7 @@ type Run struct {
 	// FieldWrites holds a child's changes to the task record until its parent joins it.
 	FieldWrites []FieldWrite `json:"written,omitempty"`
 
-	// In a guarded task each of the Threads has its own LoopState, and the root's follows only projections and openings.
+	// In a guarded task each of the Threads has its own LoopState, and the root's follows only projections.
 	Loop    LoopState `json:"watch"`
 	Threads []*Thread `json:"threads,omitempty"`
 	// Speaker is the agent of a guarded run's latest request. PendingHandoff is a handoff that a model asked for,

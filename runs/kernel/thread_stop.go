@@ -14,7 +14,7 @@ import (
 const maxLifts = 3
 
 // stopThread notes a trip on the thread that it is about, and reports whether the rest of the run goes on without it.
-// It does if another thread has been at work since this one last made progress.
+// It does if another thread has been at work during this one's last few requests.
 func (r *Run) stopThread(trip *guard.Trip, why *Why) (alone bool) {
 	t := r.Thread()
 	if t == nil || !trip.Reason.IsLoop() && r.parent == nil {
@@ -124,8 +124,7 @@ func (d *decider) restartsWithPerson(why *Why) bool {
 
 // liftBudgetStop judges the tenant's budgets again for a run that stopped at one. It continues the run if the call fits them now.
 func (d *decider) liftBudgetStop(ask guard.Ask) *Why {
-	budgets := d.budgets(d.task.Root)
-	if _, _, trip := guard.Reserve(ask, budgets[len(budgets)-len(d.balances()):]); trip != nil {
+	if _, _, trip := guard.Reserve(ask, d.tenantsOwn(d.budgets(d.task.Root))); trip != nil {
 		return whyOf(trip)
 	}
 	d.goOn(d.task.Root)

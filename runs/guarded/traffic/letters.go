@@ -98,7 +98,7 @@ func (l letters) end(at int, kind gap) int {
 
 func (l letters) lineEnd(at int) int { return l.end(at, lineBreak) }
 
-// A passage has at least headBytes, and its Head is the hash of that many. One below shortestPassage is Brief.
+// A passage has at least headBytes, and its Head is the hash of that many. A line needs shortestPassage to be one.
 const headBytes, shortestPassage = 5, 10
 
 func passageOf(text []byte) kernel.Passage {

@@ -20,7 +20,7 @@ func (c *Conversation) opensWith(answers []answered, onlyCalls bool) *sequel {
 	}
 	text := bothEnds(c.opening(), longestSearched)
 	l := lettersOf(text)
-	found, fresh := l.find(passages), c.turnBefore(len(c.items)) < 0
+	found, fresh := l.find(passages), c.isFresh()
 	recounted := c.recounted(answers, text, found)
 	var inSystem map[uint32]int
 	for _, x := range answers {

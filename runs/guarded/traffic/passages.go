@@ -47,7 +47,7 @@ func (c *Conversation) addPassages(g *Given, text string) {
 			// Its beginning is enough to tell.
 			p.Copied = c.contains(text[end.from.source:min(end.from.source+min(p.Size, 2*longPassage), len(text))])
 			// A short answer stands for its run only if it may sum up an agent's work.
-			if p.Tool != "" || p.Size >= longPassage || slices.ContainsFunc(c.messages(max(0, len(c.items)-2), len(c.items)), isResult) {
+			if p.Tool != "" || p.Size >= longPassage || slices.ContainsFunc(c.last(2), isResult) {
 				g.Lines = append(g.Lines, l.lineOf(end, p))
 			}
 			g.Passages = append(g.Passages, p)
@@ -69,7 +69,7 @@ func (c *Conversation) addPassages(g *Given, text string) {
 			add(argument, call, leastWords)
 		}
 	}
-	if last := c.messages(max(0, len(c.items)-1), len(c.items)); len(last) > 0 && last[0].Role == chat.Tool {
+	if last := c.last(1); len(last) > 0 && last[0].Role == chat.Tool {
 		// A result may be long, and a program that retells it may cut its end off.
 		l := lettersOf(last[0].Text[:min(len(last[0].Text), longestQuestion)])
 		if ends := l.ends(1); len(ends) > 0 {
@@ -77,7 +77,7 @@ func (c *Conversation) addPassages(g *Given, text string) {
 			g.Lines = append(g.Lines, l.lineOf(ends[0], g.Result))
 		}
 	}
-	if c.turnBefore(len(c.items)) < 0 {
+	if c.isFresh() {
 		// A program that adds to its prompt may first take off the cue at its end.
 		const cue = 24
 		if text := c.opening(); len(text) >= 2*cue {
@@ -125,9 +125,9 @@ func (c *Conversation) contains(text string) bool {
 	if text == "" || len(c.items) == 0 {
 		return false
 	}
-	opening := c.turnBefore(len(c.items)) < 0
+	fresh := c.isFresh()
 	for i := range c.items {
-		if (opening || i == 0 || i == len(c.items)-1) && strings.Contains(c.text(i), text) {
+		if (fresh || i == 0 || i == len(c.items)-1) && strings.Contains(c.text(i), text) {
 			return true
 		}
 	}
@@ -197,7 +197,7 @@ var callID = regexp.MustCompile(`\b(?:call|toolu|tooluse|chatcmpl-tool)[_-][\w-]
 // CallsTold gives the last few ids of calls that a fresh context mentions in its text.
 func (c *Conversation) CallsTold() (ids []string) {
 	const most = 4
-	if c.turnBefore(len(c.items)) >= 0 {
+	if !c.isFresh() {
 		return nil
 	}
 	text := c.opening()

@@ -37,7 +37,7 @@ func markRelayed(news []chat.Message, answers []answered, own *kernel.Thread) {
 
 // Relays gives the Said of the last message, if that is the user's and could be another agent's answer.
 func (c *Conversation) Relays() string {
-	last := c.messages(max(0, len(c.items)-1), len(c.items))
+	last := c.last(1)
 	if len(last) != 1 || last[0].Role != chat.User || last[0].Name != "" || len(last[0].Text) < shortestPassage || len(last[0].Text) > longestSearched {
 		return ""
 	}

@@ -164,6 +164,14 @@ func (c *Conversation) turnBefore(limit int) int {
 	return -1
 }
 
+// isFresh reports whether the history shows no turn of the assistant's.
+func (c *Conversation) isFresh() bool { return c.turnBefore(len(c.items)) < 0 }
+
+// last decodes that many items at the history's end.
+func (c *Conversation) last(items int) []chat.Message {
+	return c.messages(max(0, len(c.items)-items), len(c.items))
+}
+
 func (c *Conversation) systemMessages() (all []chat.Message) {
 	for _, item := range c.system[:min(len(c.system), maxNews)] {
 		all = append(all, c.request.Messages(item)...)
