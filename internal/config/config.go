@@ -63,6 +63,7 @@ type Gateway struct {
 	Mode       string        `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have tripped, and refuses only for kill switches and tenant budgets. Default: enforce."`
 	OnTrip     string        `yaml:"on_trip" enum:"stop,review" doc:"Whether a tripped run stops or waits for a person. Default: stop."`
 	QuietAfter time.Duration `yaml:"quiet_after" doc:"A run with no traffic for this long has ended. Default: 5m."`
+	Hold       time.Duration `yaml:"hold" doc:"How long a request is kept open while its tool call waits for a person. The item stays after that. Default: 4m."`
 }
 
 // Observe reports whether limits are only recorded.
@@ -116,7 +117,7 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 func Parse(path string, text []byte, getenv func(string) string) (_ *Config, err error) {
 	c := &Config{
 		Listen: "127.0.0.1:7420", Database: "dizgin.db", MaxOpenRuns: 200_000,
-		Gateway: Gateway{Mode: "enforce", OnTrip: "stop", QuietAfter: 5 * time.Minute},
+		Gateway: Gateway{Mode: "enforce", OnTrip: "stop", QuietAfter: 5 * time.Minute, Hold: 4 * time.Minute},
 	}
 	if c.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 		return nil, err

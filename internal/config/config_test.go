@@ -27,7 +27,7 @@ func TestWithoutAFile(t *testing.T) {
 	require.Equal(t, "127.0.0.1:7420", c.Listen)
 	require.Equal(t, filepath.Join(dir, "dizgin.db"), c.Database)
 	require.Len(t, c.Providers, 1)
-	require.Equal(t, config.Gateway{Mode: "enforce", OnTrip: "stop", QuietAfter: 5 * time.Minute}, c.Gateway)
+	require.Equal(t, config.Gateway{Mode: "enforce", OnTrip: "stop", QuietAfter: 5 * time.Minute, Hold: 4 * time.Minute}, c.Gateway)
 	tenant, ok := c.Tenant("default")
 	require.True(t, ok)
 	require.Equal(t, 100*money.Dollar, tenant.BudgetPerDay)

@@ -19,12 +19,13 @@ import (
 var (
 	// toolName is what both OpenAI and Anthropic accept as a function's name.
 	toolName     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	ownToolName  = regexp.MustCompile(`^[\pL\pN_ .:/-]{1,200}$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
 // Check finds every mistake that shows without reading a secret or reaching a server. Each is a *ConfigError.
 func (o Options) Check() []error {
-	c := &checker{pools: o.Pools}
+	c := &checker{pools: o.Pools, servers: o.MCP}
 	for _, name := range sortedKeys(o.Pools) {
 		p := o.Pools[name]
 		c.refuse(p.Concurrency < 0 || p.Queue < 0 || p.Wait < 0, "pools."+name, "concurrency, queue and wait cannot be negative")
@@ -48,7 +49,8 @@ func (m *mistakes) add(path, format string, args ...any) {
 
 type checker struct {
 	mistakes
-	pools map[string]PoolConfig
+	pools   map[string]PoolConfig
+	servers map[string]MCPConfig
 }
 
 func (c *checker) refuse(wrong bool, path, format string, args ...any) {
@@ -59,10 +61,14 @@ func (c *checker) refuse(wrong bool, path, format string, args ...any) {
 
 func (c *checker) tool(name string, t Config) {
 	path := "tools." + name
-	c.refuse(!toolName.MatchString(name), path, "a tool's name has up to 64 letters, digits, _ and -")
 	c.refuse(strings.HasPrefix(name, "transfer_to_") || strings.HasPrefix(name, "delegate_to_"), path,
 		"names that begin with transfer_to_ or delegate_to_ belong to handoffs and delegates; rename the tool")
-	c.url(path+".url", t.URL)
+	if t.URL == "" {
+		c.ownTool(path, name, t)
+	} else {
+		c.refuse(!toolName.MatchString(name), path, "a tool's name has up to 64 letters, digits, _ and -")
+		c.url(path+".url", t.URL)
+	}
 	methods := []string{"", http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodGet, http.MethodDelete}
 	c.refuse(!slices.Contains(methods, strings.ToUpper(t.Method)), path+".method", "%q is not POST, PUT, PATCH, GET or DELETE", t.Method)
 	if t.Reconcile != "" {
@@ -83,6 +89,24 @@ func (c *checker) tool(name string, t Config) {
 	c.policy(path, t.Policy)
 	c.refuse(t.Cache && t.Effect == "", path+".cache", "only reads are cached; add effect: read")
 	c.refuse(t.Poll && t.Effect != Read && !t.Repeatable, path+".poll", "a write is not made twice in a row, so it cannot be polled; set effect: read, or repeatable: true")
+}
+
+// ownTool checks a tool that programs run themselves. A setting that only a url makes sense of shows that the url was forgotten.
+func (c *checker) ownTool(path, name string, t Config) {
+	c.refuse(!ownToolName.MatchString(name), path, "a tool's name has up to 200 letters, digits, spaces and _ - . : /")
+	if server, _, dotted := strings.Cut(name, "."); dotted {
+		_, taken := c.servers[server]
+		c.refuse(taken, path, "this names a tool of the MCP server %s; put its settings under mcp.%s.tools", server, server)
+	}
+	for _, setting := range []struct {
+		name string
+		set  bool
+	}{
+		{"method", t.Method != ""}, {"reconcile", t.Reconcile != ""}, {"headers", len(t.Headers) > 0}, {"accounts", len(t.Accounts) > 0},
+		{"token_env", t.TokenEnv != ""}, {"headers_env", len(t.HeadersEnv) > 0}, {"pool", t.Pool != ""}, {"cache", t.Cache},
+	} {
+		c.refuse(setting.set, path+"."+setting.name, "this is for a tool that Dizgin calls; add a url, or remove it if the program runs the tool")
+	}
 }
 
 func (c *checker) server(name string, s MCPConfig) {
@@ -120,6 +144,12 @@ func (c *checker) policy(path string, p Policy) {
 		_, err := expr.Compile(p.Key, "args")
 		c.refuse(err != nil, path+".key", "%v", err)
 		c.refuse(p.Effect == Read, path+".key", "a business key guards a write; remove it, or set effect: write")
+	}
+	if p.ApproveWhen != "" {
+		rule, err := expr.Compile(p.ApproveWhen, "args")
+		c.refuse(err != nil, path+".approve_when", "%v", err)
+		c.refuse(err == nil && !rule.CanBeCondition(), path+".approve_when", "this must give true or false, as args.amount > 100 does")
+		c.refuse(p.Effect == Irreversible, path+".approve_when", "every call of an irreversible tool is approved; remove this, or set effect: write")
 	}
 	if _, defined := c.pools[p.Pool]; p.Pool != "" && !defined {
 		c.add(path+".pool", "there is no pool %q; add `pools: {%s: {concurrency: 16}}`", p.Pool, p.Pool)

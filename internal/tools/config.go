@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/dizgin/dizgin/internal/format/yamlfile"
+	"github.com/dizgin/dizgin/internal/problem"
 )
 
 // Effect says what a call does to the world, and so what may be done when its outcome is not known.
@@ -28,7 +29,8 @@ const (
 type Policy struct {
 	Description    string        `yaml:"description" doc:"What the model is told that the tool does."`
 	Effect         Effect        `yaml:"effect" enum:"read,write,irreversible" doc:"read, write (the default) or irreversible, which a person approves first."`
-	Timeout        time.Duration `yaml:"timeout" doc:"Of one call; 30s by default."`
+	ApproveWhen    string        `yaml:"approve_when" doc:"A condition on args, such as args.amount > 100. A person approves a call for which it holds, or cannot be evaluated."`
+	Timeout        time.Duration `yaml:"timeout" doc:"Of one call; 30s by default. Without a url, how long the program has to show the result; gateway.quiet_after by default."`
 	SettlesWithin  time.Duration `yaml:"settles_within" doc:"How long a write may still take effect after Dizgin has stopped waiting for it. Until then, \"it did not happen\" does not count. Default: the timeout, and at least 30s."`
 	Cache          bool          `yaml:"cache" doc:"Answer identical reads within one run from memory, until that run writes."`
 	Poll           bool          `yaml:"poll" doc:"Repeating this call is not a loop; only the budgets bound it."`
@@ -52,7 +54,7 @@ func (a Account) empty() bool { return a.TokenEnv == "" && len(a.HeadersEnv) == 
 
 // Config is one entry under `tools:`.
 type Config struct {
-	URL       string             `yaml:"url" doc:"Where calls go. A 2xx body is the result."`
+	URL       string             `yaml:"url" doc:"Where calls go. A 2xx body is the result. Without it, a guarded program runs the tool itself and the gateway gates it."`
 	Method    string             `yaml:"method" enum:"POST,PUT,PATCH,GET,DELETE" doc:"POST by default. GET and DELETE send the arguments as a query, the others as JSON."`
 	Input     yamlfile.JSON      `yaml:"input" doc:"The JSON Schema of the arguments."`
 	Reconcile string             `yaml:"reconcile" doc:"A URL that says whether a write with an unknown outcome happened."`
@@ -60,6 +62,11 @@ type Config struct {
 	Accounts  map[string]Account `yaml:"accounts" doc:"Each agent's own credential. Agents that are not listed may not call the tool."`
 	Account   `yaml:",inline"`
 	Policy    `yaml:",inline"`
+}
+
+// ErrNoURL is why a workflow cannot use a tool that only programs run.
+func ErrNoURL(name string) error {
+	return problem.New(problem.Invalid, "unknown_tool", "tool %q has no url, so only a guarded program can run it; give it a url in the server's config", name)
 }
 
 // MCPConfig is one entry under `mcp:`.

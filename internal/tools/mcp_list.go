@@ -61,6 +61,7 @@ func (s *Set) listLater(name string, o Options) {
 			slog.Error("an MCP server does not fit the config, so its tools stay unusable; mend it and restart", "server", name, "error", errors.Join(found...))
 			return
 		case down == nil:
+			s.reindex()
 			slog.Info("an MCP server is up", "server", name)
 			return
 		}

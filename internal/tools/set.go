@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/dizgin/dizgin/internal/fault"
@@ -29,11 +30,15 @@ const longestMessage = 2000
 
 // Set is the tools of one server. After New, only the tools of an MCP server that was down are added.
 type Set struct {
-	tools     map[string]*Tool
-	servers   map[string]*mcpServer
-	secrets   secrets
+	tools   map[string]*Tool
+	servers map[string]*mcpServer
+	secrets secrets
+	// awaited stands for the configured tools of each MCP server, until it lists its own.
+	awaited   map[string][]*Tool
 	transport *http.Transport
 	listing   sync.WaitGroup
+	names     atomic.Pointer[index]
+	indexing  sync.Mutex
 }
 
 // New reads the secrets, and asks each MCP server for its tools. One that is down is asked again until it answers.
@@ -42,13 +47,18 @@ func New(ctx context.Context, o Options) (*Set, error) {
 	if err := errors.Join(o.Check()...); err != nil {
 		return nil, err
 	}
-	s := &Set{tools: map[string]*Tool{}, servers: map[string]*mcpServer{}, transport: newTransport()}
+	s := &Set{tools: map[string]*Tool{}, servers: map[string]*mcpServer{}, awaited: map[string][]*Tool{}, transport: newTransport()}
 	v := &credentialReader{getenv: o.Getenv, secrets: &s.secrets}
 	for _, name := range sortedKeys(o.Tools) {
-		s.addHTTP(name, o.Tools[name], o.Pools, v)
+		if c := o.Tools[name]; c.URL == "" {
+			s.addOwn(name, c, v)
+		} else {
+			s.addHTTP(name, c, o.Pools, v)
+		}
 	}
 	for _, name := range sortedKeys(o.MCP) {
 		s.servers[name] = newMCPServer("mcp."+name, o.MCP[name], o.Dir, s.transport, v)
+		s.await(name, o.MCP[name])
 	}
 	if len(v.mistakes) == 0 {
 		v.mistakes = s.listAll(ctx, o)
@@ -57,7 +67,21 @@ func New(ctx context.Context, o Options) (*Set, error) {
 		s.Close()
 		return nil, err
 	}
+	s.reindex()
 	return s, nil
+}
+
+func (s *Set) addOwn(name string, c Config, v *credentialReader) {
+	from := source{input: c.Input}
+	if len(c.Input) == 0 {
+		from.input = []byte("{}") // A program's tool may take free text.
+	}
+	t, err := newTool(name, c.Policy, from, nil)
+	if err != nil {
+		v.add("tools."+name, "%v", err)
+		return
+	}
+	t.Own, t.Timeout, s.tools[name] = true, c.Timeout, t
 }
 
 // Close ends the MCP programs and drops idle connections.
@@ -134,7 +158,9 @@ func (s *Set) Reconcile(ctx context.Context, r Request) (happened bool, result [
 
 func (s *Set) allowedTool(r Request) (*Tool, error) {
 	t, err := s.Tool(r.Tool)
-	if err == nil {
+	if err == nil && t.Own {
+		err = ErrNoURL(t.Name)
+	} else if err == nil {
 		err = t.Allows(r.Tenant, r.Agent)
 	}
 	if err != nil {

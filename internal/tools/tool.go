@@ -19,15 +19,19 @@ import (
 // Tool is a configured tool with its defaults filled in.
 type Tool struct {
 	Name, Description string
+	// Own is set on a tool without a url, which programs run themselves. Its Timeout is zero unless the config gives one.
+	Own bool
 	// Input is never nil: a tool without a schema takes any object.
 	Input                                                      *schema.Schema
 	Effect                                                     Effect
 	Timeout, SettlesWithin                                     time.Duration
 	Cache, Poll, Untrusted, Idempotent, Repeatable, Reconciles bool
 	// Key is the business key, over `args`; nil when the tool has none.
-	Key  *expr.Expr
-	Cost money.Micros
-	Pool pool.Spec
+	Key *expr.Expr
+	// ApproveWhen says, over `args`, which calls a person approves; nil when the tool has no such rule.
+	ApproveWhen *expr.Expr
+	Cost        money.Micros
+	Pool        pool.Spec
 	// Contract changes when what an approval relies on does: where the call goes, what it takes and what it does.
 	Contract string
 
@@ -77,6 +81,11 @@ func newTool(name string, p Policy, from source, pools map[string]PoolConfig) (*
 			return nil, err
 		}
 	}
+	if p.ApproveWhen != "" {
+		if t.ApproveWhen, err = expr.Compile(p.ApproveWhen, "args"); err != nil {
+			return nil, err
+		}
+	}
 
 	// Writes have a pool of their own, so that a hung search does not hold up a payment on the same host.
 	t.Pool = pool.Spec{Name: from.host + " writes"}
@@ -101,10 +110,20 @@ func newTool(name string, p Policy, from source, pools map[string]PoolConfig) (*
 	return t, nil
 }
 
+// Gated reports whether the gateway must see a call of the tool before its program does.
+func (t *Tool) Gated() bool {
+	return t.Effect == Irreversible || t.ApproveWhen != nil || t.Key != nil || t.Own && t.tenants != nil
+}
+
+// Serves reports whether the tool is that tenant's to call.
+func (t *Tool) Serves(tenant string) bool {
+	return t.tenants == nil || slices.Contains(t.tenants, tenant)
+}
+
 // Allows says whether that tenant's agent may call the tool; the error is a Forbidden problem.
 func (t *Tool) Allows(tenant, agent string) error {
 	switch {
-	case t.tenants != nil && !slices.Contains(t.tenants, tenant):
+	case !t.Serves(tenant):
 		return problem.New(problem.Forbidden, "tool_not_allowed", "Tenant %s may not call %s. Add it to the tool's tenants in the server's config.", tenant, t.Name)
 	case t.agents == nil || slices.Contains(t.agents, agent):
 		return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
 	"github.com/dizgin/dizgin/runs/engine"
 	"github.com/dizgin/dizgin/runs/guarded/traffic"
@@ -23,11 +24,12 @@ type Gateway struct {
 	engine    *engine.Engine
 	providers *llm.Providers
 	switches  *killswitch.Board
+	tools     *tools.Set
 }
 
 // NewGateway passes calls to those providers, through the engine's pools.
-func NewGateway(runs *Runs, e *engine.Engine, providers *llm.Providers, switches *killswitch.Board) *Gateway {
-	return &Gateway{runs, e, providers, switches}
+func NewGateway(runs *Runs, e *engine.Engine, providers *llm.Providers, switches *killswitch.Board, toolset *tools.Set) *Gateway {
+	return &Gateway{runs, e, providers, switches, toolset}
 }
 
 // API gives the kind of API that a provider speaks.
@@ -190,7 +192,7 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) erro
 	if outcome.Fault == nil && !call.Request.Protocol.Traits().NoConversation {
 		given := call.conversation.Give(outcome.Reply, outcome.ID)
 		output, marks = traffic.Encode(given.Message), &given.Marks
-		found = []store.Rows{{Into: upsertLinks, Values: call.links(given, outcome)}, {Into: insertSayings, Values: call.sayings(given, g.store.Now())}}
+		found = []store.Rows{{Into: upsertLinks, Values: call.links(given, outcome)}, {Into: insertSayings, Values: append(call.sayings(given, g.store.Now()), g.servedSayings(call, given)...)}}
 	}
 	rows := new([]store.Rows)
 	commit := g.engine.Settle(&result, store.Change{

@@ -96,8 +96,9 @@ func (r *Runs) apply(ctx context.Context, c Caller, change store.Change) (*store
 	return r.store.Apply(ctx, change)
 }
 
-// lookAgain catches what gives a waiting caller no signal: a lifted switch, and what other runs and nodes release.
-const lookAgain = 250 * time.Millisecond
+// A waiting caller looks again for what gives it no signal: a lifted switch, and what other runs and nodes release.
+// A person's decision does give one, so then it looks only in case that was lost.
+const lookAgain, lookAgainForPerson = 250 * time.Millisecond, 30 * time.Second
 
 // applyAndWait applies a change again while the reply is to wait: for budgetPatience on a budget, and for patience on
 // anything else. Asking in vain stores nothing. A change that starts a run is given that run's id.
@@ -118,9 +119,12 @@ func (r *Runs) applyAndWait(ctx context.Context, c Caller, change *store.Change,
 			return commit, nil
 		}
 		var turn <-chan struct{}
-		left := patience
-		if on = why.On; on == kernel.OnBudget {
+		left, pause := patience, lookAgain
+		switch on = why.On; on {
+		case kernel.OnBudget:
 			left, turn = budgetPatience, r.budgetWaiters.of(commit.Tenant)
+		case kernel.OnPerson:
+			pause = lookAgainForPerson
 		}
 		left -= r.store.Now().Sub(began)
 		if left <= 0 || r.store.Draining() {
@@ -128,13 +132,13 @@ func (r *Runs) applyAndWait(ctx context.Context, c Caller, change *store.Change,
 		}
 		if changed == nil {
 			watcher, stop := r.store.Watch(commit.ID)
-			changed = watcher.Changed
+			changed, pause = watcher.Changed, min(pause, lookAgain) // The decision may have come before the watch.
 			defer stop()
 		}
 		select {
 		case <-changed:
 		case <-turn:
-		case <-time.After(min(left, lookAgain)):
+		case <-time.After(min(left, pause)):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

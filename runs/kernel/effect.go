@@ -56,8 +56,9 @@ type Effect struct {
 const firstKeyPollMs, lastKeyPollMs = 1000, 60_000
 
 // maySend reports whether a call may be sent as far as business keys, restores, contracts and approvals go.
-func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, key string) bool {
+func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, vetting Vetting) bool {
 	var prior Prior
+	key := vetting.Key
 	if key != "" && tool.Writes {
 		prior = d.keyHolder(op.Name, key)
 	}
@@ -88,6 +89,15 @@ func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, key string) bool {
 	case tool.Irreversible:
 		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
 			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.historyNote(op))})
+	case vetting.Broken != "":
+		why := &Why{Reason: ReasonRuleFailed, Message: fmt.Sprintf("The rules of %s cannot be checked for this call, so a person must approve it.", op.Name)}
+		if !d.task.KeepsDigests() {
+			why.Detail = clip(vetting.Broken) // It may quote the arguments.
+		}
+		d.askApproval(r, op, why)
+	case vetting.Rule != "":
+		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
+			"A person must approve a call of %s when %s.%s", op.Name, clip(vetting.Rule), d.historyNote(op))})
 	default:
 		return true
 	}
@@ -193,7 +203,7 @@ func (d *decider) effectHappened(r *Run, op *Op, result Ref, by string) {
 	d.forgetReads()
 	d.setEffectStatus(r, op, EffectSucceeded, by)
 	d.rememberWrite(r, op)
-	if op.Intent.Irreversible {
+	if op.Intent.Irreversible || op.ApprovedContract != "" {
 		d.rememberIrreversible(op, result)
 	}
 }

@@ -19,7 +19,7 @@ type Policy struct {
 }
 
 // Session is the part of the state that only a guarded task has. The program that it guards makes
-// its own calls, so the kernel starts none: it answers Traffic, and never uses Decision.Calls.
+// its own calls, so the kernel only answers Traffic, and starts no call but those that the program asks it to serve.
 type Session struct {
 	QuietMs int64 `json:"quiet_ms"`
 	// QuietAt is when the run ends if no more traffic comes.
@@ -45,11 +45,12 @@ type Session struct {
 
 // Traffic is what an outside program tells or asks its run. With nothing set, it asks whether it may go on.
 type Traffic struct {
-	Model      *ModelRequest `json:"model,omitempty"`
-	Tool       *ToolRequest  `json:"tool,omitempty"`
-	ToolResult *ToolResult   `json:"tool_result,omitempty"`
-	Projection Ref           `json:"projection,omitempty"`
-	Finish     *Finish       `json:"finish,omitempty"`
+	Model      *ModelRequest  `json:"model,omitempty"`
+	Tool       *ToolRequest   `json:"tool,omitempty"`
+	Served     *ServedRequest `json:"served,omitempty"`
+	ToolResult *ToolResult    `json:"tool_result,omitempty"`
+	Projection Ref            `json:"projection,omitempty"`
+	Finish     *Finish        `json:"finish,omitempty"`
 	// SwitchedOffTool comes with a model call's Result, if any of the answer's choices calls a tool that a kill switch covers.
 	SwitchedOffTool string `json:"named,omitempty"`
 }
@@ -99,6 +100,8 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 	switch {
 	case traffic.Tool != nil:
 		return d.requestTool(r, traffic.Tool)
+	case traffic.Served != nil:
+		return d.requestServed(r, traffic.Served)
 	case traffic.ToolResult != nil:
 		d.reportTool(r, traffic.ToolResult)
 	case traffic.Projection != "":
@@ -113,9 +116,12 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 }
 
 func (d *decider) settleGuarded(r *Run, op *Op, result *Result) {
-	if op.Kind == ModelOp {
+	switch {
+	case op.Kind == ModelOp:
 		d.settleGuardedModel(r, op, result)
-	} else {
+	case op.isServed():
+		d.settleServed(r, op, result)
+	default:
 		d.settleProgramCall(r, op, result)
 	}
 }
@@ -206,10 +212,14 @@ func (d *decider) park(r *Run, op *Op) {
 // as it was, so that polls and repeated refusals need not be stored.
 func (d *decider) advanceGuarded(r *Run) {
 	s := d.task.Session
+	// Only the calls that Dizgin makes for the program are the engine's, and only those are tried again unasked.
+	d.task.WakeAt = 0
 	for _, op := range slices.Clone(r.Ops) {
 		d.advanceGuardedOp(r, op)
 	}
-	d.Calls, d.task.WakeAt = nil, 0
+	d.Calls = slices.DeleteFunc(d.Calls, func(call Call) bool {
+		return !slices.ContainsFunc(r.Ops, func(op *Op) bool { return op.isServed() && op.Call == call.Number })
+	})
 	for member := range r.Tree() {
 		if member.Ending != nil && !member.has(isOpen) {
 			d.end(member, member.Ending.Status, member.Ending.Why)
@@ -221,7 +231,7 @@ func (d *decider) advanceGuarded(r *Run) {
 		s.QuietAt = d.in.At + s.QuietMs
 	}
 	for _, op := range r.Ops {
-		if op.Phase == Open && op.ProgramCall != nil {
+		if op.awaitsProgram() {
 			d.wake(op.Since + op.ProgramCall.TimeoutMs)
 		} else if isParked(op) && op.Why.On == OnBudget {
 			d.wake(op.Until)
@@ -251,10 +261,19 @@ func (d *decider) advanceGuarded(r *Run) {
 	}
 }
 
+// awaitsProgram is true of a call that the program is running.
+func (op *Op) awaitsProgram() bool {
+	return op.Phase == Open && op.ProgramCall != nil && !op.isServed()
+}
+
 func awaitsOthers(op *Op) bool { return op.Phase == Held || op.Why != nil && op.Why.On == OnSwitch }
 
 func (d *decider) advanceGuardedOp(r *Run, op *Op) {
-	if op.Phase == Open && op.ProgramCall != nil && d.in.At >= op.Since+op.ProgramCall.TimeoutMs {
+	if op.isServed() {
+		d.advanceServed(r, op)
+		return
+	}
+	if op.awaitsProgram() && d.in.At >= op.Since+op.ProgramCall.TimeoutMs {
 		if d.timeOutProgramCall(r, op); !op.unknown() {
 			return
 		}

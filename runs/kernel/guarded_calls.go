@@ -21,7 +21,7 @@ func resultOf(call chat.ToolCall, place int, results []RequestMessage) RequestMe
 
 // toolCalled describes the tool of a call that the program has made, and says whether its adapter has reported the call already.
 func (d *decider) toolCalled(call chat.ToolCall) (tool ToolFacts, reported bool) {
-	s, name := d.task.Session, normalName(call.Name)
+	s, name := d.task.Session, normalName(d.configName(call.Name))
 	if i := slices.IndexFunc(s.Admitted, func(a Admitted) bool { return a.Name == name }); i >= 0 {
 		admitted := s.Admitted[i]
 		s.Admitted = slices.Delete(s.Admitted, i, i+1)

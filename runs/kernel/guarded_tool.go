@@ -25,6 +25,11 @@ type ProgramCall struct {
 	Assumed bool `json:"assumed,omitempty"`
 	// TimeoutMs is how long the program has to report the result.
 	TimeoutMs int64 `json:"timeout_ms"`
+	// Ruled is set when its tool's approve_when asks for a person.
+	Ruled bool `json:"ruled,omitempty"`
+	// Gate is set while the call is the gateway's to hand out, and Served on one that Dizgin makes for the program.
+	Gate   *Gate   `json:"gate,omitempty"`
+	Served *Served `json:"served,omitempty"`
 }
 
 // ToolRequest asks to run a tool. Args are canonical.
@@ -73,7 +78,7 @@ const (
 // Dizgin cannot call a program's own tool, so it neither caches it, nor sends it again, nor asks it what happened.
 func (d *decider) toolOf(op *Op) ToolFacts {
 	tool, call := d.tool(op.Name), op.ProgramCall
-	if call == nil {
+	if call == nil || call.Served != nil {
 		return tool
 	}
 	unknown := tool.Refusal != nil
@@ -84,12 +89,26 @@ func (d *decider) toolOf(op *Op) ToolFacts {
 	}
 }
 
+// configName gives the config's name for a tool that a program has called, or else the program's.
+func (d *decider) configName(called string) string {
+	return cmp.Or(d.tool(clip(called)).Name, clip(called))
+}
+
+// isAdapters is true of a call that a program's adapter has asked about.
+func (op *Op) isAdapters() bool { return op.ProgramCall != nil && !op.isGated() && !op.isServed() }
+
+func (op *Op) isGated() bool  { return op.ProgramCall != nil && op.ProgramCall.Gate != nil }
+func (op *Op) isServed() bool { return op.ProgramCall != nil && op.ProgramCall.Served != nil }
+
 func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	call := q.ProgramCall
 	asked := &Op{Kind: ToolOp, Phase: Ready, Name: q.Tool, Agent: cmp.Or(q.Agent, r.Speaker), Args: q.Args, ProgramCall: &call}
+	if d.tool(q.Tool).Refusal == nil {
+		asked.Name = d.configName(q.Tool)
+	}
 	tool := d.toolOf(asked)
-	call.Signature = asked.signature()
-	if call.ID = Digest([]byte(q.ID + call.Signature)); !tool.Writes {
+	call.Signature, call.Ruled = asked.signature(), d.vet(asked, q.Args).Rule != ""
+	if call.ID = Digest([]byte(q.ID + call.Signature)); !tool.Writes && !call.Ruled {
 		call.ID = q.Claim // a read is never remembered
 		d.forgetPayloads()
 	} else if settled, ok := d.findSettled(func(s Settled) bool { return s.ID == call.ID }); ok {
@@ -100,7 +119,7 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	}
 	// Under another id, the same write is still the same write: a restarted program waits for it, or takes its approval.
 	_, op := d.task.find(func(op *Op) bool {
-		return op.ProgramCall != nil && (op.ProgramCall.ID == call.ID || tool.Writes && !tool.Repeatable && op.ProgramCall.Signature == call.Signature)
+		return op.isAdapters() && (op.ProgramCall.ID == call.ID || tool.Writes && !tool.Repeatable && op.ProgramCall.Signature == call.Signature)
 	})
 	if op != nil && op.Phase == Open && op.ProgramCall.Claim == q.Claim {
 		d.Reply = &Reply{Tool: op}
@@ -109,7 +128,9 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 	if d.Reply = (&Reply{Why: r.refusal()}); d.Reply.Why != nil {
 		return nil
 	}
-	d.reopen(r)
+	if d.reopen(r); op == nil {
+		op = d.takeOverReleased(r, asked)
+	}
 	if op == nil {
 		if len(r.Ops) >= maxProgramCalls {
 			return problem.New(problem.Overloaded, "too_many_calls", "The run has %d calls under way or waiting, which is the most. Settle some first.", maxProgramCalls)
@@ -142,7 +163,7 @@ func (d *decider) addProgramCall(r *Run, op *Op, tool ToolFacts) *Op {
 	r.Ops = append(r.Ops, op)
 	// A new write is progress to the loop rules, so they hear only of those that are known.
 	writes := tool.Writes && !op.ProgramCall.Assumed || d.tool(op.Name).Writes
-	s.Admitted = appendBounded(s.Admitted, maxCallsPerTurn, Admitted{Name: normalName(op.Name), Poll: tool.Poll, Writes: writes})
+	s.Admitted = appendBounded(s.Admitted, maxCallsPerTurn, Admitted{Name: normalName(d.configName(op.Name)), Poll: tool.Poll, Writes: writes})
 	if d.task.Contracts[op.Name] == "" {
 		put(&d.task.Contracts, op.Name, tool.Contract)
 	}
@@ -160,10 +181,10 @@ func (d *decider) findSettled(match func(Settled) bool) (Settled, bool) {
 	return Settled{}, false
 }
 
-// removeProgramCall takes a finished call out of the run, and remembers it if it is a write.
+// removeProgramCall takes a finished call out of the run, and remembers it if it is a write or a person refused it.
 func (d *decider) removeProgramCall(r *Run, op *Op) {
 	s := d.task.Session
-	if r.drop(op); !d.toolOf(op).Writes {
+	if r.drop(op); !d.toolOf(op).Writes && (!op.ProgramCall.Ruled || !op.IsError) {
 		return
 	}
 	if s.Settled = append(s.Settled, Settled{op.ProgramCall.ID, op.Result, op.IsError, op.AlreadyMade}); len(s.Settled) == settledPage {
@@ -175,7 +196,7 @@ func (d *decider) removeProgramCall(r *Run, op *Op) {
 func (d *decider) reportTool(r *Run, report *ToolResult) {
 	d.Reply = &Reply{}
 	_, op := d.task.find(func(op *Op) bool {
-		return op.ProgramCall != nil && op.ProgramCall.Claim == report.Claim && isUnsettled(op)
+		return op.isAdapters() && op.ProgramCall.Claim == report.Claim && isUnsettled(op)
 	})
 	if op == nil {
 		return

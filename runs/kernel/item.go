@@ -105,6 +105,9 @@ func (d *decider) decideItem(v *Verdict) error {
 		return problem.New(problem.Invalid, "invalid_value", "An edit needs a value.")
 	}
 	d.emit(r, Event{Type: ReviewDecided, Item: v.Item, Kind: string(v.Kind), Label: string(v.Action), By: v.By, Detail: clip(v.Note), Input: v.Value})
+	if d.task.Session != nil {
+		d.touch(d.task.Root) // A program may be waiting for this, though its run's status stays the same.
+	}
 	switch v.Kind {
 	case RecordItem:
 		return d.decideRecord(r, v)

@@ -30,7 +30,7 @@ func (d *decider) callTool(r *Run, op *Op) {
 		vetting.Key = op.ProgramCall.Key
 	}
 	if !d.withinToolLimits(r, op, tool) || r.waitsForTwin(op, tool) || d.answerFromMemory(r, op, tool) ||
-		!d.maySend(r, op, tool, vetting.Key) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
+		!d.maySend(r, op, tool, vetting) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
 		return
 	}
 	d.countTool(r, op, tool, tool.Writes)

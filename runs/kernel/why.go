@@ -37,6 +37,7 @@ const (
 	ReasonModelFailed     = "model_failed"
 	ReasonToolFailed      = "tool_failed"
 	ReasonApproval        = "approval"
+	ReasonRuleFailed      = "rule_failed"
 	ReasonContractChanged = "tool_contract_changed"
 	ReasonKeyConflict     = "business_key_conflict"
 	ReasonKeyInUse        = "business_key_in_use"

@@ -51,6 +51,8 @@ type ModelFacts struct {
 
 // ToolFacts describes a tool.
 type ToolFacts struct {
+	// Name is the config's, if a guarded program has called the tool by another.
+	Name         string       `json:"name,omitempty"`
 	Refusal      *Refusal     `json:"refusal,omitempty"`
 	Contract     string       `json:"contract,omitempty"`
 	Writes       bool         `json:"writes,omitempty"`
@@ -68,12 +70,24 @@ type ToolFacts struct {
 	UsualMs   int64 `json:"usual_ms,omitempty"`
 }
 
-// Vetting is why a call is refused, or else its business key if the tool names one.
+// Vetting is why a call is refused, or else what its tool's rules make of its arguments.
 type Vetting struct {
 	Code    string `json:"code,omitempty"`
 	Message string `json:"message,omitempty"`
 	Key     string `json:"key,omitempty"`
+	// Rule is the tool's approve_when if a person must approve this call, and Broken why it could not be evaluated.
+	Rule   string `json:"rule,omitempty"`
+	Broken string `json:"broken,omitempty"`
 }
+
+// The codes of a Vetting.
+const (
+	NotAllowed  = "tool_not_allowed"
+	InvalidArgs = "invalid_arguments"
+)
+
+// AnyAgent is vetted in place of an agent where accounts do not matter, since the program calls the tool with its own.
+const AnyAgent = "*"
 
 // Block names the kill switch that pauses or stops a call. The zero value lets the call through.
 type Block struct {
@@ -152,8 +166,12 @@ func (d *decider) tool(name string) ToolFacts {
 }
 
 func (d *decider) vet(op *Op, args Ref) Vetting {
-	return recallRare(d, &d.in.Facts.Vettings, op.Name+" "+op.Agent+" "+string(args), func() Vetting {
-		return d.world.Vet(op.Name, op.Agent, d.payloads.Get(args))
+	agent := op.Agent
+	if op.isGated() {
+		agent = AnyAgent
+	}
+	return recallRare(d, &d.in.Facts.Vettings, op.Name+" "+agent+" "+string(args), func() Vetting {
+		return d.world.Vet(op.Name, agent, d.payloads.Get(args))
 	})
 }
 

@@ -103,7 +103,7 @@ func (s *Store) decide(ctx context.Context, live *liveTask, change *Change) (*Co
 	if in.Start != nil {
 		header, hosted = in.Start.Header, in.Start.Policy == nil
 	}
-	w := &world{store: s, ctx: ctx, task: header, at: in.At, switches: switches, payloads: live.payloads, digests: task.KeepsDigests(), restored: live.restored, tier: change.Tier}
+	w := &world{store: s, ctx: ctx, task: header, at: in.At, switches: switches, payloads: live.payloads, hosted: hosted, digests: task.KeepsDigests(), restored: live.restored, tier: change.Tier}
 	env := kernel.Env{Payloads: live.payloads, World: w}
 	if hosted {
 		var err error

@@ -43,7 +43,10 @@ func (SingleNode) Crowded(int) bool { return false }
 func (SingleNode) Dispatch(context.Context, *db.Tx, []*Commit) error { return nil }
 
 // Drain stops this node from starting calls. Results are still recorded, and what they make possible is left due.
-func (s *Store) Drain() { s.draining.Store(true) }
+func (s *Store) Drain() {
+	s.draining.Store(true)
+	s.watchers.signalAll() // Callers that wait must be sent elsewhere.
+}
 
 func (s *Store) Draining() bool { return s.draining.Load() }
 

@@ -73,14 +73,20 @@ func (w *watchers) signal(task string, statusChanged bool) {
 	}
 }
 
+func (w *watchers) signalAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for task := range w.byTask {
+		w.signal(task, true)
+	}
+}
+
 func (w *watchers) hear(payload string) {
+	if payload == "" {
+		w.signalAll()
+	}
 	w.mu.Lock()
 	remote := w.remote
-	if payload == "" {
-		for task := range w.byTask {
-			w.signal(task, true)
-		}
-	}
 	for entry := range strings.FieldsSeq(payload) {
 		w.signal(strings.CutSuffix(entry, "!"))
 	}

@@ -22,6 +22,7 @@ type world struct {
 	at       int64
 	switches *killswitch.View
 	payloads kernel.Payloads
+	hosted   bool
 	digests  bool
 	restored int64
 	tier     string
@@ -48,13 +49,30 @@ func (w *world) Model(name string) kernel.ModelFacts {
 	}
 }
 
+// tool finds a tool by its name. A program may spell that in its own way, and alias is then the config's name. Only
+// a tool that is meant for programs binds them under another spelling, since theirs may just resemble a workflow's.
+func (w *world) tool(name string) (tool *tools.Tool, alias string, err error) {
+	if like := w.store.tools.Resolve(name); like != nil && !w.hosted {
+		if like.Name != name {
+			alias = like.Name
+		}
+		if like.Own || like.Gated() {
+			return like, alias, nil
+		}
+	}
+	if tool, err = w.store.tools.Tool(name); err == nil && tool.Own {
+		err = tools.ErrNoURL(name)
+	}
+	return tool, alias, err
+}
+
 func (w *world) Tool(name string) kernel.ToolFacts {
-	tool, err := w.store.tools.Tool(name)
+	tool, alias, err := w.tool(name)
 	if err != nil {
-		return kernel.ToolFacts{Refusal: refusalOf(err)}
+		return kernel.ToolFacts{Name: alias, Refusal: refusalOf(err)}
 	}
 	facts := kernel.ToolFacts{
-		Contract: tool.Contract, Writes: tool.Effect != tools.Read, Irreversible: tool.Effect == tools.Irreversible,
+		Name: alias, Contract: tool.Contract, Writes: tool.Effect != tools.Read, Irreversible: tool.Effect == tools.Irreversible,
 		Cache: tool.Cache, Poll: tool.Poll, Idempotent: tool.Idempotent, Repeatable: tool.Repeatable, Reconciles: tool.Reconciles,
 		Fee: tool.Cost, SpecBytes: len(name) + len(tool.Description) + len(tool.Input.JSON()),
 		UsualMs: w.store.usual.toolMs(w.task, name, w.at),
@@ -65,30 +83,35 @@ func (w *world) Tool(name string) kernel.ToolFacts {
 	return facts
 }
 
-func (w *world) Vet(name, agent string, args []byte) kernel.Vetting {
-	tool, err := w.store.tools.Tool(name)
+func (w *world) Vet(name, agent string, args []byte) (vetting kernel.Vetting) {
+	tool, _, err := w.tool(name)
 	if err != nil {
-		return kernel.Vetting{} // Its ToolFacts say so.
+		return vetting // Its ToolFacts say so.
 	}
-	if err := tool.Allows(w.task.Tenant, agent); err != nil {
-		return kernel.Vetting{Code: "tool_not_allowed", Message: err.Error()}
+	if err := tool.Allows(w.task.Tenant, agent); err != nil && (agent != kernel.AnyAgent || !tool.Serves(w.task.Tenant)) {
+		return kernel.Vetting{Code: kernel.NotAllowed, Message: err.Error()}
+	}
+	vars := expr.Vars{Args: func() []byte { return args }}
+	if tool.Key != nil {
+		value, err := tool.Key.Eval(vars)
+		// The key 7 and the key "7" name the same order.
+		if vetting.Key = gjson.ParseBytes(value).String(); err != nil || vetting.Key == "" {
+			vetting = kernel.Vetting{Code: kernel.InvalidArgs, Message: "The arguments give no value for the business key " + tool.Key.String() + "."}
+		} else if w.digests {
+			vetting.Key = kernel.HiddenKey(vetting.Key)
+		}
 	}
 	if err := tool.Input.Check(args); err != nil {
-		return kernel.Vetting{Code: "invalid_arguments", Message: err.Error()}
+		vetting.Code, vetting.Message = kernel.InvalidArgs, err.Error()
 	}
-	if tool.Key == nil {
-		return kernel.Vetting{}
+	if tool.ApproveWhen != nil {
+		if holds, err := tool.ApproveWhen.Holds(vars); err != nil {
+			vetting.Rule, vetting.Broken = tool.ApproveWhen.String(), err.Error()
+		} else if holds {
+			vetting.Rule = tool.ApproveWhen.String()
+		}
 	}
-	value, err := tool.Key.Eval(expr.Vars{Args: func() []byte { return args }})
-	// The key 7 and the key "7" name the same order.
-	key := gjson.ParseBytes(value).String()
-	if err != nil || key == "" {
-		return kernel.Vetting{Code: "invalid_arguments", Message: "The arguments give no value for the business key " + tool.Key.String() + "."}
-	}
-	if w.digests {
-		key = kernel.HiddenKey(key)
-	}
-	return kernel.Vetting{Key: key}
+	return vetting
 }
 
 func (w *world) Switch(model, tool string) kernel.Block {

@@ -64,7 +64,9 @@ func (c *offlineCatalog) CheckModel(name string) error {
 }
 
 func (c *offlineCatalog) Tool(name string) (workflow.ToolFacts, error) {
-	if tool, ok := c.config.Tools[name]; ok {
+	if tool, ok := c.config.Tools[name]; ok && tool.URL == "" {
+		return workflow.ToolFacts{}, tools.ErrNoURL(name)
+	} else if ok {
 		return workflow.ToolFacts{Irreversible: tool.Effect == tools.Irreversible, Untrusted: tool.Untrusted}, nil
 	}
 	serverName, tool, dotted := strings.Cut(name, ".")

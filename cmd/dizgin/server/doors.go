@@ -44,7 +44,7 @@ func (s *Server) openDoors(context.Context) (err error) {
 		Pools: s.Engine.Pools, Hub: s.Hub, NotReady: r.Store.Ready, Stopping: s.background,
 	}
 	s.Router.Mount(api.Root, api.New(services))
-	s.Router.Handle(gateway.Prefix+"*", gateway.New(guarded.NewGateway(r.Adapters.Runs, s.Engine, s.Parts.Providers, s.Parts.Switches), s.Door, s.Log))
+	s.Router.Handle(gateway.Prefix+"*", gateway.New(guarded.NewGateway(r.Adapters.Runs, s.Engine, s.Parts.Providers, s.Parts.Switches, s.Parts.Tools), s.Door, s.Log))
 	s.Router.Get("/healthz", api.Healthy)
 	s.Router.Get("/readyz", services.Ready)
 	if s.Metrics != nil {
