@@ -163,10 +163,22 @@ func (d *decider) reserve(r *Run, op *Op, ask guard.Ask, advice string) bool {
 		}
 		return false
 	}
+	d.setAside(r, op, grant)
+	d.Reserved = d.Reserved || grant.Cost > 0
+	return true
+}
+
+func (d *decider) setAside(r *Run, op *Op, grant guard.Grant) {
 	op.Reserve = &Reservation{Grant: grant, Day: Day(d.in.At)}
 	d.addUsage(r, Usage{Reserved: grant.Cost, ReservedTokens: grant.Tokens.Total()})
-	d.Moves, d.Reserved = append(d.Moves, Move{Day: op.Reserve.Day, Reserved: grant.Cost}), d.Reserved || grant.Cost > 0
-	return true
+	d.Moves = append(d.Moves, Move{Day: op.Reserve.Day, Reserved: grant.Cost})
+}
+
+// owe prepares the charge of a call that a program has made already, which no budget can refuse any more.
+func (d *decider) owe(r *Run, op *Op, fee money.Micros) {
+	if fee > 0 {
+		d.setAside(r, op, guard.Grant{Cost: fee})
+	}
 }
 
 // reservationPollMs is how soon a task looks again at a tenant budget that other tasks hold.

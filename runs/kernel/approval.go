@@ -20,6 +20,9 @@ func (d *decider) askApproval(r *Run, op *Op, why *Why) {
 	item := Item{Kind: ApprovalItem, Agent: op.Agent, Tool: op.Name, Value: op.Args, Evidence: r.Output, NoRetry: op.isStep() && r.AgentStep == ""}
 	if r.Conversation != nil {
 		item.Evidence = r.Conversation.Reply
+	} else if op.isGated() {
+		// The gate can only end the agent's turn, so asking it again would be a rejection.
+		item.Evidence, item.NoRetry = d.task.answerOfOp(op).Evidence, true
 	}
 	if op.Kind == ToolOp {
 		op.ShownContract = d.toolOf(op).Contract
@@ -30,6 +33,12 @@ func (d *decider) askApproval(r *Run, op *Op, why *Why) {
 }
 
 func (d *decider) decideApproval(r *Run, op *Op, v *Verdict) error {
+	if op.isGated() {
+		// An item that nobody waits on any more is no reason to stop the conversation.
+		if d.task.answerOfOp(op).At = d.in.At; v.Action == Expire && d.withdrawIfPassedOver(op) {
+			return nil
+		}
+	}
 	switch v.Action {
 	case Edit:
 		if err := d.editArgs(op, v.Value); err != nil {
@@ -71,6 +80,11 @@ func (d *decider) editArgs(op *Op, value Ref) error {
 		if vetting.Code != "" {
 			return invalidValue(vetting.Message)
 		}
+		if op.isGated() {
+			if err := checkGatedEdit(d.payloads.Get(op.Args), args, d.vet(op, op.Args), vetting); err != nil {
+				return err
+			}
+		}
 		if op.ProgramCall != nil && vetting.Key == "" && movesKey(op.ProgramCall.Key, d.payloads.Get(op.Args), args) {
 			return invalidValue("it changes an argument that the program made the call's business key from. Ask the agent again instead.")
 		}
@@ -79,6 +93,17 @@ func (d *decider) editArgs(op *Op, value Ref) error {
 	}
 	if edited != op.Args {
 		op.Args, op.Edited, op.Intent = edited, true, nil
+	}
+	return nil
+}
+
+// checkGatedEdit refuses an edit that a model could not have written, or that breaks rules which the model's own arguments met.
+func checkGatedEdit(before, after []byte, was, is Vetting) error {
+	switch {
+	case after[0] != '{' && after[0] != before[0]:
+		return invalidValue("the arguments of a call are a JSON object.")
+	case is.Broken != "" && was.Broken == "":
+		return invalidValue(is.Broken)
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ type Decision struct {
 	Reply *Reply
 	// Forget is set when the payloads that came with the input, or were made from it, must not be stored.
 	Forget bool
+	// Keep lists those that are stored all the same.
+	Keep []Ref
 	// Erase lists payloads that must not be stored, and are deleted if they are.
 	Erase []Ref
 

@@ -188,11 +188,15 @@ func businessHeader(tenant, tool, key string) string {
 	return url.QueryEscape(tenant) + ":" + url.QueryEscape(tool) + ":" + key
 }
 
+func effectOf(r *Run, op *Op, status EffectStatus) Effect {
+	return Effect{Intent: *op.Intent, Status: status, Run: r.ID, Agent: op.Agent, Tool: op.Name, Args: op.Args, Result: op.Result}
+}
+
 func (d *decider) setEffectStatus(r *Run, op *Op, status EffectStatus, by string) {
 	if op.Intent.Unknown = status == EffectUnknown; !op.Intent.Unknown {
 		op.Intent.Abandoned, op.Intent.Doubted = false, false
 	}
-	d.Effects = append(d.Effects, Effect{Intent: *op.Intent, Status: status, Run: r.ID, Agent: op.Agent, Tool: op.Name, Args: op.Args, Result: op.Result})
+	d.Effects = append(d.Effects, effectOf(r, op, status))
 	if status != EffectPending {
 		d.emit(r, Event{Type: EffectSettled, Tool: op.Name, Effect: op.Intent.Number, Status: string(status), By: by})
 	}

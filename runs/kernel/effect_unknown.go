@@ -131,9 +131,12 @@ func (d *decider) askAboutEffect(r *Run, op *Op) {
 		why.Reason, why.Message = ReasonRestored, fmt.Sprintf(
 			"The database was restored from a backup, and this run may have made the %s call after that was taken%s. It will not be sent unless a person says so.", op.Name, how)
 	}
+	if op.isReleased() {
+		why.Message = fmt.Sprintf("The %s call was handed to the program, which has shown no result, or an error. It is not known whether the call happened.", op.Name)
+	}
 	op.Intent.Resend = false
 	op.Phase, op.Why = Held, why
-	op.Item = d.openItem(r, Item{Kind: EffectItem, Agent: op.Agent, Tool: op.Name, Subject: op.Intent.Key, Value: op.Args}, why)
+	op.Item = d.openItem(r, Item{Kind: EffectItem, Agent: op.Agent, Tool: op.Name, Subject: op.Intent.Key, Value: op.Args, NoRetry: op.isReleased()}, why)
 }
 
 func (d *decider) decideEffect(r *Run, op *Op, v *Verdict) error {
@@ -155,6 +158,9 @@ func (d *decider) decideEffect(r *Run, op *Op, v *Verdict) error {
 		op.ApprovedContract = ""
 		d.toolFailed(r, op, &fault.Fault{Code: fault.Rejected, Message: strings.TrimSuffix("a person confirmed that this call did not happen: "+intent.Error, ": ")})
 	case Retry:
+		if op.isReleased() {
+			return problem.New(problem.Invalid, "no_retry", "Only the program can make this call again. Say whether it happened.")
+		}
 		if r.halted() {
 			return problem.New(problem.Invalid, "run_halted", "The run is not going on, so nothing more is sent. Say whether the call happened, or resume the run first.")
 		}

@@ -28,6 +28,8 @@ const (
 	RetryPlanned  EventType = "retry_planned"  // Call, Model or Tool, Attempt, DurationMs (the wait), Message
 	EffectSettled EventType = "effect_settled" // Tool, Effect, Status (succeeded, failed or unknown), By
 
+	AnswerReleased EventType = "answer_released" // Call (the model's), Count (its gated calls that the program got), Output (the answer as it got it)
+
 	Handoff        EventType = "handoff"         // Edge, Input, Detail (the agent's own reason)
 	AnswerRejected EventType = "answer_rejected" // Step, Agent, Reason, Detail
 	RecordWritten  EventType = "record_written"  // Agent, Label (the field), Input

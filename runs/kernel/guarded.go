@@ -36,7 +36,9 @@ type Session struct {
 	// CostBefore is what the run had spent when a person last began a new piece of work.
 	CostBefore money.Micros `json:"cost_before,omitempty"`
 
-	// Admitted lists the tool calls that an adapter has reported and traffic has yet to show.
+	// Held are the answers at the gate.
+	Held []*HeldAnswer `json:"held,omitempty"`
+	// Admitted lists the tool calls that were admitted before they were made, and that traffic has yet to show.
 	Admitted []Admitted `json:"admitted,omitempty"`
 	// Settled holds how the latest writes ended, and Older is a chain of pages with all the rest.
 	Settled []Settled `json:"settled,omitempty"`
@@ -53,6 +55,9 @@ type Traffic struct {
 	Finish     *Finish        `json:"finish,omitempty"`
 	// SwitchedOffTool comes with a model call's Result, if any of the answer's choices calls a tool that a kill switch covers.
 	SwitchedOffTool string `json:"named,omitempty"`
+	// Hold comes with it if the answer must pass the gate, and Collect then asks for that answer.
+	Hold    *HoldRequest `json:"hold,omitempty"`
+	Collect *Collect     `json:"collect,omitempty"`
 }
 
 // Finish is the outcome that a program reports: Succeeded, Failed or Cancelled.
@@ -72,6 +77,10 @@ type Reply struct {
 	Grant guard.Grant
 	// Tool is the call that an adapter asked about: Open if it may run, Done if it is answered without running.
 	Tool *Op
+	// Held is the answer that is at the gate, and Rulings change its calls. The program may have it once Final is set.
+	Held    *HeldAnswer
+	Rulings []Ruling
+	Final   bool
 }
 
 // The reasons that only guarded runs give.
@@ -102,6 +111,8 @@ func (d *decider) applyTraffic(traffic *Traffic) error {
 		return d.requestTool(r, traffic.Tool)
 	case traffic.Served != nil:
 		return d.requestServed(r, traffic.Served)
+	case traffic.Collect != nil:
+		return d.collect(r, traffic.Collect)
 	case traffic.ToolResult != nil:
 		d.reportTool(r, traffic.ToolResult)
 	case traffic.Projection != "":
@@ -195,7 +206,7 @@ func isParked(op *Op) bool { return op.Phase == Ready && op.ProgramCall == nil }
 
 // isDisposable reports whether an op can be dropped: it waits on nothing, and the program's next request would bring all that it holds.
 func isDisposable(op *Op) bool {
-	return op.Phase == Ready && op.Why == nil && op.Intent == nil && op.ApprovedContract == "" && !op.Edited
+	return op.Phase == Ready && op.Why == nil && op.Intent == nil && op.ApprovedContract == "" && !op.Edited && !op.isGated()
 }
 
 // parkedMs outlasts the gateway's wait for a budget.
@@ -217,6 +228,7 @@ func (d *decider) advanceGuarded(r *Run) {
 	for _, op := range slices.Clone(r.Ops) {
 		d.advanceGuardedOp(r, op)
 	}
+	d.withdrawLapsed()
 	d.Calls = slices.DeleteFunc(d.Calls, func(call Call) bool {
 		return !slices.ContainsFunc(r.Ops, func(op *Op) bool { return op.isServed() && op.Call == call.Number })
 	})
@@ -290,6 +302,8 @@ func (d *decider) advanceGuardedOp(r *Run, op *Op) {
 		r.drop(op)
 	case op.Phase == Ready && op.unknown() && (!op.Intent.Resend || r.halted()):
 		d.askAboutEffect(r, op)
+	case op.Phase == Done && op.isWithheld():
+		d.leaveOut(r, op)
 	case op.Phase == Done:
 		d.removeProgramCall(r, op)
 	}

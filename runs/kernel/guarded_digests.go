@@ -39,9 +39,13 @@ func (t *Task) neededArgs() (needed []Ref) {
 		return nil
 	}
 	for _, op := range t.Root.Ops {
-		if op.ProgramCall != nil && (op.Phase == Held || op.Intent != nil || op.Edited) {
+		if op.ProgramCall != nil && (op.Phase == Held || op.Intent != nil || op.Edited || op.isGated()) {
 			needed = append(needed, op.Args)
 		}
+	}
+	// A held answer is sealed with its request, which is not stored.
+	for _, a := range t.Session.Held {
+		needed = append(needed, a.Wire)
 	}
 	return needed
 }
@@ -58,6 +62,7 @@ func (d *decider) eraseArgs(before []Ref) {
 		before = append(before, verdict.Value)
 	}
 	needed := d.task.neededArgs()
+	d.Keep = append(d.Keep, needed...)
 	d.Erase = slices.DeleteFunc(before, func(args Ref) bool {
 		if slices.Contains(needed, args) {
 			return true

@@ -39,14 +39,19 @@ type RequestMessage struct {
 	Name string `json:"name,omitempty"`
 }
 
+func errNoNode() error {
+	return problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down or has lost touch with its database. Try again shortly.")
+}
+
 func (d *decider) requestModel(q *ModelRequest) error {
 	if d.in.Node == "" {
-		return problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down or has lost touch with its database. Try again shortly.")
+		return errNoNode()
 	}
 	d.forgetPayloads()
 	root := d.task.Root
 	var arrived arrival
 	if q.Answers > 0 {
+		d.settleShownResults(root, q)
 		d.hearOpening()
 		arrived = d.arrivalOf(q)
 	}
@@ -166,8 +171,15 @@ func (d *decider) settleGuardedModel(r *Run, op *Op, result *Result) {
 	if result.Output != "" {
 		answer = load[chat.Message](d, result.Output)
 	}
-	if d.Reply.Why == nil && !d.withholds(root, answer) && result.Output != "" && at.Exchange != nil {
-		d.takeGuardedAnswer(at, result.Output, answer)
+	switch traffic := d.in.Traffic; {
+	case d.Reply.Why != nil || d.withholds(root, answer):
+	case traffic != nil && traffic.Hold != nil:
+		d.holdAnswer(at, op, traffic.Hold)
+	case result.Output != "" && at.Exchange != nil:
+		d.takeGuardedAnswer(at, result.Output, answer, result.Marks)
+	}
+	if at.Exchange != nil {
+		d.reportServedCalls(at, answer)
 	}
 }
 
@@ -189,7 +201,21 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 	if traffic := d.in.Traffic; traffic != nil && traffic.SwitchedOffTool != "" {
 		names = append(names, traffic.SwitchedOffTool)
 	}
-	for _, name := range names {
+	if d.anySwitchedOff(r, names) {
+		return true
+	}
+	used, most := r.Usage, d.task.Limits
+	if !r.halted() && (calls > 0 && d.trip(r, guard.Ceiling(guard.ToolCallLimit, used.ToolCalls+calls-1, most.ToolCalls)) ||
+		writes > 0 && d.trip(r, guard.Ceiling(guard.EffectLimit, used.Effects+writes-1, most.Effects)) ||
+		transfers > 0 && d.trip(r, guard.Ceiling(guard.HandoffLimit, used.Handoffs, most.Handoffs))) {
+		d.Reply.Why = r.refusal()
+	}
+	return d.Reply.Why != nil
+}
+
+// anySwitchedOff refuses an answer if a kill switch covers one of the tools that it calls.
+func (d *decider) anySwitchedOff(r *Run, tools []string) bool {
+	for _, name := range tools {
 		op := &Op{Kind: ToolOp, Name: clip(name)}
 		if r.Status.Over() {
 			op.Why = whyBlocked(d.blockOf(op))
@@ -201,11 +227,5 @@ func (d *decider) withholds(r *Run, answer chat.Message) bool {
 			return true
 		}
 	}
-	used, most := r.Usage, d.task.Limits
-	if !r.halted() && (calls > 0 && d.trip(r, guard.Ceiling(guard.ToolCallLimit, used.ToolCalls+calls-1, most.ToolCalls)) ||
-		writes > 0 && d.trip(r, guard.Ceiling(guard.EffectLimit, used.Effects+writes-1, most.Effects)) ||
-		transfers > 0 && d.trip(r, guard.Ceiling(guard.HandoffLimit, used.Handoffs, most.Handoffs))) {
-		d.Reply.Why = r.refusal()
-	}
-	return d.Reply.Why != nil
+	return false
 }

@@ -14,6 +14,8 @@ type ProgramCall struct {
 	// ID is the same whenever the program asks about this call. Signature covers its tool and its arguments before any edit.
 	ID        Ref `json:"id"`
 	Signature Ref `json:"asked,omitempty"`
+	// AskID is a digest of the id that the adapter gives it, which is most often the model's.
+	AskID Ref `json:"ask_id,omitempty"`
 	// Claim names one attempt at running it. A write is handed to a single claim.
 	Claim        Ref    `json:"claim"`
 	Writes       bool   `json:"writes,omitempty"`
@@ -50,7 +52,9 @@ type ToolResult struct {
 
 // Admitted is what the loop rules need to know of a call that an adapter asked for.
 type Admitted struct {
-	Name   string `json:"name"`
+	Name string `json:"name"`
+	// AskID is the model's id for it, where that is known.
+	AskID  string `json:"ask_id,omitempty"`
 	Poll   bool   `json:"poll,omitempty"`
 	Writes bool   `json:"writes,omitempty"`
 }
@@ -69,7 +73,8 @@ const (
 	// settledPage is how many ended writes the state holds before they move to a payload.
 	settledPage = 64
 	// programSettlesMs is the longest that a program's write is still expected after its own timeout.
-	programSettlesMs = 30_000
+	programSettlesMs   = 30_000
+	reasonTooManyCalls = "too_many_calls"
 	// programContract stands for the definition of a tool that only its program knows.
 	programContract = "declared"
 )
@@ -97,7 +102,6 @@ func (d *decider) configName(called string) string {
 // isAdapters is true of a call that a program's adapter has asked about.
 func (op *Op) isAdapters() bool { return op.ProgramCall != nil && !op.isGated() && !op.isServed() }
 
-func (op *Op) isGated() bool  { return op.ProgramCall != nil && op.ProgramCall.Gate != nil }
 func (op *Op) isServed() bool { return op.ProgramCall != nil && op.ProgramCall.Served != nil }
 
 func (d *decider) requestTool(r *Run, q *ToolRequest) error {
@@ -107,7 +111,7 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 		asked.Name = d.configName(q.Tool)
 	}
 	tool := d.toolOf(asked)
-	call.Signature, call.Ruled = asked.signature(), d.vet(asked, q.Args).Rule != ""
+	call.AskID, call.Signature, call.Ruled = q.ID, asked.signature(), d.vet(asked, q.Args).Rule != ""
 	if call.ID = Digest([]byte(q.ID + call.Signature)); !tool.Writes && !call.Ruled {
 		call.ID = q.Claim // a read is never remembered
 		d.forgetPayloads()
@@ -125,15 +129,16 @@ func (d *decider) requestTool(r *Run, q *ToolRequest) error {
 		d.Reply = &Reply{Tool: op}
 		return nil
 	}
+	if op == nil {
+		op = d.takeOverReleased(r, asked)
+	}
 	if d.Reply = (&Reply{Why: r.refusal()}); d.Reply.Why != nil {
 		return nil
 	}
-	if d.reopen(r); op == nil {
-		op = d.takeOverReleased(r, asked)
-	}
+	d.reopen(r)
 	if op == nil {
 		if len(r.Ops) >= maxProgramCalls {
-			return problem.New(problem.Overloaded, "too_many_calls", "The run has %d calls under way or waiting, which is the most. Settle some first.", maxProgramCalls)
+			return problem.New(problem.Overloaded, reasonTooManyCalls, "The run has %d calls under way or waiting, which is the most. Settle some first.", maxProgramCalls)
 		}
 		op = d.addProgramCall(r, asked, tool)
 	}
@@ -164,10 +169,15 @@ func (d *decider) addProgramCall(r *Run, op *Op, tool ToolFacts) *Op {
 	// A new write is progress to the loop rules, so they hear only of those that are known.
 	writes := tool.Writes && !op.ProgramCall.Assumed || d.tool(op.Name).Writes
 	s.Admitted = appendBounded(s.Admitted, maxCallsPerTurn, Admitted{Name: normalName(d.configName(op.Name)), Poll: tool.Poll, Writes: writes})
-	if d.task.Contracts[op.Name] == "" {
-		put(&d.task.Contracts, op.Name, tool.Contract)
-	}
+	d.noteContract(op)
 	return op
+}
+
+// noteContract records a tool's contract at a guarded run's first call of it.
+func (d *decider) noteContract(op *Op) {
+	if d.task.Contracts[op.Name] == "" {
+		put(&d.task.Contracts, op.Name, d.toolOf(op).Contract)
+	}
 }
 
 // findSettled looks a write up among all that the run has seen end.
@@ -184,7 +194,7 @@ func (d *decider) findSettled(match func(Settled) bool) (Settled, bool) {
 // removeProgramCall takes a finished call out of the run, and remembers it if it is a write or a person refused it.
 func (d *decider) removeProgramCall(r *Run, op *Op) {
 	s := d.task.Session
-	if r.drop(op); !d.toolOf(op).Writes && (!op.ProgramCall.Ruled || !op.IsError) {
+	if r.drop(op); op.isGated() || !d.toolOf(op).Writes && (!op.ProgramCall.Ruled || !op.IsError) {
 		return
 	}
 	if s.Settled = append(s.Settled, Settled{op.ProgramCall.ID, op.Result, op.IsError, op.AlreadyMade}); len(s.Settled) == settledPage {
@@ -211,20 +221,24 @@ func (d *decider) reportTool(r *Run, report *ToolResult) {
 			result.Fault.Message = cmp.Or(report.Error, result.Fault.Message)
 		}
 	}
+	if d.takeProgramResult(r, op, result); op.unknown() {
+		d.Reply.Why = op.Why
+	}
+}
+
+// takeProgramResult settles a call that is under way. One that was given up is settled only by its success.
+func (d *decider) takeProgramResult(r *Run, op *Op, result *Result) {
 	switch {
 	case op.Phase == Open:
 		d.settleProgramCall(r, op, result)
-	case report.Status == EffectSucceeded:
+	case result.Fault == nil:
 		if op.Phase == Held {
 			d.Closed = append(d.Closed, op.Item)
 		}
-		d.effectHappened(r, op, report.Output, "")
+		d.effectHappened(r, op, result.Output, "")
 	}
 	if op.unknown() && op.Phase == Ready && !op.Intent.Resend {
 		d.askAboutEffect(r, op)
-	}
-	if op.unknown() {
-		d.Reply.Why = op.Why
 	}
 }
 
@@ -238,6 +252,9 @@ func (d *decider) timeOutProgramCall(r *Run, op *Op) {
 // settleProgramCall books the result of a program's call. One that failed and changed nothing is dropped
 // and not retried, since trying again is the program's decision.
 func (d *decider) settleProgramCall(r *Run, op *Op, result *Result) {
+	if op.isGated() {
+		d.reportReleased(r, op, result)
+	}
 	if d.settleTool(r, op, result); result.Fault != nil && !op.unknown() {
 		r.drop(op)
 	}

@@ -11,14 +11,14 @@ import (
 // A turn of a guarded run is judged once, when its thread's next request shows what followed it. A backtest reads a transcript in the same way.
 
 // takeGuardedAnswer remembers an answer that the program is about to get.
-func (d *decider) takeGuardedAnswer(at place, ref Ref, answer chat.Message) {
+func (d *decider) takeGuardedAnswer(at place, ref Ref, answer chat.Message, marks *Marks) {
 	x, digests := at.Exchange, d.task.KeepsDigests()
 	if !digests && !at.run.Status.Over() {
 		at.run.Output = ref
 	}
 	x.Attempts, x.Judged, x.Passed = 0, false, false
 	x.Answer, x.At, x.Action, x.AskID, x.CallDigests = ref, d.in.At, actionOf(answer), "", nil
-	if marks := d.in.Result.Marks; marks != nil {
+	if marks != nil {
 		x.Marks = *marks
 	}
 	for _, call := range answer.Calls[:min(len(answer.Calls), maxCallsPerTurn)] {
@@ -198,7 +198,7 @@ func (d *decider) judgeTurn(at place, x *Exchange, said chat.Message, following 
 	}
 	judgement := t.Loop.Memory.Judge(turn, d.task.Limits)
 	t.Loop.Polling = judgement.Polled
-	results := slices.DeleteFunc(slices.Clone(following), func(sent RequestMessage) bool { return sent.Role != chat.Tool })
+	results := toolResults(following)
 	d.joinSubAgents(r, results)
 	for i, call := range said.Calls {
 		result := resultOf(call, i, results)

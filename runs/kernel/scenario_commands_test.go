@@ -52,6 +52,8 @@ var commands = map[string]func(*scenario, *command) *kernel.Input{
 	"request": traffic((*scenario).requestModel),
 	"ask":     traffic((*scenario).requestTool),
 	"report":  traffic((*scenario).reportTool),
+	"collect": traffic((*scenario).collect),
+	"leave":   traffic((*scenario).collect),
 	"project": traffic(func(s *scenario, c *command) kernel.Traffic { return kernel.Traffic{Projection: s.put(c.Input)} }),
 	"finish":  traffic((*scenario).finish),
 	"poll":    traffic(func(*scenario, *command) kernel.Traffic { return kernel.Traffic{} }),
@@ -139,7 +141,7 @@ func (s *scenario) defineWorkflow(c *command) {
 }
 
 func (s *scenario) defineTool(c *command) {
-	t := tool{key: c.text("key"), needs: c.text("needs"), ToolFacts: kernel.ToolFacts{
+	t := tool{key: c.text("key"), needs: c.text("needs"), when: c.text("when"), gated: c.flag("gated"), ToolFacts: kernel.ToolFacts{
 		Contract: cmp.Or(c.text("contract"), "v1"), Fee: money.FromUSD(c.number("fee")),
 		Irreversible: c.flag("irreversible"), Writes: c.flag("writes") || c.flag("irreversible"),
 		Cache: c.flag("cache"), Poll: c.flag("poll"),
@@ -223,7 +225,7 @@ func (s *scenario) answer(c *command) *kernel.Input {
 	} else {
 		result.Usage = &money.Tokens{Input: int64(cmp.Or(c.number("input-tokens"), 100)), Output: 20}
 	}
-	return &kernel.Input{Result: result}
+	return &kernel.Input{Result: result, Traffic: s.hold(c, result, message)}
 }
 
 func (s *scenario) result(c *command) *kernel.Input {

@@ -15,6 +15,7 @@ type program struct {
 	threads map[string]*thread
 	// thread is the one that sent the latest request.
 	*thread
+	held heldAnswer
 }
 
 // inThread turns to the thread that a command names.

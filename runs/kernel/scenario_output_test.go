@@ -195,7 +195,7 @@ func (o *output) call(call kernel.Call) {
 	if call.Request.MaxOutput == o.Model(call.Model).MaxOutput {
 		call.Request.MaxOutput = 0
 	}
-	if o.workflow.Limits.Deadline == 0 {
+	if o.workflow == nil || o.workflow.Limits.Deadline == 0 {
 		call.Timeout = 0
 	}
 	o.line(head, "reconcile", call.Reconcile, "key", o.key(call.Key), "max_output", call.Request.MaxOutput, "timeout", call.Timeout)
@@ -206,6 +206,8 @@ func (o *output) reply(reply *kernel.Reply) {
 	case reply.Why != nil:
 		o.line("> reply: no", "reason", reply.Why.Reason, "on", reply.Why.On)
 		o.sentence(reply.Why.Message)
+	case reply.Held != nil:
+		o.heldReply(reply)
 	case op != nil && op.Phase == kernel.Open:
 		o.line("> reply: run " + op.Name + " " + o.payload(op.Args))
 	case op != nil:

@@ -3,8 +3,8 @@ package kernel_test
 import (
 	"encoding/json"
 	"errors"
-	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -171,8 +171,10 @@ func (s *scenario) checkBooks(t *kernel.Task, decision *kernel.Decision) {
 }
 
 func (s *scenario) commit(in *kernel.Input, decision *kernel.Decision) {
-	if !decision.Forget {
-		maps.Copy(s.payloads.stored, s.payloads.fresh)
+	for ref, body := range s.payloads.fresh {
+		if !decision.Forget || slices.Contains(decision.Keep, ref) {
+			s.payloads.stored[ref] = body
+		}
 	}
 	for _, ref := range decision.Erase {
 		delete(s.payloads.stored, ref)

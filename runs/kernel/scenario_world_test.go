@@ -27,6 +27,9 @@ type tool struct {
 	kernel.ToolFacts
 	// key is the argument that is its business key, and needs one that it cannot do without.
 	key, needs string
+	// when is the argument that asks for an approval if it is true, and gated sends the tool's calls through the gateway's gate.
+	when  string
+	gated bool
 }
 
 func newWorld() world {
@@ -52,7 +55,13 @@ func (w *world) Vet(name, _ string, args []byte) kernel.Vetting {
 	if t.needs != "" && !gjson.GetBytes(args, t.needs).Exists() {
 		return kernel.Vetting{Code: "invalid_arguments", Message: t.needs + " is missing"}
 	}
-	return kernel.Vetting{Key: gjson.GetBytes(args, t.key).String()}
+	vetting := kernel.Vetting{Key: gjson.GetBytes(args, t.key).String()}
+	if asks := gjson.GetBytes(args, t.when); t.when != "" && asks.Type != gjson.False {
+		if vetting.Rule = "args." + t.when; !asks.IsBool() {
+			vetting.Broken = "no such key: " + t.when
+		}
+	}
+	return vetting
 }
 
 func (w *world) Switch(model, tool string) kernel.Block {

@@ -157,6 +157,8 @@ func (d *decider) withRemedy(why *Why) *Why {
 		remedy = fmt.Sprintf("Once the switch is lifted, %s.", resume)
 	case why.Reason == ReasonCancelled:
 		remedy = "A cancelled run does not go on; begin a new one."
+	case why.Reason == ReasonReviewExpired || why.Reason == ReasonQueueFull:
+		remedy = fmt.Sprintf("Begin a new conversation, or %s.", resume)
 	case why.Reason == string(guard.TenantBudget):
 		remedy = "Calls are admitted again when that period ends, or when the budget is raised."
 	case d.personLifts(why) && !stuck:

@@ -10,35 +10,45 @@ import (
 	"github.com/dizgin/dizgin/runs/guard"
 )
 
-// callTool takes a tool call through its checks in order: is it allowed, is it within the
-// limits, is its answer known already, does a person have to see it, and can it be paid for.
+// callTool makes a tool call if it passes its checks and can be paid for.
 func (d *decider) callTool(r *Run, op *Op) {
-	tool := d.toolOf(op)
+	if tool, key, ok := d.clearTool(r, op); ok && (tool.Fee == 0 || d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "")) {
+		d.beginTool(r, op, tool, key)
+		d.sendTool(r, op, false)
+	}
+}
+
+// clearTool takes a tool call through its checks in order: is it allowed, is it within the limits,
+// is its answer known already, and does a person have to see it. It gives the call's business key.
+func (d *decider) clearTool(r *Run, op *Op) (tool ToolFacts, key string, ok bool) {
+	tool = d.toolOf(op)
 	if !d.admit(r, op, op.isStep(), tool.UsualMs) {
-		return
+		return tool, "", false
 	}
 	if refusal := tool.Refusal; refusal != nil {
 		d.fail(r, refusal.Code, "", "%s", refusal.Message)
-		return
+		return tool, "", false
 	}
 	vetting := d.vet(op, op.Args)
 	if vetting.Code != "" {
 		d.refuse(r, op, vetting.Code, vetting.Message)
-		return
+		return tool, "", false
 	}
 	if vetting.Key == "" && op.ProgramCall != nil {
 		vetting.Key = op.ProgramCall.Key
 	}
-	if !d.withinToolLimits(r, op, tool) || r.waitsForTwin(op, tool) || d.answerFromMemory(r, op, tool) ||
-		!d.maySend(r, op, tool, vetting) || tool.Fee > 0 && !d.reserve(r, op, guard.Ask{Fee: tool.Fee}, "") {
-		return
-	}
+	// The gate drops no repeat, since a coding agent runs the same command all day.
+	repeats := func() bool { return !op.isGated() && (r.waitsForTwin(op, tool) || d.answerFromMemory(r, op, tool)) }
+	return tool, vetting.Key, d.withinToolLimits(r, op, tool) && !repeats() && d.maySend(r, op, tool, vetting)
+}
+
+// beginTool counts a call that is about to be made, and makes a write a pending effect.
+func (d *decider) beginTool(r *Run, op *Op, tool ToolFacts, key string) {
 	d.countTool(r, op, tool, tool.Writes)
 	if tool.Writes {
-		d.prepareIntent(op, tool, vetting.Key)
+		d.prepareIntent(op, tool, key)
 		d.setEffectStatus(r, op, EffectPending, "")
 	}
-	d.sendTool(r, op, false)
 }
 
 // isStep tells a workflow's tool step from a call that an agent asked for.

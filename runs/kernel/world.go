@@ -166,13 +166,15 @@ func (d *decider) tool(name string) ToolFacts {
 }
 
 func (d *decider) vet(op *Op, args Ref) Vetting {
-	agent := op.Agent
-	if op.isGated() {
-		agent = AnyAgent
+	ask := func(agent string) Vetting {
+		return recallRare(d, &d.in.Facts.Vettings, op.Name+" "+agent+" "+string(args), func() Vetting {
+			return d.world.Vet(op.Name, agent, d.payloads.Get(args))
+		})
 	}
-	return recallRare(d, &d.in.Facts.Vettings, op.Name+" "+agent+" "+string(args), func() Vetting {
-		return d.world.Vet(op.Name, agent, d.payloads.Get(args))
-	})
+	if op.isGated() {
+		return vetGated(op.ProgramCall.Gate, ask(AnyAgent))
+	}
+	return ask(op.Agent)
 }
 
 func (d *decider) block(model, tool string) Block {

@@ -159,7 +159,7 @@ func (l *liveTask) prepare(change *Change, in *kernel.Input, decision *kernel.De
 		}
 	}
 	if decision.Forget {
-		l.payloads.forget(decision.Opened)
+		l.payloads.forget(decision)
 	}
 	if task.KeepsDigests() {
 		l.payloads.erase(decision.Erase)

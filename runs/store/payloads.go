@@ -86,10 +86,10 @@ func (p *Payloads) unstored(lastSeq int64) (pack []byte, rows [][]any) {
 	return nil, rows
 }
 
-// forget drops what the current decision added, except what people are asked to decide on.
-func (p *Payloads) forget(opened []kernel.Item) {
+// forget drops what the current decision added, except what it keeps and what people are asked to decide on.
+func (p *Payloads) forget(decision *kernel.Decision) {
 	p.fresh = slices.DeleteFunc(p.fresh, func(ref kernel.Ref) bool {
-		if slices.ContainsFunc(opened, func(item kernel.Item) bool { return item.Value == ref }) {
+		if slices.Contains(decision.Keep, ref) || slices.ContainsFunc(decision.Opened, func(item kernel.Item) bool { return item.Value == ref }) {
 			return false
 		}
 		p.bytes -= len(p.known[ref])
