@@ -60,6 +60,7 @@ func (a *API) addRoutes(o Options) {
 	run.traceRoutes(a)
 	reviewAPI{o.Reviews, o.Commands}.reviewRoutes(a)
 	switchAPI{o.Switches}.switchRoutes(a)
+	toolAPI{o.Tools}.toolRoutes(a)
 	node.auditRoutes(a)
 	streamAPI{a, o.Hub}.streamRoutes(a)
 	costs.costRoutes(a)

@@ -117,6 +117,9 @@ func accessTable() []row {
 		{staff, shared, "GET /api/v1/killswitches/preview?everything=true", ""},
 		{staff, acmes, "DELETE /api/v1/killswitches/$SWITCH", ""},
 
+		{everyRole, shared, "GET /api/v1/tools", ""},
+		{everyRole, acmes, "GET /api/v1/tools?tenant=acme", ""},
+
 		{everyRole, shared, "GET /api/v1/costs?group_by=tenant,workflow", ""},
 		{everyRole, shared, "GET /api/v1/costs?group_by=tenant&format=csv", ""},
 		{everyRole, acmes, "GET /api/v1/costs?tenant=acme", ""},
@@ -180,6 +183,8 @@ func accessTable() []row {
 		{staff, acmes, "POST /killswitches", "tenant=acme&tool=spare&action=pause&reason=drill"},
 		{staff, acmes, "POST /killswitches/$SWITCH/lift", ""},
 		{staff, global, "POST /killswitches/rollback", "workflow=labels&version=$LABELS"},
+		{everyRole, shared, "GET /tools", ""},
+		{everyRole, acmes, "GET /tools?tenant=acme", ""},
 		{staff, shared, "GET /audit", ""},
 		{everyRole, shared, "GET /settings", ""},
 		{admins, acmes, "POST /settings", "name=new&role=viewer&tenant=acme"},
@@ -193,6 +198,8 @@ func accessTable() []row {
 		{everyRole, acmes, "GET /compare/$COMPARISON", ""},
 		{everyRole, shared, "GET /connect", ""},
 		{everyRole, shared, "GET /connect?key=admin-key&since=1", ""},
+		{everyRole, shared, "GET /connect/guards", ""},
+		{everyRole, acmes, "GET /connect/guards?tenant=acme", ""},
 		{admins, acmes, "POST /connect", "name=agent&tenant=acme"},
 
 		{nil, public, "GET /signin", ""},
@@ -258,6 +265,7 @@ func check(t *testing.T, w *accessWorld, r row, c caller) {
 	if r.reach != public && (stranger || !r.allows(c)) {
 		assert.False(t, got.changed, "%s changed something that is not its own", asked)
 	}
+	assert.True(t, !strings.Contains(got.body, urlSecret), "%s shows a tool's address", asked)
 	for _, mark := range w.marks {
 		if (stranger || !slices.Contains(readers, c.role) && mark == acmeSecret) && !strings.Contains(target+body, mark) {
 			assert.False(t, strings.Contains(got.body, mark), "%s shows %q", asked, mark)

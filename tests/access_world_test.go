@@ -25,6 +25,9 @@ import (
 // acmeSecret is in acme's inputs, its model's answers and its tools' errors.
 const acmeSecret = "iban-tr330006"
 
+// urlSecret is in the address of a tool. Nobody may see it.
+const urlSecret = "hush-hush"
+
 // caller is a key, or with no role the lack of one.
 type caller struct {
 	role                 auth.Role
@@ -54,7 +57,9 @@ func newAccessWorld(t *testing.T, database string) *accessWorld {
 tenants: {acme: {}, rival: {}}
 tools:
   pay: {url: $TOOLS/pay, effect: write, key: args.iban}
-  spare: {url: $TOOLS/spare, effect: read}`,
+  spare: {url: $TOOLS/spare, effect: read}
+  acme_refund: {url: "$TOOLS/refund?token=` + urlSecret + `", approve_when: args.acme > 1, tenants: [acme]}
+  acme_wipe: {effect: irreversible, tenants: [acme]}`,
 		Tools: map[string]http.HandlerFunc{"pay": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, acmeSecret, http.StatusBadRequest) }},
 		Model: func(r sim.Request) sim.Reply {
 			if strings.Contains(r.Input(), acmeSecret) {
@@ -83,6 +88,9 @@ steps:
 	}
 	// Lists have something of acme's to leak from the start.
 	w.fill("$RUN $FAILED $GUARDED $SWITCH $KEY")
+	calls := "/runs/" + w.things["GUARDED"] + "/tool-calls"
+	w.post(calls, `{"id": "own", "claim": "c", "tool": "delete_acme_user"}`)
+	w.post(calls+"/settle", `{"id": "own", "claim": "c", "status": "succeeded"}`)
 	return w
 }
 

@@ -24,7 +24,8 @@ type connection struct {
 	since time.Time
 	run   *view.Run
 
-	setup connectSetup
+	setup  connectSetup
+	guards guards
 }
 
 func (s setUpPages) showConnect(v *visit) error {
@@ -55,7 +56,14 @@ func (s setUpPages) drawConnect(v *visit, c connection) error {
 	if len(found.Items) > 0 {
 		c.run = &found.Items[0]
 	}
-	c.setup = s.connectSetup(c.form.secret)
+	tenant := c.form.tenant
+	if c.form.secret != "" {
+		tenant = c.form.made.Tenant
+	}
+	if c.guards, err = s.guardsOf(v, tenant); err != nil {
+		return err
+	}
+	c.setup = s.connectSetup(c.form.secret, len(c.guards.served) > 0)
 	again := pathWith(string(ui.Connect), "key", c.keyID, "since", strconv.FormatInt(c.since.Unix(), 10))
 	return v.page(ui.Frame{Title: "Connect your agent", Section: ui.Connect, Live: ui.Live{URL: again}}, connectPage(c))
 }

@@ -7,14 +7,16 @@ import (
 
 	"github.com/dizgin/dizgin/internal/clients"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/web/ui"
 )
 
 // connectSetup is the text to paste. sdk/python's tests take it from the page and run it.
 type connectSetup struct {
-	// variables is empty when the server has no provider.
-	variables string
-	recipes   []recipe
+	hasProvider bool
+	variables   string
+	// recipes is empty when the server has neither a provider nor a tool to serve.
+	recipes []recipe
 }
 
 // recipe is how one kind of program attaches. Any of its parts may be empty.
@@ -22,13 +24,15 @@ type recipe struct {
 	ui.Option
 	// model is how a library must name its model. lead introduces the shell and Python code, and note follows them.
 	model, lead, shell, python, note string
+	// facts are the names and values that a program's own settings ask for.
+	facts [][2]string
 }
 
 const (
-	adapterLead    = "To also name runs, report outcomes and have tools approved, add the adapter:"
+	adapterLead    = "To also name runs, report outcomes and gate tools from your code, add the adapter:"
 	adapterInstall = "pip install ./sdk/python  # in a checkout of Dizgin"
-	adapterNote    = "Put your own tools in the two lists. An irreversible one waits for a person's approval; one that is not listed counts as a write."
-	sdkNote        = "The variables are all that it needs. To name runs and have tools approved, see docs/python.md."
+	adapterNote    = "Put your own tools in the two lists. An irreversible one waits for a person's approval, one that is not listed counts as a write, and a stricter setting in the config wins."
+	sdkNote        = "The variables are all that it needs. To name runs and report their outcomes, see docs/python.md."
 
 	adapterCode = `import dizgin.%[1]s
 %[3]s
@@ -46,17 +50,14 @@ var adapters = map[clients.Client]struct{ imports, invoke string }{
 	clients.OpenAIAgents: {"from agents import Runner\n", `Runner.run_sync(agent, "Refund order 7.")`},
 }
 
-func (s setUpPages) connectSetup(secret string) connectSetup {
+func (s setUpPages) connectSetup(secret string, servesTools bool) connectSetup {
 	byAPI := map[string][]string{}
 	for _, provider := range s.settings.Providers() {
 		byAPI[provider.API] = append(byAPI[provider.API], provider.Name)
 	}
-	if len(byAPI) == 0 {
-		return connectSetup{}
-	}
-	setup := connectSetup{variables: "export DIZGIN_URL=" + shellQuoted(s.PublicURL) + "\nexport DIZGIN_KEY=" + cmp.Or(secret, "YOUR_KEY") + "\n"}
+	setup := connectSetup{hasProvider: len(byAPI) > 0, variables: "export DIZGIN_URL=" + shellQuoted(s.PublicURL) + "\nexport DIZGIN_KEY=" + cmp.Or(secret, "YOUR_KEY") + "\n"}
 	for _, client := range clients.All() {
-		if r, ok := clientRecipe(client, len(byAPI[client.API]) > 0); ok {
+		if r, ok := clientRecipe(client, len(byAPI[client.API]) > 0); ok && setup.hasProvider {
 			setup.recipes = append(setup.recipes, r)
 		}
 	}
@@ -73,7 +74,22 @@ func (s setUpPages) connectSetup(secret string) connectSetup {
 			note:   sdkNote,
 		})
 	}
+	if setup.hasProvider || servesTools {
+		setup.recipes = append(setup.recipes, s.mcpRecipe())
+	}
 	return setup
+}
+
+func (s setUpPages) mcpRecipe() recipe {
+	return recipe{
+		Option: ui.Option{Value: "mcp", Label: "An MCP client"},
+		lead:   "Dizgin serves the configured tools that have a url, and those of its MCP servers. Add it to the client like this:",
+		facts: [][2]string{
+			{"Name", tools.ServerName}, {"Transport", "Streamable HTTP"}, {"URL", s.PublicURL + clients.MCPPath}, {"Header", "Authorization: Bearer $DIZGIN_KEY"},
+		},
+		shell: clients.MCPCommands,
+		note:  "Keep that name: it is how the gateway knows these tools when the client's model calls them. See docs/mcp.md.",
+	}
 }
 
 // clientRecipe leaves out a client's own lines if no provider speaks their API. An adapter works with any.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/clients"
+	"github.com/dizgin/dizgin/internal/testkit/browsertest"
 	"github.com/dizgin/dizgin/tests/apptest"
 )
 
@@ -78,4 +79,52 @@ func TestConnectSaysWhatIsMissing(t *testing.T) {
 
 	bare := apptest.Start(t, apptest.Options{Config: "providers: {}\nprices: {}"})
 	require.Contains(t, visitorAs(t, bare, auth.Admin, "").get("/connect").HTML, "This server has no provider yet")
+}
+
+func TestConnectClaimsOnlyWhatIsTrueOfTheTenantAndTheRecipe(t *testing.T) {
+	t.Parallel()
+	app := apptest.Start(t, apptest.Options{Config: gatedConfig})
+	b := browserAs(t, app, apptest.Admin, "/connect")
+	b.WaitText("With only a base URL, no tool call is held")
+	b.WaitText("At most $100.00 a day, with no monthly limit.")
+	require.NotContains(t, b.Text("#guards"), "adapter")
+	b.Click(`[name=recipe][value=langgraph]`)
+	b.WaitText("With the adapter, a tool that your code lists")
+	b.Click(`[name=recipe][value=mcp]`)
+	b.WaitText("An MCP client would get no tools")
+	require.Contains(t, b.Text("#recipe-mcp"), app.URL+"/mcp")
+	require.Contains(t, b.Text("#recipe-mcp"), clients.MCPCommands)
+
+	b.Type("#field-name", "mine")
+	b.Press(browsertest.Tab + "a")
+	b.WaitText("Dizgin calls lookup and ship on the client's behalf")
+	require.Equal(t, "ship: once per args.order", b.Text("#guards-mcp ul"))
+	b.Inspect("connect-mcp")
+
+	b.Click(`form[action="/connect"] button`)
+	b.WaitText("shown only this once")
+	guards := b.Text("#guards")
+	for _, claim := range []string{"refund: approval of every call", "pay: approval when args.amount > 100", "waits up to 4m", "$40.00 a day and $900.00 a month"} {
+		require.Contains(t, guards, claim)
+	}
+	require.NotContains(t, guards, "no tool call is held")
+	b.Inspect("connect-gated")
+}
+
+func TestConnectFollowsTheGatewaysSettings(t *testing.T) {
+	t.Parallel()
+	for config, claims := range map[string][]string{
+		"": {"repeats itself is stopped", "It is stopped at $25.00 since"},
+		"gateway: {on_trip: review, limits: {cost_usd: 7}}":             {"repeats itself waits for a reviewer", "It waits for a reviewer at $7.00 in all"},
+		"gateway: {mode: observe, on_trip: review}":                     {"Recorded, but not stopped", "Not limited", "At most $100.00 a day"},
+		"tools: {ship: {key: args.order}}":                              {"no person is asked"},
+		"tools: {mine: {tenants: [default]}}":                           {"no tool call is held"},
+		"tools: {refund: {effect: irreversible}}\ngateway: {hold: 90s}": {"waits up to 1m 30s"},
+		"providers: {}\nprices: {}\ntools: {look: {url: $TOOLS/look}}":  {"no provider yet", "recipe-mcp", "No tool call is held"},
+	} {
+		page := visitorAs(t, apptest.Start(t, apptest.Options{Config: config}), auth.Runner, "default").get("/connect").HTML
+		for _, claim := range claims {
+			require.Contains(t, page, claim, config)
+		}
+	}
 }

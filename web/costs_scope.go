@@ -30,7 +30,7 @@ type costScope struct {
 	unnamed bool
 }
 
-func (s costPages) costScope(v *visit) (costScope, error) {
+func (s *site) costScope(v *visit) (costScope, error) {
 	days, err := cost.ParseDays(v.query("from"), v.query("to"))
 	today := cost.DayOf(s.reader.Now())
 	length, _ := strconv.Atoi(v.query("days")) // Anything else is the usual length.

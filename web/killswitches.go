@@ -137,7 +137,7 @@ func (s switchPages) liftSwitch(v *visit, form url.Values) error {
 	if err != nil {
 		return err
 	}
-	return v.redirect(string(ui.KillSwitches), "The switch is off for "+lifted.Describe()+".")
+	return v.redirect(localPath(cmp.Or(v.query("next"), string(ui.KillSwitches))), "The switch is off for "+lifted.Describe()+".")
 }
 
 func (s switchPages) rollBack(v *visit, form url.Values) error {

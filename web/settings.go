@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
@@ -15,12 +16,14 @@ import (
 type setUpPages struct {
 	*site
 	costs  *query.Costs
+	tools  *query.Tools
 	access *access.Service
 }
 
 func (s setUpPages) routes() {
 	s.get("/audit", s.showAudit)
 	s.get("/connect", s.showConnect)
+	s.get("/connect/guards", s.previewGuards)
 	s.post("/connect", withForm(s.makeRunnerKey))
 	s.get("/settings", func(v *visit) error { return s.drawSettings(v, keyForm{role: auth.Runner}) })
 	s.post("/settings", withForm(s.createKey))
@@ -36,6 +39,7 @@ type settingsView struct {
 	stray    []access.Key
 	form     keyForm
 	tenants  []query.Tenant
+	tools    []query.Tool
 }
 
 // keyForm is the form for a new key, and what came of it. The secret is shown only in the answer to that form.
@@ -49,6 +53,9 @@ type keyForm struct {
 func (s setUpPages) drawSettings(v *visit, form keyForm) (err error) {
 	shown := settingsView{Server: s.Server, Settings: s.settings, url: v.r.URL, who: v.who, form: form}
 	if shown.tenants, err = s.costs.Tenants(v.ctx, v.who); err != nil {
+		return err
+	}
+	if shown.tools, err = s.tools.Configured(v.who, ""); err != nil {
 		return err
 	}
 	if v.who.Can(auth.ManageKeys) {
@@ -134,6 +141,11 @@ func providerText(p query.Provider) string {
 		key = "key from " + p.KeyVariable
 	}
 	return dotted(p.API, p.Host, key)
+}
+
+func toolText(tool query.Tool) string {
+	place := map[query.Place]string{query.InProgram: "no url: the program runs it", query.OverHTTP: "HTTP", query.OverMCP: "MCP server"}[tool.Place]
+	return dotted(strings.TrimSpace(place+" "+tool.Server), tool.Describe())
 }
 
 func (shown settingsView) retention() string {

@@ -64,9 +64,10 @@ func New(o Options) http.Handler {
 	runPages{s, o.Workflows, o.Commands, o.Analyst, o.Alerts}.routes()
 	reviewPages{s, o.Reviews, o.Commands}.routes()
 	switchPages{s, o.Switches, o.Workflows}.routes()
+	toolPages{s, o.Tools}.routes()
 	costPages{s, o.Costs, o.Analyst, o.Workflows}.routes()
 	workflowPages{s, o.Workflows, o.Commands}.routes()
-	setUpPages{s, o.Costs, o.Access}.routes()
+	setUpPages{s, o.Costs, o.Tools, o.Access}.routes()
 	return root
 }
 

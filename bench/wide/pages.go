@@ -68,11 +68,11 @@ func historyViews(n *node) ([]view, error) {
 		view{path: "/api/v1/reviews/" + item, has: item}, view{path: "/reviews?status=closed", has: "<main"},
 		listed("/audit?action=review"), listed("/audit?action=workflow"), listed("/audit?tenant=tenant-19"), unlisted("/audit?actor=none"),
 		listed("/audit?from="+daysAgo(80)+"&to="+daysAgo(79)), unlisted("/audit?subject=none"),
-		listed("/workflows"), listed("/tenants"), listed("/keys"), unlisted("/killswitches"),
+		listed("/workflows"), listed("/tools"), listed("/tenants"), listed("/keys"), unlisted("/killswitches"),
 		view{path: "/api/v1/killswitches/preview?workflow=flow-00", has: "{"}, view{path: "/api/v1/killswitches/preview?model=main/bench", has: "{"},
 		view{path: "/api/v1/alerts", has: "items"}, view{path: "/metrics", has: "dizgin_"},
 	)
-	for _, page := range []string{"/", "/runs", "/reviews", "/killswitches", "/workflows", "/workflows/flow-00", "/audit", "/settings", "/connect"} {
+	for _, page := range []string{"/", "/runs", "/reviews", "/killswitches", "/tools", "/workflows", "/workflows/flow-00", "/audit", "/settings", "/connect"} {
 		views = append(views, view{path: page, has: "<main"}, view{path: page, has: "<main", as: busiest}, view{path: page, has: "<main", as: gone})
 	}
 	return views, nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/tools"
 )
 
 // Variables gives the lines that point an API's clients at the first of those providers, and name the others in
@@ -19,6 +20,16 @@ func Variables(api *protocol.API, first string, others ...string) string {
 	}
 	return lines + api.SDK.Variables
 }
+
+// MCPPath follows the server's address in the URL of its MCP endpoint.
+const MCPPath = "/mcp"
+
+// MCPCommands add that endpoint to the coding agents that have a command for it. They need DIZGIN_URL and DIZGIN_KEY.
+const MCPCommands = `# Claude Code
+claude mcp add --transport http ` + tools.ServerName + ` $DIZGIN_URL` + MCPPath + ` --header "Authorization: Bearer $DIZGIN_KEY"
+# Codex
+codex mcp add ` + tools.ServerName + ` --url $DIZGIN_URL` + MCPPath + ` --bearer-token-env-var DIZGIN_KEY
+`
 
 // Client is a coding agent, or a library that agents are built with.
 type Client struct {

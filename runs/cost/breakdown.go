@@ -170,15 +170,25 @@ func (q Query) stretches() []stretch {
 
 func (l *Ledger) groups(ctx context.Context, q Query) (map[group]*cell, error) {
 	groups := map[group]*cell{}
-	for _, s := range q.stretches() {
-		if err := l.gather(ctx, q, s, groups); err != nil {
-			return nil, err
+	return groups, l.eachCell(ctx, q, func(key group, r *reader) error {
+		if obtain(groups, key).mergeFrom(r); len(groups) > mostGroups {
+			return invalid("This breakdown has more than %d groups. Group by fewer things, or shorten the range.", mostGroups)
 		}
-	}
-	return groups, nil
+		return nil
+	})
 }
 
-func (l *Ledger) gather(ctx context.Context, q Query, s stretch, groups map[group]*cell) error {
+// eachCell visits the stored cells that the query admits. A visit must read its cell to the end.
+func (l *Ledger) eachCell(ctx context.Context, q Query, visit func(group, *reader) error) error {
+	for _, s := range q.stretches() {
+		if err := l.eachCellIn(ctx, q, s, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) eachCellIn(ctx context.Context, q Query, s stretch, visit func(group, *reader) error) error {
 	var where listing.Query
 	where.Where("cut = ? AND span = ? AND day >= ? AND day <= ?", int64(q.cut()), s.span, int64(s.From), int64(s.To))
 	where.Given("tenant = ?", q.Tenant)
@@ -197,24 +207,20 @@ func (l *Ledger) gather(ctx context.Context, q Query, s stretch, groups map[grou
 		return err
 	}
 	defer rows.Close()
-	var leftOut cell
 	for rows.Next() {
 		if err := rows.Scan(into...); err != nil {
 			return err
 		}
 		r := reader{rest: stored}
 		for r.more() {
-			if key.Part = r.part(); q.admits(key.Part) {
-				obtain(groups, key).mergeFrom(&r)
-			} else {
-				leftOut.mergeFrom(&r)
+			if key.Part = r.part(); !q.admits(key.Part) {
+				r.sumsOfCell()
+			} else if err := visit(key, &r); err != nil {
+				return err
 			}
 		}
 		if r.err != nil {
 			return r.err
-		}
-		if len(groups) > mostGroups {
-			return invalid("This breakdown has more than %d groups. Group by fewer things, or shorten the range.", mostGroups)
 		}
 	}
 	return rows.Err()

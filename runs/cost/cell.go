@@ -62,6 +62,17 @@ func (c *cell) mergeFrom(r *reader) {
 	}
 }
 
+// sumsOfCell reads a cell, and passes over its histograms.
+func (r *reader) sumsOfCell() (s sums) {
+	s.addFrom(r)
+	for range histograms {
+		for r.int() > 0 {
+			_, _ = r.int(), r.int()
+		}
+	}
+	return s
+}
+
 // cells are one row of the totals.
 type cells map[Part]*cell
 

@@ -121,14 +121,14 @@ func (s *sums) addFrom(r *reader) {
 // Part is where in a task a call was made. It has a Model or a Tool. A guarded run's Step is its agent.
 type Part struct{ Step, Model, Tool string }
 
-// otherNames stands for the steps and tools that came after a task or a day already had too many.
-const otherNames = "(other)"
+// OtherNames stands for the steps and tools that came after a task or a day already had too many.
+const OtherNames = "(other)"
 
 // lumped bounds the names that traffic chooses. Models are bounded by the price table.
 func (p Part) lumped() Part {
 	for _, name := range []*string{&p.Step, &p.Tool} {
 		if *name != "" {
-			*name = otherNames
+			*name = OtherNames
 		}
 	}
 	return p

@@ -130,7 +130,7 @@ func TestEndlessNamesAreLumpedAndStillAddUp(t *testing.T) {
 		require.Zero(t, item.Open)
 		sum += item.UnsuccessfulCost
 	}
-	require.Equal(t, []any{money.Micros(5000), otherNames}, []any{sum, *b.Items[0].Step})
+	require.Equal(t, []any{money.Micros(5000), OtherNames}, []any{sum, *b.Items[0].Step})
 }
 
 // BenchmarkTenSteps is all that the totals cost for one run, apart from SQL: its commits' tallies, and adding them to the totals.

@@ -42,7 +42,10 @@ func (s *Settings) Tenant(name string) config.Tenant {
 	return tenant
 }
 
-// ToolNames lists the HTTP tools.
+// Gateway gives the settings of guarded runs.
+func (s *Settings) Gateway() config.Gateway { return s.config.Gateway }
+
+// ToolNames lists the entries under tools, with a url or without.
 func (s *Settings) ToolNames() []string { return slices.Sorted(maps.Keys(s.config.Tools)) }
 
 // PricedModels lists the models that the config has its own prices for, as PROVIDER/MODEL.

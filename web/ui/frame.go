@@ -47,6 +47,7 @@ const (
 	Runs         Section = "/runs"
 	Reviews      Section = "/reviews"
 	KillSwitches Section = "/killswitches"
+	Tools        Section = "/tools"
 	Costs        Section = "/costs"
 	Workflows    Section = "/workflows"
 	Audit        Section = "/audit"
@@ -64,6 +65,7 @@ var navigation = []struct {
 	{Runs, "Runs", "g r", IconRuns, false},
 	{Reviews, "Reviews", "g v", IconInbox, false},
 	{KillSwitches, "Kill switches", "g k", IconPower, false},
+	{Tools, "Tools", "g l", IconTool, false},
 	{Costs, "Costs", "g c", IconChart, true},
 	{Workflows, "Workflows", "g w", IconWorkflow, false},
 	{Audit, "Audit", "g a", IconDocument, false},

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -20,17 +21,27 @@ import (
 
 func checkCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check WORKFLOW.yaml...", Short: "Validate a workflow, draw it, or estimate its cost", Args: cobra.MinimumNArgs(1), ValidArgsFunction: yamlFiles,
+		Use: "check [WORKFLOW.yaml...]", Short: "Validate the config or a workflow, draw it, or estimate its cost", ValidArgsFunction: yamlFiles,
 		Long: "Validate workflows, and their models and tools too if there is a config. It needs no secret, opens no\n" +
-			"database and calls nothing. Exits 1 on a fault, or if the input cannot fit the workflow's limits.",
+			"database and calls nothing. Exits 1 on a fault, or if the input cannot fit the workflow's limits.\n" +
+			"With no workflow, it validates the config and says how each of its tools is gated.",
 	}
 	var input dataFile
 	input.addFlags(cmd, "input", "check this input `file`, and estimate its shards and cost")
 	diagram := cmd.Flags().Bool("diagram", false, "print the workflow as a Mermaid flowchart")
+	cmd.Args = func(_ *cobra.Command, paths []string) error {
+		if len(paths) == 0 && (input.path != "" || *diagram) {
+			return errors.New("--input and --diagram need a workflow")
+		}
+		return nil
+	}
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
 		available, err := a.loadCatalog()
 		if err != nil {
 			return err
+		}
+		if len(paths) == 0 {
+			return checkConfig(a, available)
 		}
 		if available == nil {
 			a.sayf("There is no %s here, so models and tools are not checked. --config names one.", config.FileName)
@@ -46,10 +57,12 @@ func checkCommand(a *app) *cobra.Command {
 
 // checkResult is what `dizgin check --json` prints for a workflow.
 type checkResult struct {
-	Name      string     `json:"name"`
-	Version   string     `json:"version"`
-	Estimates []estimate `json:"estimates,omitempty"`
-	Diagram   string     `json:"diagram,omitempty"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Gated are the workflow's tools that the config gates.
+	Gated     []checkedTool `json:"gated_tools,omitempty"`
+	Estimates []estimate    `json:"estimates,omitempty"`
+	Diagram   string        `json:"diagram,omitempty"`
 }
 
 func checkWorkflow(a *app, path string, data dataFile, draw bool, available *offlineCatalog) error {
@@ -59,6 +72,12 @@ func checkWorkflow(a *app, path string, data dataFile, draw bool, available *off
 	}
 	result := checkResult{Name: w.Name, Version: w.Version}
 	lines := []string{fmt.Sprintf("%s is valid: workflow %s, version %s.", path, w.Name, w.Version)}
+	if available != nil {
+		result.Gated = slices.DeleteFunc(checkedTools(available.config), func(t checkedTool) bool { return !t.Gated || !slices.Contains(w.Tools(), t.Name) })
+	}
+	for _, tool := range result.Gated {
+		lines = append(lines, fmt.Sprintf("Tool %s is gated: %s.", tool.Name, oneLine(tool.Describe())))
+	}
 	if data.path != "" {
 		input, err := a.readInput(w, data)
 		if err != nil {

@@ -136,6 +136,7 @@ func rootCommand(a *app) *cobra.Command {
 		runsCommand(a),
 		reviewsCommand(a),
 		killCommand(a),
+		toolsCommand(a),
 		workflowsCommand(a),
 		keysCommand(a),
 		backupCommand(a),

@@ -1,0 +1,35 @@
+package cost
+
+import (
+	"context"
+
+	"github.com/dizgin/dizgin/internal/money"
+)
+
+// ToolUse is what a breakdown by tool says of one tool's calls.
+type ToolUse struct {
+	Calls  int64        `json:"calls"`
+	Failed int64        `json:"failed_calls"`
+	Cost   money.Micros `json:"cost_micros" doc:"The tool's own fees, from its cost_usd."`
+}
+
+// ByTool gives the use of each tool that was called. Models can make up any number of names, so where a
+// breakdown would refuse, this puts further names under OtherNames, except those that keep asks for.
+func (l *Ledger) ByTool(ctx context.Context, source Source, days Days, keep func(name string) bool) (map[string]*ToolUse, error) {
+	if err := l.UpdateTotals(ctx); err != nil {
+		return nil, err
+	}
+	uses := map[string]*ToolUse{}
+	return uses, l.eachCell(ctx, Query{Source: source, Days: days}.By(Tool), func(key group, r *reader) error {
+		s, name := r.sumsOfCell(), key.Tool
+		if name == "" || s[toolCalls] == 0 {
+			return nil
+		}
+		if len(uses) >= mostGroups && uses[name] == nil && !keep(name) {
+			name = OtherNames
+		}
+		use := obtain(uses, name)
+		use.Calls, use.Failed, use.Cost = use.Calls+s[toolCalls], use.Failed+s[failedCalls], use.Cost+money.Micros(s[spent])
+		return nil
+	})
+}
