@@ -97,6 +97,8 @@ func accessTable() []row {
 		{starters, shared, "POST /gateway/main/v1/responses", `{"model": "m", "max_output_tokens": 16, "input": "Hello."}`},
 		{starters, shared, "POST /gateway/claude/v1/messages", chat},
 		{starters, shared, "GET /gateway/main/v1/models", ""},
+		{starters, shared, "POST /mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`},
+		{starters, shared, "POST /mcp", `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "spare"}}`},
 
 		{everyRole, shared, "GET /api/v1/reviews?status=all", ""},
 		{everyRole, shared, "GET /api/v1/reviews?run=$RUN", ""},
@@ -285,9 +287,9 @@ func routesOf(t *testing.T, router chi.Routes) map[string]bool {
 	return routes
 }
 
-// routeName leaves the method out where one handler takes everything below a prefix.
+// routeName leaves the method out where one handler takes everything below a prefix, or at a path.
 func routeName(method, pattern string) string {
-	if strings.HasSuffix(pattern, "*") {
+	if strings.HasSuffix(pattern, "*") || pattern == "/mcp" {
 		return pattern
 	}
 	return method + " " + pattern

@@ -200,9 +200,13 @@ func (w *accessWorld) send(c caller, method, target, body string) (got outcome) 
 	}
 	request, err := http.NewRequest(method, w.URL+target, strings.NewReader(body))
 	require.NoError(w.t, err)
+	if target == "/mcp" {
+		mediaType = "application/json"
+		request.Header.Set("Accept", "application/json, text/event-stream")
+	}
 	request.Header.Set("Content-Type", mediaType)
 	socket := request.URL.Path == "/api/v1/stream"
-	switch program := strings.HasPrefix(target, "/api/") || strings.HasPrefix(target, "/gateway/") || target == "/metrics"; {
+	switch program := strings.HasPrefix(target, "/api/") || strings.HasPrefix(target, "/gateway/") || target == "/metrics" || target == "/mcp"; {
 	case c.role == "":
 	case program && !socket:
 		request.Header.Set("Authorization", "Bearer "+c.key)

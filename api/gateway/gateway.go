@@ -110,15 +110,11 @@ func unescaped(text string) string {
 func (x *exchange) caller(name string) (guarded.Caller, error) {
 	header := x.r.Header
 	who, err := x.door.Key(x.r, cmp.Or(protocol.CallerKey(header), door.Bearer(x.r)))
-	if given := unescaped(header.Get("X-Dizgin-Run")); given != "" {
-		name = given
-	} else if name == "" {
-		name = cmp.Or(sessionName(header), traceName(header.Get("Traceparent")))
+	caller := CallerOf(who, header)
+	if caller.Name, caller.Thread = cmp.Or(caller.Name, name), subAgentID(header); caller.Name == "" {
+		caller.Name = cmp.Or(sessionName(header), traceName(header.Get("Traceparent")))
 	}
-	return guarded.Caller{
-		Who: who, Name: name, Thread: subAgentID(header), Tenant: unescaped(header.Get("X-Dizgin-Tenant")), Agent: unescaped(header.Get("X-Dizgin-Agent")),
-		Workflow: unescaped(header.Get("X-Dizgin-Workflow")), Version: unescaped(header.Get("X-Dizgin-Version")),
-	}, err
+	return caller, err
 }
 
 func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
@@ -136,9 +132,9 @@ func (x *exchange) readRequest() (*protocol.Request, []byte, error) {
 // meter serves a model call.
 func (x *exchange) meter(caller guarded.Caller) error {
 	header := x.r.Header
-	patience, err := time.ParseDuration(cmp.Or(header.Get("X-Dizgin-Wait"), "0"))
-	if err != nil || patience < 0 {
-		return problem.New(problem.Invalid, "invalid_request", "X-Dizgin-Wait must be a duration, such as 30s or 9m.")
+	patience, err := PatienceOf(header)
+	if err != nil {
+		return err
 	}
 	request, _, err := x.readRequest()
 	if err != nil {
@@ -147,7 +143,7 @@ func (x *exchange) meter(caller guarded.Caller) error {
 	retries := header.Get("X-Stainless-Retry-Count")
 	x.call = &guarded.ModelCall{
 		Caller: caller, Provider: x.provider, Request: request, Query: x.r.URL.RawQuery, Header: header,
-		Retry: retries != "" && retries != "0", Patience: min(patience, maxWait), Forward: x.forward,
+		Retry: retries != "" && retries != "0", Patience: patience, Forward: x.forward,
 	}
 	outcome, err := x.calls.Call(x.r.Context(), x.call)
 	return x.deliver(outcome, err)

@@ -1,5 +1,297 @@
 package guarded
 
-import "github.com/dizgin/dizgin/runs/guarded/traffic"
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
-func (g *Gateway) servedSayings(*ModelCall, *traffic.Given) [][]any { return nil }
+	"github.com/dizgin/dizgin/internal/auth"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
+)
+
+// Toolbox makes calls of the configured tools for programs, so that these need none of the tools' credentials.
+type Toolbox struct {
+	*Runs
+	tools *tools.Set
+	open  openRequests
+}
+
+// NewToolbox serves those of the tools that have an address. Call stop when the node stops.
+func NewToolbox(runs *Runs, toolset *tools.Set) (b *Toolbox, stop func()) {
+	b = &Toolbox{Runs: runs, tools: toolset, open: openRequests{all: map[*servedRequest]struct{}{}}}
+	runs.store.OnCommit(b.open.passUnstored)
+	return b, runs.db.Listen(withdrawalsTopic, b.open.withdraw)
+}
+
+// Admit checks a caller's rights and names, and gives it with the defaults filled in.
+func (b *Toolbox) Admit(c Caller) (Caller, error) {
+	err := b.checkCaller(&c)
+	return c, err
+}
+
+// List gives the tools that a caller may call.
+func (b *Toolbox) List(c Caller) ([]*tools.Tool, error) {
+	if err := b.checkCaller(&c); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(b.tools.All()), func(t *tools.Tool) bool { return !c.mayCall(t) }), nil
+}
+
+func (c Caller) mayCall(t *tools.Tool) bool { return !t.Own && t.Allows(c.Tenant, c.Agent) == nil }
+
+// ServedCall is a client's request to call a tool.
+type ServedCall struct {
+	Caller
+	Tool string
+	Args []byte
+	// Request is the name under which the client may Withdraw it, if it has one.
+	Request string
+	// MayLinger is set if the client does not hang up when it gives up.
+	MayLinger bool
+	// Patience is how long the client will wait while a kill switch pauses the call.
+	Patience time.Duration
+	// Waiting is told why the call has no outcome yet, whenever that changes and every few seconds.
+	Waiting func(message string)
+}
+
+// ServedResult is what a client is told of its call.
+type ServedResult struct {
+	Run string
+	// Body is JSON: the tool's result, or with IsError a kernel.ToolError.
+	Body    []byte
+	IsError bool
+	// Notes are what its model should know besides.
+	Notes []string
+}
+
+// servedRequest is a ServedCall while it is open.
+type servedRequest struct {
+	ServedCall
+	asked kernel.ServedRequest
+	began time.Time
+	run   servedRun
+
+	// These are of the latest decision.
+	reply        kernel.ServedReply
+	body, edited []byte
+	converses    bool
+
+	// These belong to openRequests.
+	name      string
+	withdrawn context.CancelFunc
+	joined    joinedCall
+	unstored  []byte
+}
+
+// Call makes a call, or joins the same one if that is under way, and waits for its outcome. The error of a
+// tool that is not the caller's is a NotFound problem.
+func (b *Toolbox) Call(ctx context.Context, call ServedCall) (ServedResult, error) {
+	q, err := b.newRequest(call)
+	if err != nil {
+		return ServedResult{}, err
+	}
+	ctx, done := b.open.add(ctx, q)
+	defer done()
+	err = b.serve(ctx, q)
+	// A key's own run may have stopped just now, at another client's loop.
+	if why := q.reply.Why; err == nil && q.run.group != "" && why != nil && why.On == "" && why.Reason == string(guard.RepeatedAction) {
+		q.asked.Joined = 0
+		err = b.serve(ctx, q)
+	}
+	if err != nil {
+		if _, known := errors.AsType[*problem.Problem](err); !known && !b.db.Healthy() {
+			err = store.ErrNoDatabase()
+		}
+		return ServedResult{Run: q.run.id}, err
+	}
+	return b.resultOf(ctx, q)
+}
+
+func (b *Toolbox) newRequest(call ServedCall) (*servedRequest, error) {
+	if err := cmp.Or(b.checkCaller(&call.Caller), b.tools.CheckKnown(call.Tool)); err != nil {
+		return nil, err
+	}
+	tool := b.tools.Resolve(call.Tool)
+	if tool == nil || !call.mayCall(tool) {
+		return nil, problem.New(problem.NotFound, "unknown_tool", "There is no tool %.200q for this key.", call.Tool)
+	}
+	args := bytes.TrimSpace(call.Args)
+	if len(args) == 0 || string(args) == "null" {
+		args = []byte("{}")
+	}
+	args, err := guard.Canonical(args)
+	if err == nil && args[0] != '{' {
+		err = errors.New("they are not a JSON object")
+	}
+	if err != nil {
+		return nil, problem.New(problem.Invalid, kernel.InvalidArgs, "The arguments are not accepted: %v.", err)
+	}
+	call.Tool, call.Args = tool.Name, args
+	return &servedRequest{ServedCall: call, began: time.Now(), asked: kernel.ServedRequest{
+		Caller: kernel.Ref(markOf(call.Caller, call.Agent)[:12]), Tool: tool.Name, Agent: call.Agent, Args: kernel.Digest(args),
+	}}, nil
+}
+
+const (
+	// heartbeat is how often a waiting client is told so. It is well under the timeouts that such news resets.
+	heartbeat = 2 * time.Second
+	// leastPatience covers a call's retries, and others' calls that it waits for, however short gateway.hold is.
+	leastPatience = 30 * time.Second
+)
+
+// serve asks the call's run about it until it has an outcome or a refusal, or the request may wait no longer.
+func (b *Toolbox) serve(ctx context.Context, q *servedRequest) (err error) {
+	if !b.db.Healthy() {
+		return store.ErrNoDatabase()
+	}
+	if q.run, err = b.findRun(ctx, q); err != nil {
+		return err
+	}
+	q.asked.ByModel = q.run.byModel
+	beats := time.NewTicker(heartbeat)
+	defer beats.Stop()
+	var watcher *store.Watcher
+	for told := ""; ; {
+		if err := b.ask(ctx, q); err != nil {
+			return err
+		}
+		why := q.reply.Why
+		if why == nil || why.On == "" {
+			return nil
+		}
+		pause := b.pauseOf(q)
+		if pause <= 0 {
+			return nil
+		}
+		if why.Reason != kernel.ReasonInFlight && why.Message != told {
+			told = why.Message
+			q.Waiting(told)
+		}
+		if q.asked.MayBeGone = q.asked.MayBeGone || q.MayLinger && why.On == kernel.OnPerson; watcher == nil {
+			var stop func()
+			watcher, stop = b.store.Watch(q.run.id)
+			defer stop()
+			continue // The run may have changed before the watch began.
+		}
+		for again, waiting := time.After(pause), true; waiting; {
+			select {
+			case <-beats.C:
+				q.Waiting(why.Message)
+			case <-watcher.Changed:
+				waiting = false
+			case <-again:
+				waiting = false
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+}
+
+// pauseOf is how long a waiting request goes without asking again, unless its run changes. It is not positive if the request must end.
+func (b *Toolbox) pauseOf(q *servedRequest) time.Duration {
+	waited, hold := time.Since(q.began), b.config.Gateway.Hold
+	switch on := q.reply.Why.On; {
+	case q.reply.InFlight:
+		return heartbeat // The tool's timeout bounds it.
+	case b.store.Draining():
+		return 0
+	case on == kernel.OnPerson:
+		return min(hold-waited, lookAgainForPerson)
+	case on == kernel.OnSwitch:
+		return min(q.Patience-waited, lookAgain)
+	}
+	return min(max(hold, leastPatience)-waited, lookAgain)
+}
+
+// ask puts the request to its run once, and notes the reply.
+func (b *Toolbox) ask(ctx context.Context, q *servedRequest) error {
+	// An approved call must not leave for a client that has.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var held *store.Payloads
+	rows := new([]store.Rows)
+	commit, err := b.apply(ctx, q.run.caller, store.Change{
+		Task: q.run.id, Rows: rows,
+		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
+			held = p.(*store.Payloads)
+			p.Put(q.Args)
+			return kernel.Input{Traffic: &kernel.Traffic{Served: new(q.asked)}}
+		},
+		Check: func(task *kernel.Task, decision *kernel.Decision) error {
+			q.reply, q.converses, *rows = *decision.Reply.Served, len(task.Root.Threads) > 0, nil
+			if q.reply.New {
+				*rows = []store.Rows{{Into: insertSayings, Values: q.sayings(task)}}
+			}
+			if q.reply.EditedArgs != "" {
+				q.edited = held.Get(q.reply.EditedArgs)
+			}
+			if q.reply.Outcome != nil {
+				q.body = held.Get(q.reply.Outcome.Result)
+			}
+			b.open.join(q, joinedCall{task.ID, q.reply.Number})
+			return held.Err
+		},
+	})
+	if err == nil {
+		q.run.id, q.asked.Joined = commit.ID, q.reply.Number
+	}
+	return err
+}
+
+const othersResult = `{"status":"succeeded","note":"This call was already made, and was not repeated. Its result is not shown, since another key may have made it."}`
+
+// resultOf words the last reply for the client's model.
+func (b *Toolbox) resultOf(ctx context.Context, q *servedRequest) (ServedResult, error) {
+	result, outcome := ServedResult{Run: q.run.id}, q.reply.Outcome
+	if why := q.reply.Why; why != nil {
+		result.Body, result.IsError = kernel.ToolError(why.Reason, why.Message+b.remedy(q), why.On != ""), true
+		return result, nil
+	}
+	result.Body, result.IsError = q.body, outcome.IsError
+	if unstored := b.open.unstoredOf(q); unstored != nil {
+		result.Body = unstored
+	}
+	if outcome.MadeBy != "" && !q.Who.Can(auth.ReadPayloads) {
+		maker, err := b.store.Row(ctx, outcome.MadeBy)
+		if err != nil && !problem.Is(err, problem.NotFound) {
+			return result, err
+		} else if maker.Owner.Key != q.Who.ID || maker.Owner.SharedAt != 0 {
+			result.Body = json.RawMessage(othersResult)
+		}
+	}
+	if q.reply.Late {
+		result.Notes = append(result.Notes, "This is the outcome of the same call, which was asked for earlier. It was not made again.")
+	}
+	if outcome.Edited && q.edited != nil {
+		result.Notes = append(result.Notes, fmt.Sprintf("A person changed the arguments of this call to: %s", q.edited))
+	} else if outcome.Edited {
+		result.Notes = append(result.Notes, "A person changed the arguments of this call.")
+	}
+	return result, nil
+}
+
+// remedy says what the client of a call without an outcome can do.
+func (b *Toolbox) remedy(q *servedRequest) string {
+	switch why := q.reply.Why; {
+	case why.On == kernel.OnSwitch:
+		return ". The call is taken again when the switch is lifted."
+	case why.On != "":
+		return " The call still waits. Ask again with the same arguments to get its outcome; that will not make it twice."
+	case q.converses:
+		return "" // The kernel has said what lets a conversation go on.
+	case q.run.group == "":
+		return fmt.Sprintf(" Run %s takes no more calls unless it is resumed.", q.run.id)
+	}
+	return ""
+}

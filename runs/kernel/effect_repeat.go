@@ -19,7 +19,7 @@ type PastWrite struct {
 // waitsForTwin holds a call back while the same call, earlier in the turn, is under way. That result may answer it too.
 func (r *Run) waitsForTwin(op *Op, tool ToolFacts) bool {
 	return (tool.Cache || tool.Writes && !tool.Repeatable) && slices.ContainsFunc(r.Ops[:slices.Index(r.Ops, op)], func(twin *Op) bool {
-		return twin.Kind == ToolOp && twin.Phase != Done && !twin.isGated() && twin.Name == op.Name && twin.Args == op.Args
+		return twin.Kind == ToolOp && twin.Phase != Done && !twin.isGated() && !twin.awaitsClient() && twin.Name == op.Name && twin.Args == op.Args
 	})
 }
 

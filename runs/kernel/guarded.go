@@ -43,6 +43,8 @@ type Session struct {
 	// Settled holds how the latest writes ended, and Older is a chain of pages with all the rest.
 	Settled []Settled `json:"settled,omitempty"`
 	Older   Ref       `json:"older,omitempty"`
+	// Serving is set once a client has asked Dizgin to make a call.
+	Serving *Serving `json:"serving,omitempty"`
 }
 
 // Traffic is what an outside program tells or asks its run. With nothing set, it asks whether it may go on.
@@ -77,6 +79,8 @@ type Reply struct {
 	Grant guard.Grant
 	// Tool is the call that an adapter asked about: Open if it may run, Done if it is answered without running.
 	Tool *Op
+	// Served answers a ServedRequest, in place of all the above.
+	Served *ServedReply
 	// Held is the answer that is at the gate, and Rulings change its calls. The program may have it once Final is set.
 	Held    *HeldAnswer
 	Rulings []Ruling

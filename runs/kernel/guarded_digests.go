@@ -63,8 +63,8 @@ func (d *decider) eraseArgs(before []Ref) {
 	}
 	needed := d.task.neededArgs()
 	d.Keep = append(d.Keep, needed...)
-	d.Erase = slices.DeleteFunc(before, func(args Ref) bool {
-		if slices.Contains(needed, args) {
+	d.Erase = slices.DeleteFunc(append(before, d.Erase...), func(args Ref) bool {
+		if slices.Contains(needed, args) || d.task.servesResult(args) {
 			return true
 		}
 		// A person may have given a result that is the same text.

@@ -51,6 +51,7 @@ var commands = map[string]func(*scenario, *command) *kernel.Input{
 
 	"request": traffic((*scenario).requestModel),
 	"ask":     traffic((*scenario).requestTool),
+	"serve":   traffic((*scenario).serve),
 	"report":  traffic((*scenario).reportTool),
 	"collect": traffic((*scenario).collect),
 	"leave":   traffic((*scenario).collect),

@@ -206,6 +206,8 @@ func (o *output) reply(reply *kernel.Reply) {
 	case reply.Why != nil:
 		o.line("> reply: no", "reason", reply.Why.Reason, "on", reply.Why.On)
 		o.sentence(reply.Why.Message)
+	case reply.Served != nil:
+		o.servedReply(reply.Served)
 	case reply.Held != nil:
 		o.heldReply(reply)
 	case op != nil && op.Phase == kernel.Open:

@@ -99,11 +99,12 @@ func (s *Store) decide(ctx context.Context, live *liveTask, change *Change) (*Co
 			in.Lost = append(in.Lost, op.Node)
 		}
 	}
-	header, hosted := task.Header, task.Session == nil
+	header, hosted, digests := task.Header, task.Session == nil, task.KeepsDigests()
 	if in.Start != nil {
 		header, hosted = in.Start.Header, in.Start.Policy == nil
+		digests = !hosted && in.Start.Policy.Digests
 	}
-	w := &world{store: s, ctx: ctx, task: header, at: in.At, switches: switches, payloads: live.payloads, hosted: hosted, digests: task.KeepsDigests(), restored: live.restored, tier: change.Tier}
+	w := &world{store: s, ctx: ctx, task: header, at: in.At, switches: switches, payloads: live.payloads, hosted: hosted, digests: digests, restored: live.restored, tier: change.Tier}
 	env := kernel.Env{Payloads: live.payloads, World: w}
 	if hosted {
 		var err error

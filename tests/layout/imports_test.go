@@ -130,6 +130,7 @@ func TestNoServiceHandsADoorTheDatabaseOrTheConfig(t *testing.T) {
 	visit(reflect.TypeFor[api.Options](), "api.Options")
 	visit(reflect.TypeFor[web.Options](), "web.Options")
 	visit(reflect.TypeFor[guarded.Gateway](), "guarded.Gateway")
+	visit(reflect.TypeFor[guarded.Toolbox](), "guarded.Toolbox")
 	require.Contains(t, seen, reflect.TypeFor[view.Run](), "the walk follows what methods return")
 }
 
