@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/audit"
@@ -32,7 +33,7 @@ func bulkOptions(kind kernel.ItemKind, cause string) []Option {
 	return []Option{}
 }
 
-// Select gives the items that a bulk decision covers, and whether there are more than one request takes.
+// Select gives the items that a bulk decision covers and that take its action, and whether there are more than one request takes.
 func (q *Queue) Select(ctx context.Context, who auth.Principal, b Bulk) (items []*Item, more bool, err error) {
 	if err := who.Require(auth.Review); err != nil {
 		return nil, false, err
@@ -54,13 +55,17 @@ func (q *Queue) Select(ctx context.Context, who auth.Principal, b Bulk) (items [
 	}
 	// With high-risk items last, meeting one first means that the request was aimed at nothing else.
 	page, err := q.page(ctx, where, "risk = 'high', "+byDeadline, listing.Paging{Limit: listing.MaxLimit})
-	for _, item := range page.Items {
-		if len(bulkOptions(item.Kind, item.Cause)) > 0 {
-			items = append(items, item)
-		}
+	if err != nil || len(page.Items) == 0 {
+		return nil, false, err
 	}
-	if len(items) == 0 && len(page.Items) > 0 {
+	listed := len(page.Items)
+	items = slices.DeleteFunc(page.Items, func(i *Item) bool { return len(bulkOptions(i.Kind, i.Cause)) == 0 })
+	if len(items) == 0 {
 		return nil, false, problem.New(problem.Invalid, "high_risk", "Approvals and unknown effects are decided one at a time.")
 	}
-	return items, page.Next != nil && len(items) == len(page.Items), err
+	more = page.Next != nil && len(items) == listed
+	if items = slices.DeleteFunc(items, func(i *Item) bool { return !i.takes(b.Action) }); len(items) == 0 {
+		return nil, false, problem.New(problem.Invalid, "invalid_action", "These items do not take %q, since an outside program makes their calls.", b.Action)
+	}
+	return items, more, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +56,7 @@ func (i *Item) Decide(by auth.Principal, at time.Time, c Command, payloads kerne
 	if err := audit.CheckReason(c.Reason); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(options(&i.asked), func(o Option) bool { return o.Action == c.Action }) {
+	if !i.takes(c.Action) {
 		return nil, problem.New(problem.Invalid, "invalid_action", "This item does not take %q. Its options say what it takes.", c.Action)
 	}
 	if c.Value, err = c.exactValue(); err != nil {

@@ -71,7 +71,7 @@ type Content struct {
 	Subject    string          `json:"subject,omitempty" doc:"A record's id, or an effect's idempotency key."`
 	Detail     string          `json:"detail,omitempty"`
 	Value      json.RawMessage `json:"value,omitempty" doc:"What is decided on: a record's answer, a call's arguments, a reviewed value, or a breaker's limits and task record."`
-	Evidence   json.RawMessage `json:"evidence,omitempty" doc:"The whole record, the agent's turn that asked for the call, or the latest output."`
+	Evidence   json.RawMessage `json:"evidence,omitempty" doc:"The whole record, the agent's turn that asked for the call, or the latest output. For a call that the gateway holds, the conversation."`
 	Projection json.RawMessage `json:"projection,omitempty" doc:"The run's last progress projection."`
 	Schema     json.RawMessage `json:"schema,omitempty" doc:"The JSON Schema of an edit's value. Without one, any JSON will do."`
 	Omitted    []string        `json:"omitted,omitempty" doc:"Fields that are too large for a list. Get the item to read them."`
@@ -96,8 +96,11 @@ type Outcome struct {
 	Value  json.RawMessage `json:"value,omitempty" doc:"An edit's value."`
 }
 
-const selectItems = `SELECT id, task, tenant, workflow, workflow_version, opened_at, due_at, expires_at, quota, question,
-	status, version, claimed_by, claimed_by_name, claimed_until, closed_at, closed_by, reason, edit, command FROM review_items`
+const (
+	itemColumns = `id, task, tenant, workflow, workflow_version, opened_at, due_at, expires_at, quota, question,
+	status, version, claimed_by, claimed_by_name, claimed_until, closed_at, closed_by, reason, edit, command`
+	selectItems = `SELECT ` + itemColumns + ` FROM review_items`
+)
 
 func scanItem(row db.Scanner) (*Item, error) {
 	var (

@@ -2,6 +2,7 @@ package review
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dizgin/dizgin/internal/limits"
 	"github.com/dizgin/dizgin/internal/money"
@@ -39,6 +40,10 @@ func options(a *kernel.Item) []Option {
 		return all[:3]
 	}
 	return all
+}
+
+func (i *Item) takes(action kernel.Action) bool {
+	return slices.ContainsFunc(options(&i.asked), func(o Option) bool { return o.Action == action })
 }
 
 // extension states the limit that going on raises. A loop rule raises none: its count starts again.

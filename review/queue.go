@@ -24,6 +24,8 @@ var ErrFull = errors.New("the review queue is full")
 type Queue struct {
 	db     *db.DB
 	policy func(tenant string, risk kernel.Risk) config.ReviewPolicy
+	// changed is nil unless somebody is to be told of items.
+	changed func(context.Context, *db.Tx, []*Item) error
 }
 
 // NewQueue takes the policy that applies to items as they open. They keep their deadlines from then on.
@@ -60,16 +62,29 @@ func (q *Queue) Record(ctx context.Context, tx *db.Tx, batch []kernel.Transition
 			return err
 		}
 	}
+	var changed *changes
+	if q.changed != nil {
+		changed = &changes{}
+	}
 	// In order, since a later transition of a task may withdraw what an earlier one opened.
 	for _, t := range batch {
+		if err := changed.decided(ctx, tx, t); err != nil {
+			return err
+		}
 		if err := q.open(ctx, tx, t); err != nil {
 			return err
 		}
-		if err := withdraw(ctx, tx, t); err != nil {
+		if err := changed.opened(ctx, tx, t); err != nil {
+			return err
+		}
+		if err := withdraw(ctx, tx, t, changed); err != nil {
 			return err
 		}
 	}
-	return nil
+	if changed == nil || len(changed.items) == 0 {
+		return nil
+	}
+	return q.changed(ctx, tx, changed.items)
 }
 
 // needs counts a transition's new items. An effect must be asked about however full the queue is.
@@ -149,15 +164,15 @@ func (q *Queue) open(ctx context.Context, tx *db.Tx, t kernel.Transition) error 
 }
 
 // withdraw closes the items that a run no longer waits on.
-func withdraw(ctx context.Context, tx *db.Tx, t kernel.Transition) error {
+func withdraw(ctx context.Context, tx *db.Tx, t kernel.Transition, changed *changes) error {
 	const update = `UPDATE review_items SET status = 'withdrawn', version = version + 1, closed_at = $1 WHERE status = 'open' AND `
 	for _, number := range t.Closed {
-		if _, err := tx.Exec(ctx, update+`id = $2`, t.At, ID(t.ID, number)); err != nil {
+		if err := changed.update(ctx, tx, update+`id = $2`, t.At, ID(t.ID, number)); err != nil {
 			return err
 		}
 	}
 	for _, run := range t.Unreviewed {
-		if _, err := tx.Exec(ctx, update+`task = $2 AND run = $3 AND kind = 'record'`, t.At, t.ID, run); err != nil {
+		if err := changed.update(ctx, tx, update+`task = $2 AND run = $3 AND kind = 'record'`, t.At, t.ID, run); err != nil {
 			return err
 		}
 	}

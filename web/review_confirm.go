@@ -40,7 +40,11 @@ func (r reviewView) confirmations() (dialogs []confirmation) {
 type exactRow struct {
 	key, value string
 	changed    bool
+	// text is set if the whole value is a string, such as code. value is then its lines, since there is no other row to pass for.
+	text bool
 }
+
+func isText(value []byte) bool { return gjson.ParseBytes(value).Type == gjson.String }
 
 var plainKey = regexp.MustCompile(`^"[\w.-]+"$`)
 
@@ -60,10 +64,13 @@ func exactJSON(value gjson.Result) string {
 // exactRows lists all of a value. If it is an edit of before, the members that differ are marked.
 func exactRows(value, before []byte) (rows []exactRow) {
 	object, was := gjson.ParseBytes(value), gjson.ParseBytes(before).Map()
+	if object.Type == gjson.String {
+		return []exactRow{{value: plaintext.Reveal(object.Str), text: true}}
+	}
 	if object.IsObject() {
 		for key, member := range object.ForEach {
 			changed := before != nil && !review.SameValue([]byte(was[key.Str].Raw), []byte(member.Raw))
-			rows = append(rows, exactRow{exactKey(key), exactJSON(member), changed})
+			rows = append(rows, exactRow{key: exactKey(key), value: exactJSON(member), changed: changed})
 		}
 	}
 	if rows == nil {

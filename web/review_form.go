@@ -103,6 +103,10 @@ func (c *formControls) field(f *jsonform.Field, rootLabel string) ui.Field {
 		ID: "member-" + strconv.Itoa(c.drawn), Name: f.Name, Label: cmp.Or(plaintext.Reveal(f.Label), rootLabel), Value: f.Text,
 		Hint: f.Description, Error: f.Error, Mono: f.Kind == jsonform.JSON,
 	}
+	// A value that is one text may be code, which a phone's keyboard must not correct.
+	if f.Kind == jsonform.Text && f.Label == "" {
+		field.Mono, field.Attrs = true, map[string]any{"autocapitalize": "off", "autocorrect": "off"}
+	}
 	if f.Optional {
 		field.Placeholder = "Not set"
 	}

@@ -64,7 +64,7 @@ func (s reviewPages) drawReview(v *visit, r reviewView) error {
 		return err
 	}
 	r.left, _ = openItems(causes)
-	if r.Kind != kernel.RecordItem && r.Outcome == nil && !r.ContentHidden {
+	if r.Kind != kernel.RecordItem && r.Outcome == nil && !r.ContentHidden && r.Conversation() == nil {
 		// An unknown effect can outlast its task.
 		if err := s.readBackground(v, &r); err != nil && !problem.Is(err, problem.NotFound) {
 			return err
@@ -157,6 +157,8 @@ func (r reviewView) titles() (evidence, value string) {
 		return "The record", "The answer"
 	case r.Kind == kernel.BreakerItem:
 		return "The latest output", "Limits and task record"
+	case r.Tool != "" && isText(r.Value):
+		return "What the agent said", "The call's text"
 	case r.Tool != "":
 		return "What the agent said", "The call's arguments"
 	}

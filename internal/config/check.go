@@ -161,18 +161,7 @@ func (k *checker) tenantsAndReview() {
 }
 
 func (k *checker) outputs() {
-	for i, alert := range k.Alerts {
-		path := fmt.Sprintf("alerts[%d]", i)
-		if (alert.Webhook == "") == (alert.SlackURLEnv == "") {
-			k.fail(path, "needs either webhook or slack_url_env")
-		}
-		if alert.SecretEnv != "" && alert.Webhook == "" {
-			k.fail(path+".secret_env", "signs only a webhook")
-		}
-		k.httpURL(path+".webhook", alert.Webhook)
-		k.variable(path+".secret_env", alert.SecretEnv)
-		k.variable(path+".slack_url_env", alert.SlackURLEnv)
-	}
+	k.alerts()
 	if k.OTLP != nil {
 		k.httpURL("otlp.endpoint", k.OTLP.Endpoint)
 		for header, variable := range k.OTLP.HeadersEnv {

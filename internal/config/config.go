@@ -41,7 +41,7 @@ type Config struct {
 	Tenants        map[string]TenantConfig     `yaml:"tenants" doc:"Who runs and pays. The tenant \"default\" always exists."`
 	Review         ReviewConfig                `yaml:"review" doc:"The review queue of each tenant, by risk."`
 	Gateway        Gateway                     `yaml:"gateway" doc:"How traffic through the gateway is guarded."`
-	Alerts         []Alert                     `yaml:"alerts" doc:"Where alerts are sent."`
+	Alerts         []Alert                     `yaml:"alerts" doc:"Webhooks and Slack channels that are told of alerts, review items and runs that end."`
 	OTLP           *OTLP                       `yaml:"otlp" doc:"Export traces to an OpenTelemetry collector."`
 	Retention      time.Duration               `yaml:"retention" doc:"Delete tasks this long after they end, such as 90d; cost totals and the audit log stay. Default: delete nothing."`
 	MaxOpenRuns    int                         `yaml:"max_open_runs" doc:"Runs that may be at work on a node, or queued, at once; more are refused with 429. Default: 200000."`
@@ -71,13 +71,6 @@ func (g Gateway) Observe() bool { return g.Mode == "observe" }
 
 // StopOnTrip reports whether a tripped run stops without a review.
 func (g Gateway) StopOnTrip() bool { return g.OnTrip == "stop" }
-
-// Alert is one entry of `alerts:`, with either Webhook or SlackURLEnv.
-type Alert struct {
-	Webhook     string `yaml:"webhook" doc:"A URL to which alerts are POSTed as JSON."`
-	SecretEnv   string `yaml:"secret_env" doc:"The environment variable that holds the webhook's signing secret (Standard Webhooks, whsec_...)."`
-	SlackURLEnv string `yaml:"slack_url_env" doc:"Instead of webhook: the environment variable that holds a Slack incoming webhook's URL."`
-}
 
 // OTLP is the `otlp:` block.
 type OTLP struct {

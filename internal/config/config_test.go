@@ -95,6 +95,7 @@ retention: 90d
 
 func TestMistakesNameTheirLine(t *testing.T) {
 	const sso = "oidc: {issuer: 'https://id.example.com', client_id: d, groups: "
+	const hook = "alerts: [{webhook: 'http://h/hunter2', "
 	for text, want := range map[string]string{
 		"databse: x":                                                   `did you mean "database"`,
 		"listen: 7420":                                                 "listen must be a host and a port",
@@ -124,6 +125,16 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"gateway: {limits: {steps: 0}}":                                "gateway.limits.steps must be above zero",
 		"providers: {a: {base_url: \"http://a/v1/chat/completions\"}}": "names an endpoint",
 		"retention: 0s":                                                "retention must be above zero",
+		hook + "events: [alert, review.open]}]":                        `alerts[0].events[1] cannot be "review.open"; did you mean "review.opened"?`,
+		hook + "events: run_ended}]":                                   `alerts[0].events cannot be "run_ended"; did you mean "run.ended"?`,
+		hook + "events: []}]":                                          "events is empty",
+		hook + "events: review.opened, risk: urgent}]":                 `choose from "high", "low", "medium"`,
+		hook + "risk: high}]":                                          "events must have review.opened or review.closed",
+		hook + "tenant: defaul}]":                                      `did you mean "default"`,
+		hook + "tenant: ''}]":                                          `unknown tenant ""`,
+		hook + "tenant: }]":                                            `unknown tenant ""`,
+		hook + "}, {webhook: 'http://h/hunter2'}]":                     "alerts[1] repeats alerts[0]",
+		hook + "}, {webhook: 'http://h/hunter2', secret_env: S}]":      "needs the same secret_env",
 		"alerts: [{}]":                                                 "either webhook or slack_url_env",
 		"alerts: [{slack_url_env: 'https://h/hunter2'}]":               "name of an environment variable",
 	} {

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,7 @@ type Store struct {
 	usual         usualCalls
 	watchers      watchers
 	observers     []func(*Commit)
+	inCommit      func(context.Context, *db.Tx, []*Commit) error
 	onStale       func(Stale)
 	stopListening func()
 	draining      atomic.Bool
@@ -86,6 +88,10 @@ func (s *Store) NewID() string { return xid.NewWithTime(s.now()).String() }
 
 // OnCommit adds an observer of this node's transitions. Those of one task arrive in order. It must not block.
 func (s *Store) OnCommit(observe func(*Commit)) { s.observers = append(s.observers, observe) }
+
+// InCommit sets a function that adds to the transaction of each batch of transitions, so that what it writes is as durable as they are.
+// It runs again if the transaction does, and its error undoes the batch.
+func (s *Store) InCommit(add func(context.Context, *db.Tx, []*Commit) error) { s.inCommit = add }
 
 // Stale is a kind of work that arrived too late.
 type Stale string

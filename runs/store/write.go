@@ -80,6 +80,11 @@ func (s *Store) write(ctx context.Context, tx *db.Tx, batch []*Commit) error {
 	if err := s.queue.Record(ctx, tx, transitions); err != nil {
 		return err
 	}
+	if s.inCommit != nil {
+		if err := s.inCommit(ctx, tx, batch); err != nil {
+			return err
+		}
+	}
 	if s.db.Shared() {
 		if err := announce(ctx, tx, batch); err != nil {
 			return err

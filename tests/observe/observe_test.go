@@ -150,6 +150,8 @@ type request struct {
 type receiver struct {
 	URL  string
 	down atomic.Bool
+	// refuses is a type of notice that gets 503 at all times.
+	refuses atomic.Pointer[string]
 
 	mu       sync.Mutex
 	requests []request
@@ -160,6 +162,9 @@ func newReceiver(t *testing.T) *receiver {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		body, err := io.ReadAll(in.Body)
 		accepted := err == nil && !r.down.Load()
+		if refused := r.refuses.Load(); refused != nil && gjson.GetBytes(body, "type").Str == *refused {
+			accepted = false
+		}
 		if !accepted {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}

@@ -11,7 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/internal/format/plaintext"
@@ -117,14 +119,20 @@ func printReview(a *app, i *review.Item) error {
 		return err
 	}
 	// What is decided on comes last, so that long evidence does not push it off the screen.
-	printPayload(a, "Evidence", i.Evidence)
+	if conversation := i.Conversation(); conversation != nil {
+		printConversation(a, conversation)
+	} else {
+		printPayload(a, "Evidence", i.Evidence)
+	}
 	printPayload(a, "Projection", i.Projection)
 	printPayload(a, "Value", i.Value)
 	printPayload(a, "Edited to", edit)
 	rows := [][]string{}
 	for _, option := range i.Options {
 		command := fmt.Sprintf("dizgin reviews %s %s", option.Action, i.ID)
-		if option.Action == kernel.Edit {
+		if option.Action == kernel.Edit && i.Kind != kernel.EffectItem && gjson.ParseBytes(i.Value).Type == gjson.String {
+			command += " --text TEXT"
+		} else if option.Action == kernel.Edit {
 			command += " --value JSON"
 		}
 		rows = append(rows, []string{option.Label, command})
@@ -141,26 +149,52 @@ func printPayload(a *app, title string, value json.RawMessage) {
 	if json.Indent(&indented, value, "  ", "  ") != nil {
 		return // The item has no such part.
 	}
-	text := plaintext.Reveal(indented.String())
-	fmt.Fprintf(a.stdout, "\n%s:\n  %s\n", title, text)
+	text := "  " + plaintext.Reveal(indented.String())
+	if whole := gjson.ParseBytes(value); whole.Type == gjson.String {
+		title, text = title+", a text", quoteLines(whole.Str)
+	}
+	fmt.Fprintf(a.stdout, "\n%s:\n%s\n", title, text)
 	if note := plaintext.NotASCII(text); note != "" {
 		fmt.Fprintf(a.stdout, "  %s\n", note)
+	}
+}
+
+// quoteLines marks each line of a text, so that none can pass for a heading or for another speaker.
+func quoteLines(text string) string {
+	return "  | " + strings.ReplaceAll(plaintext.Reveal(text), "\n", "\n  | ")
+}
+
+func printConversation(a *app, c *review.Conversation) {
+	oneLine := func(name string) string { return strings.ReplaceAll(plaintext.Reveal(name), "\n", `\n`) }
+	fmt.Fprintln(a.stdout, "\nConversation:")
+	for at, turn := range c.Turns {
+		if turn.Text != "" || len(turn.Calls) == 0 {
+			fmt.Fprintf(a.stdout, "  %s:\n%s\n", oneLine(turn.Speaker), quoteLines(turn.Text))
+		}
+		for _, call := range turn.Calls {
+			fmt.Fprintf(a.stdout, "  %s calls %s:\n%s\n", oneLine(turn.Speaker), oneLine(call.Name), quoteLines(call.Args))
+		}
+		if at == 0 && c.LeftOut > 0 {
+			fmt.Fprintf(a.stdout, "  (%s left out)\n", english.Plural(c.LeftOut, "message", ""))
+		}
 	}
 }
 
 func decideCommand(a *app, action kernel.Action, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(action) + " ID", Short: short, Args: cobra.ExactArgs(1)}
 	var command review.Command
-	var value string
+	var value, text string
 	cmd.Flags().Int64Var(&command.Version, "version", 1, "the item's version as you saw it")
 	cmd.Flags().StringVar(&command.Reason, "reason", "", "why, for the audit log")
 	if action == kernel.Edit {
 		cmd.Flags().StringVar(&value, "value", "", "the new value as `JSON`, or - to read it from stdin")
-		_ = cmd.MarkFlagRequired("value")
+		cmd.Flags().StringVar(&text, "text", "", "instead of --value: a new value that is one `TEXT`, such as code, or - to read it from stdin")
+		cmd.MarkFlagsOneRequired("value", "text")
+		cmd.MarkFlagsMutuallyExclusive("value", "text")
 	}
 	cmd.RunE = a.usingAPI(deciding, func(ctx context.Context, api *client.Client, args []string) (err error) {
 		if action == kernel.Edit {
-			if command.Value, err = editedValue(a, value); err != nil {
+			if command.Value, err = editedValue(a, value+text, cmd.Flags().Changed("text")); err != nil {
 				return err
 			}
 		}
@@ -181,7 +215,7 @@ func sayHowToGoOn(a *app, run string) {
 	}
 }
 
-func editedValue(a *app, flag string) (value []byte, err error) {
+func editedValue(a *app, flag string, isText bool) (value []byte, err error) {
 	if value = []byte(flag); flag == "-" {
 		// More than any request takes, so that the server is the one to state its limit.
 		if value, err = io.ReadAll(io.LimitReader(a.stdin, runs.MaxInputBytes)); err != nil {
@@ -190,6 +224,9 @@ func editedValue(a *app, flag string) (value []byte, err error) {
 	}
 	if value, err = plaintext.Decode("the value", value); err != nil {
 		return nil, err
+	}
+	if isText {
+		return json.Marshal(string(value))
 	}
 	return view.CompactJSON("value", value)
 }

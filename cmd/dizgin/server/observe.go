@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,12 +11,17 @@ import (
 )
 
 // observe attaches what watches the runs from outside: alerts, exported traces and metrics.
-// An idle node sends nothing, so it needs none of their secrets.
+// An idle node queues the notices of its commands. It sends nothing, so it needs no secrets.
 func (s *Server) observe(ctx context.Context) (err error) {
-	if s.Idle {
-		s.Alerts = alerts.NewBoard(s.DB)
-	} else if err := s.raiseAlerts(ctx); err != nil {
-		return err
+	destinations := alerts.Destinations(s.Config.Alerts)
+	outbox := alerts.NewOutbox(s.DB, destinations...)
+	outbox.Follow(s.Runs.Store, s.Runs.Queue)
+	s.Alerts = alerts.NewBoard(outbox)
+	if !s.Idle {
+		s.raiseAlerts(ctx)
+		if err := s.sendNotices(outbox, destinations); err != nil {
+			return err
+		}
 	}
 	measured := metrics.Options{
 		DB: s.DB, Store: s.Runs.Store, Costs: s.Runs.Costs, Queue: s.Runs.Queue, Switches: s.Parts.Switches,
@@ -32,12 +38,7 @@ func (s *Server) observe(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *Server) raiseAlerts(ctx context.Context) error {
-	destinations, err := alerts.Destinations(s.Config.Alerts, s.PublicURL, s.Getenv)
-	if err != nil {
-		return err
-	}
-	s.Alerts = alerts.NewBoard(s.DB, destinations...)
+func (s *Server) raiseAlerts(ctx context.Context) {
 	s.Monitor = alerts.NewMonitor(alerts.Sources{
 		Store: s.Runs.Store, Versions: s.Runs.Versions, Ledger: s.Runs.Ledger, Queue: s.Runs.Queue, Tenants: s.Config.TenantNames(),
 	}, s.Alerts)
@@ -49,9 +50,20 @@ func (s *Server) raiseAlerts(ctx context.Context) error {
 			s.Log.Warn("save the counts of the last runs for alerts", "error", err)
 		}
 	})
+}
+
+func (s *Server) sendNotices(outbox *alerts.Outbox, destinations []*alerts.Destination) error {
 	for _, to := range destinations {
-		s.every(time.Second, "deliver alerts", func(ctx context.Context) error { return s.Alerts.Deliver(ctx, to, s.Log) })
+		if err := to.Connect(cmp.Or(s.LinksTo, s.PublicURL), s.Getenv); err != nil {
+			return err
+		}
+		s.every(time.Second, "gather bursts into notices", func(ctx context.Context) error { return outbox.Gather(ctx, to, time.Now()) })
+		for _, lane := range alerts.Lanes() {
+			s.every(time.Second, "deliver notices", func(ctx context.Context) error { return outbox.Deliver(ctx, to, lane, s.Log) })
+		}
 	}
-	s.every(time.Hour, "drop undeliverable alerts", func(ctx context.Context) error { return s.Alerts.DropStale(ctx, s.Log) })
+	s.every(5*time.Minute, "drop undeliverable notices", func(ctx context.Context) error {
+		return outbox.DropStale(ctx, time.Now(), alerts.MostEnds, s.Log)
+	})
 	return nil
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Simulated bool
 	// Idle serves reads and commands, but starts no call and no background work.
 	Idle bool
+	// LinksTo replaces the public URL in notices, on a node that lasts only as long as one command.
+	LinksTo string
 	// Lease is how long this node may be silent on a shared database before the others take its runs: ten seconds by default.
 	Lease time.Duration
 	// Now is time.Now by default.

@@ -1,5 +1,5 @@
-// Package alerts tells people what is wrong. The Monitor has the rules of the built-in alerts. The Board keeps
-// which are firing, and its outbox tells webhooks and Slack when that changes.
+// Package alerts tells people what is wrong, and what waits for them. The Monitor has the rules of the built-in alerts, and the
+// Board keeps which are firing. The Outbox tells webhooks and Slack of those, of review items, and of runs that end.
 package alerts
 
 import (

@@ -37,25 +37,26 @@ func finding(titles ...string) alerts.Judge {
 func slack(t *testing.T, d *db.DB, receive http.HandlerFunc) (board *alerts.Board, deliver func() (logged string)) {
 	server := httptest.NewServer(receive)
 	t.Cleanup(server.Close)
-	to, err := alerts.Destinations([]config.Alert{{SlackURLEnv: "SLACK"}}, "https://dizgin.example", func(string) string { return server.URL + secretPath })
-	require.NoError(t, err)
-	board = alerts.NewBoard(d, to...)
+	to := alerts.Destinations([]config.Alert{{SlackURLEnv: "SLACK"}})[0]
+	require.NoError(t, to.Connect("https://dizgin.example", func(string) string { return server.URL + secretPath }))
+	outbox := alerts.NewOutbox(d, to)
+	board = alerts.NewBoard(outbox)
 	return board, func() string {
 		var log bytes.Buffer
-		require.NoError(t, board.Deliver(t.Context(), to[0], slog.New(slog.NewTextHandler(&log, nil))))
+		require.NoError(t, outbox.Deliver(t.Context(), to, alerts.Urgent, slog.New(slog.NewTextHandler(&log, nil))))
 		return log.String()
 	}
 }
 
 func history(t *testing.T, d *db.DB) []alerts.Alert {
-	page, err := alerts.NewBoard(d).List(t.Context(), auth.Principal{Role: auth.Viewer}, alerts.Filter{Status: "all"})
+	page, err := alerts.NewBoard(alerts.NewOutbox(d)).List(t.Context(), auth.Principal{Role: auth.Viewer}, alerts.Filter{Status: "all"})
 	require.NoError(t, err)
 	return page.Items
 }
 
 func TestANodeThatJudgedAnOlderStateChangesNothing(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
-		board, now := alerts.NewBoard(d), time.Now()
+		board, now := alerts.NewBoard(alerts.NewOutbox(d)), time.Now()
 		require.NoError(t, board.Update(t.Context(), now, func(ctx context.Context, at time.Time, firing map[alerts.Key]alerts.Alert) ([]alerts.Condition, error) {
 			require.NoError(t, board.Update(ctx, now, finding("newer")))
 			return finding("older")(ctx, at, firing)
@@ -67,7 +68,7 @@ func TestANodeThatJudgedAnOlderStateChangesNothing(t *testing.T) {
 
 func TestALaggingClockDoesNotJudgeAnEarlierTime(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
-		board, due := alerts.NewBoard(d), time.Now().Truncate(time.Second)
+		board, due := alerts.NewBoard(alerts.NewOutbox(d)), time.Now().Truncate(time.Second)
 		overdue := func(ctx context.Context, at time.Time, firing map[alerts.Key]alerts.Alert) ([]alerts.Condition, error) {
 			if at.Before(due) {
 				return nil, nil
@@ -124,8 +125,8 @@ func TestAFailureIsLoggedWithoutTheURLAndHoldsUpNoOtherAlert(t *testing.T) {
 				deliver()
 				require.EqualValues(t, 1, accepted.Load())
 				var row string
-				require.NoError(t, d.QueryRow(t.Context(), `SELECT destination || subject FROM alert_outbox`).Scan(&row))
-				require.Regexp(t, `^[0-9a-f]+stuck$`, row)
+				require.NoError(t, d.QueryRow(t.Context(), `SELECT destination || subject FROM notices`).Scan(&row))
+				require.Regexp(t, `^[0-9a-f]+no_progressstuck$`, row)
 			})
 		})
 	}
@@ -134,7 +135,7 @@ func TestAFailureIsLoggedWithoutTheURLAndHoldsUpNoOtherAlert(t *testing.T) {
 func TestAMissingOrMalformedSecretIsNamedAndNotQuoted(t *testing.T) {
 	for _, value := range []string{"", "not a secret-token!"} {
 		for _, entry := range []config.Alert{{SlackURLEnv: "VARIABLE"}, {Webhook: "http://127.0.0.1/hook", SecretEnv: "VARIABLE"}} {
-			_, err := alerts.Destinations([]config.Alert{entry}, "", func(string) string { return value })
+			err := alerts.Destinations([]config.Alert{entry})[0].Connect("", func(string) string { return value })
 			require.ErrorContains(t, err, "set VARIABLE to")
 			require.NotContains(t, err.Error(), "secret-token")
 		}

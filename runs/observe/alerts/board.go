@@ -2,11 +2,12 @@ package alerts
 
 import (
 	"context"
-	"encoding/json"
+	"maps"
 	"time"
 
 	"github.com/rs/xid"
 
+	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
 )
 
@@ -15,12 +16,12 @@ type Judge func(ctx context.Context, now time.Time, firing map[Key]Alert) ([]Con
 
 // Board fires and clears alerts. Any number of nodes may have one on the same database.
 type Board struct {
-	db           *db.DB
-	destinations []*Destination
+	db     *db.DB
+	outbox *Outbox
 }
 
-// NewBoard queues a notice of each change for those destinations.
-func NewBoard(d *db.DB, destinations ...*Destination) *Board { return &Board{d, destinations} }
+// NewBoard queues a notice of each change in that outbox.
+func NewBoard(outbox *Outbox) *Board { return &Board{outbox.db, outbox} }
 
 const (
 	// mostSkew is how far a node's clock may lag another's without undoing what that one has decided.
@@ -53,8 +54,8 @@ func (b *Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 	if err != nil {
 		return err
 	}
-	news, reworded := compare(firing, conditions, now)
-	if len(news)+len(reworded) == 0 {
+	changed := compare(maps.Clone(firing), conditions, now)
+	if len(changed) == 0 {
 		return nil
 	}
 	return b.db.Write(ctx, func(tx *db.Tx) error {
@@ -65,45 +66,40 @@ func (b *Board) Update(ctx context.Context, now time.Time, judge Judge) error {
 		if err != nil || won == 0 {
 			return err
 		}
-		if err := saveAlerts(ctx, tx, append(reworded, news...)); err != nil || len(news) == 0 {
+		if err := saveAlerts(ctx, tx, changed); err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM alerts WHERE cleared_at <> 0 AND cleared_at < $1`, now.Add(-keepCleared).UnixMilli()); err != nil {
 			return err
 		}
-		return b.enqueue(ctx, tx, revision+1, news)
+		return b.enqueue(ctx, tx, revision+1, now, firing, changed)
 	})
 }
 
 // compare gives the alerts that fire or clear now, and those that go on firing with other figures. It uses up firing.
-func compare(firing map[Key]Alert, conditions []Condition, now time.Time) (news, reworded []Alert) {
+func compare(firing map[Key]Alert, conditions []Condition, now time.Time) (changed []Alert) {
 	for _, c := range conditions {
 		alert, known := firing[c.Key]
 		delete(firing, c.Key)
 		if !known {
-			news = append(news, Alert{ID: xid.NewWithTime(now).String(), Status: Firing, Condition: c, FiredAt: now})
+			changed = append(changed, Alert{ID: xid.NewWithTime(now).String(), Status: Firing, Condition: c, FiredAt: now})
 		} else if alert.Condition != c {
 			alert.Condition = c
-			reworded = append(reworded, alert)
+			changed = append(changed, alert)
 		}
 	}
 	for _, alert := range firing {
 		alert.Status, alert.ClearedAt = Cleared, now
-		news = append(news, alert)
+		changed = append(changed, alert)
 	}
-	return news, reworded
+	return changed
 }
 
-var (
-	upsertAlerts = db.NewInsert("alerts", []string{
-		"id TEXT", "name TEXT", "subject TEXT", "tenant TEXT", "workflow TEXT", "version TEXT",
-		"title TEXT", "message TEXT", "link TEXT", "fired_at BIGINT", "cleared_at BIGINT",
-	}, `ON CONFLICT (id) DO UPDATE SET tenant = excluded.tenant, title = excluded.title, message = excluded.message,
+var upsertAlerts = db.NewInsert("alerts", []string{
+	"id TEXT", "name TEXT", "subject TEXT", "tenant TEXT", "workflow TEXT", "version TEXT",
+	"title TEXT", "message TEXT", "link TEXT", "fired_at BIGINT", "cleared_at BIGINT",
+}, `ON CONFLICT (id) DO UPDATE SET tenant = excluded.tenant, title = excluded.title, message = excluded.message,
 	    link = excluded.link, cleared_at = excluded.cleared_at`)
-	insertNotices = db.NewInsert("alert_outbox", []string{
-		"destination TEXT", "name TEXT", "subject TEXT", "revision BIGINT", "alert BLOB", "attempts BIGINT", "queued_at BIGINT", "due_at BIGINT",
-	}, "")
-)
 
 func saveAlerts(ctx context.Context, tx *db.Tx, alerts []Alert) error {
 	rows := make([][]any, len(alerts))
@@ -117,18 +113,24 @@ func saveAlerts(ctx context.Context, tx *db.Tx, alerts []Alert) error {
 	return tx.Insert(ctx, upsertAlerts, rows)
 }
 
-func (b *Board) enqueue(ctx context.Context, tx *db.Tx, revision int64, news []Alert) error {
-	var rows [][]any
-	for _, alert := range news {
-		frozen, err := json.Marshal(alert)
-		if err != nil {
-			return err
-		}
-		for _, to := range b.destinations {
-			rows = append(rows, []any{to.id, string(alert.Name), alert.Subject, revision, frozen, int64(0), time.Now().UnixMilli(), int64(0)})
+// enqueue tells each destination of the alerts that come into its sight, or leave it. For a tenant's destination an alert also
+// does that when its figures begin or cease to be that tenant's alone; it then clears with the last figures that were.
+func (b *Board) enqueue(ctx context.Context, tx *db.Tx, revision int64, now time.Time, before map[Key]Alert, changed []Alert) error {
+	var mail mail
+	for _, alert := range changed {
+		was, fired := before[alert.Key]
+		was.Status, was.ClearedAt = Cleared, now
+		for _, to := range b.outbox.destinations {
+			saw := fired && to.wants(config.AlertChanged, was.Tenant, "")
+			sees := alert.Status == Firing && to.wants(config.AlertChanged, alert.Tenant, "")
+			if subject := string(alert.Name) + alert.Subject; sees && !saw {
+				mail.add(to, Urgent, subject, revision, config.AlertChanged, alert)
+			} else if saw && !sees {
+				mail.add(to, Urgent, subject, revision, config.AlertChanged, was)
+			}
 		}
 	}
-	return tx.Insert(ctx, insertNotices, rows)
+	return b.outbox.store(ctx, tx, &mail)
 }
 
 // Tally is what the metrics say about alerts.
@@ -148,6 +150,6 @@ func (b *Board) Tally(ctx context.Context) (Tally, error) {
 	for _, name := range names {
 		t.Firing[name]++
 	}
-	err = b.db.QueryRow(ctx, `SELECT count(*) FROM alert_outbox`).Scan(&t.Unsent)
+	t.Unsent, err = b.outbox.unsent(ctx)
 	return t, err
 }

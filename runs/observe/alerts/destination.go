@@ -18,57 +18,68 @@ import (
 	"github.com/dizgin/dizgin/internal/httpx/outbound"
 )
 
-// Destination is one entry of the config's alerts.
+// Destination is the entries of the config's alerts that share an address and a tenant.
 type Destination struct {
 	// id names it in the outbox, and place in the log. Neither gives away its address.
 	id, place string
-	address   string
+	entries   []config.Alert
 	slack     bool
+
+	address   string
 	signer    *webhooks.Webhook
 	publicURL string
 }
 
-// Destinations reads the entries' secrets. Links in notices start with publicURL.
-func Destinations(entries []config.Alert, publicURL string, getenv func(string) string) (all []*Destination, err error) {
+// Destinations can have notices queued for them. To be sent any, each needs Connect.
+func Destinations(entries []config.Alert) (all []*Destination) {
 	for i, entry := range entries {
-		// A Slack entry is known by its variable, so that its waiting notices follow a rotated URL.
-		digest := sha256.Sum256([]byte(entry.Webhook + entry.SlackURLEnv))
-		d := &Destination{id: fmt.Sprintf("%x", digest[:12]), place: fmt.Sprintf("alerts[%d]", i), address: entry.Webhook, publicURL: publicURL}
-		if slices.ContainsFunc(all, func(other *Destination) bool { return other.id == d.id }) {
-			return nil, fmt.Errorf("the config's %s repeats an earlier entry; remove one of them", d.place)
+		digest := sha256.Sum256([]byte(entry.Recipient()))
+		id := fmt.Sprintf("%x", digest[:12])
+		if at := slices.IndexFunc(all, func(d *Destination) bool { return d.id == id }); at >= 0 {
+			all[at].entries = append(all[at].entries, entry)
+		} else {
+			all = append(all, &Destination{id: id, place: fmt.Sprintf("alerts[%d]", i), entries: []config.Alert{entry}, slack: entry.SlackURLEnv != ""})
 		}
-		if entry.SlackURLEnv != "" {
-			d.slack, d.address = true, strings.TrimSpace(getenv(entry.SlackURLEnv))
-			if u, err := url.Parse(d.address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-				return nil, fmt.Errorf("the config's %s.slack_url_env: set %s to the URL of a Slack incoming webhook", d.place, entry.SlackURLEnv)
-			}
-		}
-		if entry.SecretEnv != "" {
-			if d.signer, err = webhooks.NewWebhook(strings.TrimSpace(getenv(entry.SecretEnv))); err != nil {
-				return nil, fmt.Errorf("the config's %s.secret_env: set %s to whsec_ and a base64 key, such as that of `openssl rand -base64 32`", d.place, entry.SecretEnv)
-			}
-		}
-		all = append(all, d)
 	}
-	return all, nil
+	return all
 }
 
-func (d *Destination) send(ctx context.Context, alert Alert) error {
-	header, link := http.Header{"Content-Type": {"application/json"}}, d.publicURL+alert.Link
+// Connect reads the destination's secrets. Links in its notices start with publicURL.
+func (d *Destination) Connect(publicURL string, getenv func(string) string) (err error) {
+	entry := d.entries[0]
+	d.address, d.publicURL = entry.Webhook, publicURL
 	if d.slack {
-		body, err := json.Marshal(slackMessage(alert, link))
-		if err == nil {
-			_, err = outbound.Post(ctx, d.address, header, body)
+		d.address = strings.TrimSpace(getenv(entry.SlackURLEnv))
+		if u, err := url.Parse(d.address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return fmt.Errorf("the config's %s.slack_url_env: set %s to the URL of a Slack incoming webhook", d.place, entry.SlackURLEnv)
 		}
-		return err
 	}
-	body, err := json.Marshal(webhookEvent(alert, link))
+	if entry.SecretEnv != "" {
+		if d.signer, err = webhooks.NewWebhook(strings.TrimSpace(getenv(entry.SecretEnv))); err != nil {
+			return fmt.Errorf("the config's %s.secret_env: set %s to whsec_ and a base64 key, such as that of `openssl rand -base64 32`", d.place, entry.SecretEnv)
+		}
+	}
+	return nil
+}
+
+func (d *Destination) wants(event config.Event, tenant, risk string) bool {
+	return slices.ContainsFunc(d.entries, func(entry config.Alert) bool { return entry.Wants(event, tenant, risk) })
+}
+
+func (d *Destination) send(ctx context.Context, n notice) error {
+	content, err := d.content(n)
 	if err != nil {
 		return err
 	}
-	id, now := "msg_"+alert.ID+"_"+alert.Status, time.Now()
-	header.Set(webhooks.HeaderWebhookID, id)
-	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	body, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	header, id, now := http.Header{"Content-Type": {"application/json"}}, "msg_"+n.id, time.Now()
+	if !d.slack {
+		header.Set(webhooks.HeaderWebhookID, id)
+		header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	}
 	if d.signer != nil {
 		signature, err := d.signer.Sign(id, now, body)
 		if err != nil {
@@ -82,27 +93,51 @@ func (d *Destination) send(ctx context.Context, alert Alert) error {
 
 type object = map[string]any
 
-func webhookEvent(alert Alert, link string) object {
-	at := alert.FiredAt
+func (d *Destination) content(n notice) (object, error) {
+	if n.event == config.AlertChanged {
+		var alert Alert
+		err := json.Unmarshal(n.body, &alert)
+		return d.alertContent(alert), err
+	}
+	var told news
+	if err := json.Unmarshal(n.body, &told); err != nil {
+		return nil, err
+	}
+	words := told.wording(n.event)
+	if d.slack {
+		return d.slackMessage(words), nil
+	}
+	return object{"type": n.event, "timestamp": told.At, "data": struct {
+		news
+		wording
+		URL string `json:"url"`
+	}{told, words, d.publicURL + words.Link}}, nil
+}
+
+func (d *Destination) alertContent(alert Alert) object {
+	at, words := alert.FiredAt, wording{"Firing: " + alert.Title, alert.Message, alert.Link}
 	if alert.Status == Cleared {
-		at = alert.ClearedAt
+		at, words = alert.ClearedAt, wording{"Cleared: " + alert.Title, "While it fired: " + alert.Message, alert.Link}
+	}
+	if d.slack {
+		return d.slackMessage(words)
 	}
 	return object{"type": "alert." + alert.Status, "timestamp": at, "data": struct {
 		Alert
 		URL string `json:"url"`
-	}{alert, link}}
+	}{alert, d.publicURL + alert.Link}}
 }
 
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
+// mostSlackText is Slack's limit on the text of a section. A longer one would be refused at every attempt.
+const mostSlackText = 3000
+
 // slackMessage keeps names in plain text, since gateway callers choose some: only Dizgin's own link is markup.
-func slackMessage(alert Alert, link string) object {
-	headline, detail := "Firing: "+alert.Title, alert.Message
-	if alert.Status == Cleared {
-		headline, detail = "Cleared: "+alert.Title, "While it fired: "+alert.Message
-	}
-	return object{"text": slackEscaper.Replace(headline), "mrkdwn": false, "unfurl_links": false, "blocks": []object{
-		{"type": "section", "text": object{"type": "plain_text", "emoji": false, "text": slackEscaper.Replace(headline + "\n" + detail)}},
-		{"type": "section", "text": object{"type": "mrkdwn", "verbatim": true, "text": "<" + slackEscaper.Replace(link) + "|Open in Dizgin>"}},
+func (d *Destination) slackMessage(words wording) object {
+	text := fmt.Sprintf("%.*s", mostSlackText, slackEscaper.Replace(words.Title+"\n"+words.Message))
+	return object{"text": slackEscaper.Replace(words.Title), "mrkdwn": false, "unfurl_links": false, "blocks": []object{
+		{"type": "section", "text": object{"type": "plain_text", "emoji": false, "text": text}},
+		{"type": "section", "text": object{"type": "mrkdwn", "verbatim": true, "text": "<" + slackEscaper.Replace(d.publicURL+words.Link) + "|Open in Dizgin>"}},
 	}}
 }

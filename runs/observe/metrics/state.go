@@ -176,6 +176,6 @@ func (s state) alerts(ctx context.Context, out scrape) error {
 	for _, name := range alerts.Names() {
 		firing(float64(tally.Firing[name]), string(name))
 	}
-	out.gauge("alert_notices_unsent", "Notices of alerts that a destination has yet to accept.")(float64(tally.Unsent))
+	out.gauge("alert_notices_unsent", "Notices that a destination has yet to accept.")(float64(tally.Unsent))
 	return nil
 }
