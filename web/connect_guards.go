@@ -30,7 +30,7 @@ func (s setUpPages) guardsOf(v *visit, chosen string) (guards, error) {
 	configured, err := s.tools.Configured(v.who, chosen)
 	gateway, tenant := s.settings.Gateway(), s.settings.Tenant(chosen)
 	g := guards{tenant: chosen, hold: gateway.Hold, gated: gatedTools(configured)}
-	g.served = slices.DeleteFunc(configured, func(t query.Tool) bool { return t.Place == query.InProgram })
+	g.served = slices.DeleteFunc(configured, func(t query.Tool) bool { return !t.ForMCPClients })
 
 	budget := money.FromUSD(gateway.Limits.CostUSD).String() + " in all"
 	if gateway.Limits.CostUSD == 0 {

@@ -280,7 +280,7 @@ func mcpGuards(g guards) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "<p>This tenant has no tool with a <code>url</code>, and none of an MCP server. Add one, and restart the server.</p>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "<p>This tenant can use no tool with a <code>url</code>, and none of an MCP server. Add one, and restart the server.</p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -7,7 +7,9 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/oauth2"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/clients"
@@ -118,6 +120,7 @@ func TestConnectFollowsTheGatewaysSettings(t *testing.T) {
 		"gateway: {on_trip: review, limits: {cost_usd: 7}}":             {"repeats itself waits for a reviewer", "It waits for a reviewer at $7.00 in all"},
 		"gateway: {mode: observe, on_trip: review}":                     {"Recorded, but not stopped", "Not limited", "At most $100.00 a day"},
 		"tools: {ship: {key: args.order}}":                              {"no person is asked"},
+		"tools: {hers: {url: $TOOLS/x, accounts: {clerk: {}}}}":         {"would get no tools"},
 		"tools: {mine: {tenants: [default]}}":                           {"no tool call is held"},
 		"tools: {refund: {effect: irreversible}}\ngateway: {hold: 90s}": {"waits up to 1m 30s"},
 		"providers: {}\nprices: {}\ntools: {look: {url: $TOOLS/look}}":  {"no provider yet", "recipe-mcp", "No tool call is held"},
@@ -127,4 +130,29 @@ func TestConnectFollowsTheGatewaysSettings(t *testing.T) {
 			require.Contains(t, page, claim, config)
 		}
 	}
+}
+
+func TestConnectsMCPAddressWorksAndLightsUpWithoutAModelCall(t *testing.T) {
+	t.Parallel()
+	app := apptest.Start(t, apptest.Options{
+		Config: "tools: {lookup: {url: $TOOLS/lookup, effect: read}}",
+		Tools:  map[string]http.HandlerFunc{"lookup": func(http.ResponseWriter, *http.Request) {}},
+	})
+	b := browserAs(t, app, apptest.Admin, "/connect")
+	b.Click(`form[action="/connect"] button`)
+	b.WaitText("shown only this once")
+	b.Click(`[name=recipe][value=mcp]`)
+	key := regexp.MustCompile(`DIZGIN_KEY=(\S+)`).FindStringSubmatch(b.Text("#variables code"))[1]
+	transport := &mcp.StreamableClientTransport{
+		Endpoint:   b.Text("#recipe-mcp dd:nth-of-type(3)"),
+		HTTPClient: oauth2.NewClient(t.Context(), oauth2.StaticTokenSource(&oauth2.Token{AccessToken: key})),
+	}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
+	require.NoError(t, err)
+	defer session.Close()
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "lookup"})
+	require.NoError(t, err)
+	require.False(t, result.IsError)
+	b.WaitText("0 model calls and 1 tool call")
+	require.EqualValues(t, 1, app.Do(http.MethodGet, "/api/v1/tools", nil).OK().JSON("items.0.calls").Int())
 }

@@ -35,6 +35,8 @@ type Tool struct {
 	Configured string `json:"configured_as,omitempty" doc:"The config's name for it, which a program may spell otherwise. Absent if the config does not have it."`
 	Place      Place  `json:"runs_on" enum:"program,http,mcp" doc:"program: Dizgin does not call it; a guarded program or its provider does."`
 	Server     string `json:"server,omitempty" doc:"The MCP server's name or, for a key without a tenant, the host of the tool's url."`
+	// ForMCPClients is set by Configured, on a tool that an MCP client of that tenant gets without naming an agent.
+	ForMCPClients bool `json:"-"`
 	Gating
 	cost.ToolUse
 	UngatedWrite bool                 `json:"ungated_write" doc:"It is not gated, and its name or an effect: write in the config says that it changes something."`
@@ -110,7 +112,7 @@ func (t *Tools) List(ctx context.Context, who auth.Principal, f ToolFilter) (lis
 	if err != nil {
 		return list, err
 	}
-	for _, tool := range t.served(f.Tenant) {
+	for _, tool := range t.ofTenant(f.Tenant) {
 		uses[tool.Name] = cmp.Or(uses[tool.Name], &cost.ToolUse{})
 	}
 	all := make([]*Tool, 0, len(uses))
@@ -145,14 +147,16 @@ func (t *Tools) Configured(who auth.Principal, tenant string) (all []Tool, err e
 	if tenant, err = who.Scope(tenant); err != nil {
 		return nil, err
 	}
-	for _, tool := range t.served(tenant) {
-		all = append(all, t.describe(who, tenant, tool.Name))
+	for _, tool := range t.ofTenant(tenant) {
+		shown := t.describe(who, tenant, tool.Name)
+		shown.ForMCPClients = !tool.Own && tool.Allows(tenant, "") == nil && t.set.CheckKnown(tool.Name) == nil
+		all = append(all, shown)
 	}
 	return all, nil
 }
 
-// served includes the gated tools of an MCP server that is down, since they are gated all the same.
-func (t *Tools) served(tenant string) []*tools.Tool {
+// ofTenant includes the gated tools of an MCP server that is down, since they are gated all the same.
+func (t *Tools) ofTenant(tenant string) []*tools.Tool {
 	all := slices.Concat(t.set.All(), t.set.Gated())
 	slices.SortFunc(all, func(a, b *tools.Tool) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(slices.Compact(all), func(tool *tools.Tool) bool { return tenant != "" && !tool.Serves(tenant) })
