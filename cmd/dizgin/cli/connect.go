@@ -72,6 +72,7 @@ func (a *app) startLocal(ctx context.Context, c *config.Config, mode nodeMode) (
 	key := rand.Text()
 	node, err := server.Start(ctx, server.Options{
 		Config: c, Getenv: a.getenvWith(access.AdminKeyVariable, key), Log: a.logger(slog.LevelWarn), Version: a.version, Idle: mode < continuing,
+		LinksTo: a.servedAt,
 	})
 	if errors.Is(err, db.ErrInUse) {
 		return nil, fmt.Errorf("Another Dizgin process holds %s. Stop it, or if it is `dizgin serve`, go through it:\n\n  export %s=%s %s=YOUR_KEY\n",
