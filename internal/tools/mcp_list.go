@@ -95,6 +95,7 @@ func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes,
 		from := source{host: path, address: append([]string{remote, c.URL}, c.Command...)}
 		if listing.InputSchema != nil {
 			from.input, _ = json.Marshal(listing.InputSchema) // it was decoded from JSON
+			from.input = s.secrets.scrub(from.input)
 		}
 		policy := c.policy(listing)
 		policy.Description = string(s.secrets.scrub([]byte(policy.Description)))

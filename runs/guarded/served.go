@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/dizgin/dizgin/internal/auth"
@@ -28,7 +28,7 @@ type Toolbox struct {
 // NewToolbox serves those of the tools that have an address. Call stop when the node stops.
 func NewToolbox(runs *Runs, toolset *tools.Set) (b *Toolbox, stop func()) {
 	b = &Toolbox{Runs: runs, tools: toolset, open: openRequests{all: map[*servedRequest]struct{}{}}}
-	runs.store.OnCommit(b.open.passUnstored)
+	runs.store.OnCommit(b.open.passAnswer)
 	return b, runs.db.Listen(withdrawalsTopic, b.open.withdraw)
 }
 
@@ -83,13 +83,20 @@ type servedRequest struct {
 	// These are of the latest decision.
 	reply        kernel.ServedReply
 	body, edited []byte
-	converses    bool
+	// converses is set if its run has model calls too, and barred if that run's stop holds for the call in any other.
+	converses, barred bool
+	// sent is set while an attempt that it began is in flight.
+	sent bool
+	// unheeding is how long it last ignored changes of its run.
+	unheeding time.Duration
 
 	// These belong to openRequests.
 	name      string
 	withdrawn context.CancelFunc
 	joined    joinedCall
-	unstored  []byte
+	// answered is set, and woken gets a signal, if the call ends on this node.
+	answered atomic.Pointer[kernel.ServedReply]
+	woken    chan struct{}
 }
 
 // Call makes a call, or joins the same one if that is under way, and waits for its outcome. The error of a
@@ -103,8 +110,8 @@ func (b *Toolbox) Call(ctx context.Context, call ServedCall) (ServedResult, erro
 	defer done()
 	err = b.serve(ctx, q)
 	// A key's own run may have stopped just now, at another client's loop.
-	if why := q.reply.Why; err == nil && q.run.group != "" && why != nil && why.On == "" && why.Reason == string(guard.RepeatedAction) {
-		q.asked.Joined = 0
+	if why := q.reply.Why; err == nil && q.run.group != "" && !q.barred && why != nil && why.On == "" && why.Reason == string(guard.RepeatedAction) {
+		q.asked.Joined, q.reply = 0, kernel.ServedReply{}
 		err = b.serve(ctx, q)
 	}
 	if err != nil {
@@ -136,117 +143,9 @@ func (b *Toolbox) newRequest(call ServedCall) (*servedRequest, error) {
 		return nil, problem.New(problem.Invalid, kernel.InvalidArgs, "The arguments are not accepted: %v.", err)
 	}
 	call.Tool, call.Args = tool.Name, args
-	return &servedRequest{ServedCall: call, began: time.Now(), asked: kernel.ServedRequest{
+	return &servedRequest{ServedCall: call, began: time.Now(), woken: make(chan struct{}, 1), asked: kernel.ServedRequest{
 		Caller: kernel.Ref(markOf(call.Caller, call.Agent)[:12]), Tool: tool.Name, Agent: call.Agent, Args: kernel.Digest(args),
 	}}, nil
-}
-
-const (
-	// heartbeat is how often a waiting client is told so. It is well under the timeouts that such news resets.
-	heartbeat = 2 * time.Second
-	// leastPatience covers a call's retries, and others' calls that it waits for, however short gateway.hold is.
-	leastPatience = 30 * time.Second
-)
-
-// serve asks the call's run about it until it has an outcome or a refusal, or the request may wait no longer.
-func (b *Toolbox) serve(ctx context.Context, q *servedRequest) (err error) {
-	if !b.db.Healthy() {
-		return store.ErrNoDatabase()
-	}
-	if q.run, err = b.findRun(ctx, q); err != nil {
-		return err
-	}
-	q.asked.ByModel = q.run.byModel
-	beats := time.NewTicker(heartbeat)
-	defer beats.Stop()
-	var watcher *store.Watcher
-	for told := ""; ; {
-		if err := b.ask(ctx, q); err != nil {
-			return err
-		}
-		why := q.reply.Why
-		if why == nil || why.On == "" {
-			return nil
-		}
-		pause := b.pauseOf(q)
-		if pause <= 0 {
-			return nil
-		}
-		if why.Reason != kernel.ReasonInFlight && why.Message != told {
-			told = why.Message
-			q.Waiting(told)
-		}
-		if q.asked.MayBeGone = q.asked.MayBeGone || q.MayLinger && why.On == kernel.OnPerson; watcher == nil {
-			var stop func()
-			watcher, stop = b.store.Watch(q.run.id)
-			defer stop()
-			continue // The run may have changed before the watch began.
-		}
-		for again, waiting := time.After(pause), true; waiting; {
-			select {
-			case <-beats.C:
-				q.Waiting(why.Message)
-			case <-watcher.Changed:
-				waiting = false
-			case <-again:
-				waiting = false
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-	}
-}
-
-// pauseOf is how long a waiting request goes without asking again, unless its run changes. It is not positive if the request must end.
-func (b *Toolbox) pauseOf(q *servedRequest) time.Duration {
-	waited, hold := time.Since(q.began), b.config.Gateway.Hold
-	switch on := q.reply.Why.On; {
-	case q.reply.InFlight:
-		return heartbeat // The tool's timeout bounds it.
-	case b.store.Draining():
-		return 0
-	case on == kernel.OnPerson:
-		return min(hold-waited, lookAgainForPerson)
-	case on == kernel.OnSwitch:
-		return min(q.Patience-waited, lookAgain)
-	}
-	return min(max(hold, leastPatience)-waited, lookAgain)
-}
-
-// ask puts the request to its run once, and notes the reply.
-func (b *Toolbox) ask(ctx context.Context, q *servedRequest) error {
-	// An approved call must not leave for a client that has.
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	var held *store.Payloads
-	rows := new([]store.Rows)
-	commit, err := b.apply(ctx, q.run.caller, store.Change{
-		Task: q.run.id, Rows: rows,
-		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
-			held = p.(*store.Payloads)
-			p.Put(q.Args)
-			return kernel.Input{Traffic: &kernel.Traffic{Served: new(q.asked)}}
-		},
-		Check: func(task *kernel.Task, decision *kernel.Decision) error {
-			q.reply, q.converses, *rows = *decision.Reply.Served, len(task.Root.Threads) > 0, nil
-			if q.reply.New {
-				*rows = []store.Rows{{Into: insertSayings, Values: q.sayings(task)}}
-			}
-			if q.reply.EditedArgs != "" {
-				q.edited = held.Get(q.reply.EditedArgs)
-			}
-			if q.reply.Outcome != nil {
-				q.body = held.Get(q.reply.Outcome.Result)
-			}
-			b.open.join(q, joinedCall{task.ID, q.reply.Number})
-			return held.Err
-		},
-	})
-	if err == nil {
-		q.run.id, q.asked.Joined = commit.ID, q.reply.Number
-	}
-	return err
 }
 
 const othersResult = `{"status":"succeeded","note":"This call was already made, and was not repeated. Its result is not shown, since another key may have made it."}`
@@ -259,15 +158,15 @@ func (b *Toolbox) resultOf(ctx context.Context, q *servedRequest) (ServedResult,
 		return result, nil
 	}
 	result.Body, result.IsError = q.body, outcome.IsError
-	if unstored := b.open.unstoredOf(q); unstored != nil {
-		result.Body = unstored
+	if answered := q.answered.Load(); answered != nil {
+		result.Body = answered.Answer
 	}
 	if outcome.MadeBy != "" && !q.Who.Can(auth.ReadPayloads) {
 		maker, err := b.store.Row(ctx, outcome.MadeBy)
 		if err != nil && !problem.Is(err, problem.NotFound) {
 			return result, err
 		} else if maker.Owner.Key != q.Who.ID || maker.Owner.SharedAt != 0 {
-			result.Body = json.RawMessage(othersResult)
+			result.Body = []byte(othersResult)
 		}
 	}
 	if q.reply.Late {
@@ -292,6 +191,8 @@ func (b *Toolbox) remedy(q *servedRequest) string {
 		return "" // The kernel has said what lets a conversation go on.
 	case q.run.group == "":
 		return fmt.Sprintf(" Run %s takes no more calls unless it is resumed.", q.run.id)
+	case q.barred:
+		return fmt.Sprintf(" This call is refused until %s after that stop.", b.config.Gateway.QuietAfter)
 	}
 	return ""
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/wake"
+	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/store"
 )
 
@@ -16,8 +18,8 @@ type openRequests struct {
 
 // joinedCall names a served call.
 type joinedCall struct {
-	task   string
-	number int
+	task string
+	kernel.ServedRequest
 }
 
 // add gives a context that ends when the request is withdrawn.
@@ -44,28 +46,30 @@ func (o *openRequests) each(do func(*servedRequest)) {
 	}
 }
 
-func (o *openRequests) join(q *servedRequest, call joinedCall) {
+// join notes the call that a request waits for.
+func (o *openRequests) join(q *servedRequest, task string, number int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	q.joined = call
+	q.joined = joinedCall{task, q.asked}
+	q.joined.Joined = number
 }
 
-// passUnstored hands a tool's answer that must not be stored to the requests that wait for it.
-func (o *openRequests) passUnstored(c *store.Commit) {
-	if c.Reply == nil || c.Reply.Served == nil || c.Reply.Served.Unstored == nil {
+// passAnswer wakes the requests that wait for an attempt which has just been charged, and hands them its answer.
+// One that must not be stored can reach them in no other way.
+func (o *openRequests) passAnswer(c *store.Commit) {
+	if c.Reply == nil || c.Reply.Served == nil || len(c.Charges) == 0 {
 		return
 	}
+	reply := c.Reply.Served
 	o.each(func(q *servedRequest) {
-		if q.joined == (joinedCall{c.ID, c.Reply.Served.Number}) {
-			q.unstored = c.Reply.Served.Unstored
+		if q.joined.task != c.ID || q.joined.Joined != reply.Number {
+			return
 		}
+		if reply.Answer != nil && reply.Outcome.Is(&q.joined.ServedRequest) {
+			q.answered.Store(reply)
+		}
+		wake.Up(q.woken)
 	})
-}
-
-func (o *openRequests) unstoredOf(q *servedRequest) []byte {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return q.unstored
 }
 
 // withdrawalsTopic carries the name of a request that its client has given up.

@@ -47,7 +47,12 @@ type ServedRequest struct {
 
 func (q *ServedRequest) signature() Ref { return (&Op{Name: q.Tool, Args: q.Args}).signature() }
 
-// ServedReply answers a ServedRequest with either Why or Outcome.
+// Is reports whether the outcome is of the call that the request has joined.
+func (o *ServedOutcome) Is(q *ServedRequest) bool {
+	return o.Number == q.Joined && o.Caller == q.Caller && o.Call == q.signature()
+}
+
+// ServedReply answers a ServedRequest with either Why or Outcome. A served call's Result gets one too, with the Outcome if that ends it.
 type ServedReply struct {
 	Number int
 	// New is set if the request began the call.
@@ -60,8 +65,8 @@ type ServedReply struct {
 	Outcome    *ServedOutcome
 	// Late is set if the call had ended before the request came.
 	Late bool
-	// Unstored is the tool's real answer, where the tenant keeps digests. It comes with the call's Result, and only to that node.
-	Unstored []byte
+	// Answer is the outcome's result, even one that must not be stored. It comes only with the Result that ends the call.
+	Answer []byte
 }
 
 func (d *decider) requestServed(r *Run, q *ServedRequest) error {
@@ -89,7 +94,7 @@ func (d *decider) requestServed(r *Run, q *ServedRequest) error {
 	} else if err := d.pursueServed(r, op, reply); err != nil {
 		return err
 	} else if op.Phase == Done {
-		outcome = d.endServed(r, op)
+		outcome = d.endServed(r, op, d.payloads.Get(op.Result))
 	}
 	if outcome != nil {
 		d.handOver(r, outcome, q, reply)
@@ -230,6 +235,9 @@ func (op *Op) awaitsClient() bool {
 
 // dropServed gives up a call that has changed nothing.
 func (d *decider) dropServed(r *Run, op *Op) {
+	if op.Phase == Held {
+		d.Closed = append(d.Closed, op.Item)
+	}
 	r.drop(op)
 	d.touch(r)
 }
@@ -253,31 +261,46 @@ func (d *decider) advanceServed(r *Run, op *Op) {
 	case Held:
 		op.ProgramCall.Served.Reviewed = true
 	case Done:
-		d.endServed(r, op)
+		d.endServed(r, op, d.payloads.Get(op.Result))
 	}
 }
 
-// settleServed books what the engine brings back, and wakes the clients that wait for it.
+// settleServed books what the engine brings back.
 func (d *decider) settleServed(r *Run, op *Op, result *Result) {
+	op.ProgramCall.Served.Tried = true
+	kept, answer := result, []byte(nil)
+	if d.task.KeepsDigests() {
+		kept, answer = d.withoutContent(op, *result)
+	}
+	if d.settleTool(r, op, kept); d.task.KeepsDigests() {
+		r.CachedReads = nil
+	}
 	d.touch(r)
-	if op.ProgramCall.Served.Tried = true; !d.task.KeepsDigests() {
-		d.settleTool(r, op, result)
+	if result != d.in.Result {
+		return // It was lost with its node, and so was the request that sent it.
+	}
+	reply := &ServedReply{Number: op.ProgramCall.Served.Number}
+	if d.Reply = (&Reply{Served: reply}); op.Phase != Done {
 		return
 	}
-	kept, reply := *result, &ServedReply{Number: op.ProgramCall.Served.Number}
+	if answer == nil {
+		answer = d.payloads.Get(op.Result)
+	}
+	outcome := d.endServed(r, op, answer)
+	reply.Outcome, reply.Answer = new(*outcome), answer
+}
+
+// withoutContent gives the result that a tenant which keeps digests may store, and what the client is to be told instead.
+func (d *decider) withoutContent(op *Op, result Result) (*Result, []byte) {
 	if f := result.Fault; f != nil {
-		plain := *f
-		plain.Message = fmt.Sprintf("%s failed (%s)", op.Name, f.Code) // The tool's own words may quote the arguments.
-		kept.Fault, reply.Unstored = &plain, ToolError(f.Code, f.Message, f.Retryable)
-	} else {
-		kept.Output, reply.Unstored = d.payloads.Put([]byte(UnstoredResult)), d.payloads.Get(result.Output)
-		d.erase(result.Output)
+		result.Fault = new(*f)
+		result.Fault.Message = fmt.Sprintf("%s failed (%s)", op.Name, f.Code) // The tool's own words may quote the arguments.
+		return &result, ToolError(f.Code, f.Message, f.Retryable)
 	}
-	d.settleTool(r, op, &kept)
-	r.CachedReads = nil
-	if op.Phase == Done && result == d.in.Result {
-		d.Reply = &Reply{Served: reply}
-	}
+	answer := d.payloads.Get(result.Output)
+	d.erase(result.Output)
+	result.Output = d.payloads.Put([]byte(UnstoredResult))
+	return &result, answer
 }
 
 // erase keeps a payload out of the database, if the tenant wants that and nobody needs it.

@@ -80,11 +80,11 @@ func (s *Serving) keep(outcome *ServedOutcome) {
 }
 
 // endServed takes a finished call out of the run, and keeps its outcome for its clients.
-func (d *decider) endServed(r *Run, op *Op) *ServedOutcome {
+func (d *decider) endServed(r *Run, op *Op, answer []byte) *ServedOutcome {
 	call, edited := op.ProgramCall, op.editedArgs()
 	r.drop(op)
 	d.touch(r)
-	d.judgeServed(r, op)
+	d.judgeServed(r, op, answer)
 	outcome := &ServedOutcome{
 		Outcome: Outcome{call.Signature, op.Result}, Number: call.Served.Number, Caller: call.Served.Caller, At: d.in.At,
 		IsError: op.IsError, Edited: edited != "", Owed: op.Intent != nil || call.Served.Reviewed,
@@ -133,14 +133,12 @@ func (d *decider) handOver(r *Run, outcome *ServedOutcome, q *ServedRequest, rep
 }
 
 // judgeServed passes a finished call to the loop rules as a step of its own, unless a model's turn will show it.
-func (d *decider) judgeServed(r *Run, op *Op) {
+func (d *decider) judgeServed(r *Run, op *Op, answer []byte) {
 	s, served := d.task.Session.Serving, op.ProgramCall.Served
 	if !served.InTurn {
-		call := guard.Call{Name: op.Name, Args: []byte(op.Args), Result: d.payloads.Get(op.Result), Poll: op.Poll, Write: op.Intent != nil}
+		call := guard.Call{Name: op.Name, Args: []byte(op.Args), Result: answer, Poll: op.Poll, Write: op.Intent != nil}
 		if !d.task.KeepsDigests() {
 			call.Args = d.payloads.Get(op.Args)
-		} else if d.Reply != nil && d.Reply.Served != nil && d.Reply.Served.Unstored != nil {
-			call.Result = d.Reply.Served.Unstored
 		}
 		judgement := s.Memory.Observe(guard.Step{Number: served.Number, Agent: op.Agent, Calls: []guard.Call{call}, WaitedMs: served.WaitedMs}, d.task.Limits)
 		if judgement.Progress && r.Loop.PendingTrip == nil && !r.halted() {

@@ -21,10 +21,10 @@ func (o *output) servedReply(reply *kernel.ServedReply) {
 		if why.Reason != kernel.ReasonInFlight {
 			o.sentence(why.Message)
 		}
-	case outcome != nil:
+	case reply.Answer != nil, outcome == nil:
+		o.line("> tell the open requests", "served", reply.Number, "answer", string(reply.Answer))
+	default:
 		o.line("> reply: outcome", "served", reply.Number, "late", reply.Late, "error", outcome.IsError, "made_by", outcome.MadeBy,
 			"edited", outcome.Edited, "args", o.payload(reply.EditedArgs), "result", o.payload(outcome.Result))
-	default:
-		o.line("> hand over unstored "+string(reply.Unstored), "served", reply.Number)
 	}
 }

@@ -3,12 +3,15 @@ package apptest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/runs"
 	"github.com/dizgin/dizgin/runs/catalog"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -93,4 +96,35 @@ func (a *App) As(role auth.Role, tenant string) Client {
 	_, key, err := a.Access.CreateKey(context.Background(), Admin, string(role)+"-key", role, cmp.Or(tenant, access.AllTenants))
 	require.NoError(t, err)
 	return Client{Base: a.URL, Key: key, t: t}
+}
+
+// Everything is all the text in the database.
+func (a *App) Everything() string {
+	t := a.World.t
+	t.Helper()
+	list := `SELECT name FROM sqlite_master WHERE type = 'table'`
+	if a.DB.Shared() {
+		list = `SELECT CAST(table_name AS TEXT) FROM information_schema.tables WHERE table_schema = current_schema()`
+	}
+	tables, err := db.All(t.Context(), a.DB, db.Value[string], list)
+	require.NoError(t, err)
+	require.Contains(t, tables, "payloads")
+	var text strings.Builder
+	for _, table := range tables {
+		rows, err := a.DB.Query(t.Context(), `SELECT * FROM `+table)
+		require.NoError(t, err)
+		columns, _ := rows.Columns()
+		for rows.Next() {
+			cells := make([]any, len(columns))
+			for i := range cells {
+				cells[i] = new(any)
+			}
+			require.NoError(t, rows.Scan(cells...))
+			for _, cell := range cells {
+				fmt.Fprintf(&text, "%s\n", *cell.(*any))
+			}
+		}
+		require.NoError(t, rows.Err())
+	}
+	return text.String()
 }
