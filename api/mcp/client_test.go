@@ -51,7 +51,7 @@ type request struct {
 func (c client) begin(tool, args string) *request {
 	ctx, hangUp := context.WithTimeout(c.t.Context(), apptest.Patience)
 	q := &request{c.t, make(chan gjson.Result, 100), hangUp}
-	r, err := http.NewRequestWithContext(ctx, "POST", c.Base+"/mcp", strings.NewReader(fmt.Sprintf(
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, c.Base+"/mcp", strings.NewReader(fmt.Sprintf(
 		`{"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": %q, "arguments": %s, "_meta": {"progressToken": "p"}}}`, tool, args)))
 	require.NoError(c.t, err)
 	r.Close = true

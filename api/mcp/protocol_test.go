@@ -103,7 +103,7 @@ func TestACallWithoutProgressIsKeptAliveThroughAProxy(t *testing.T) {
 	require.NoError(t, err)
 	proxy := httptest.NewServer(httputil.NewSingleHostReverseProxy(node))
 	t.Cleanup(proxy.Close)
-	r, err := http.NewRequestWithContext(t.Context(), "POST", proxy.URL+"/mcp",
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, proxy.URL+"/mcp",
 		strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "refund"}}`))
 	require.NoError(t, err)
 	r.Host, r.Header = "dizgin.example", http.Header{

@@ -192,7 +192,8 @@ func TestACallThatPassesTheGateTooHasOneItemAndOneEffect(t *testing.T) {
 			}
 			made := app.Tools.Calls("refund")
 			require.Len(t, made, 2)
-			require.Equal(t, []string{`{"amount":49.90}`, `{"amount":20}`}, []string{made[0].Args, made[1].Args})
+			require.JSONEq(t, `{"amount":49.90}`, made[0].Args)
+			require.JSONEq(t, `{"amount":20}`, made[1].Args)
 		})
 	}
 }
