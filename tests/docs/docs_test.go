@@ -154,7 +154,7 @@ func TestEveryPythonSnippetIsOneThatTheSDKsTestsRun(t *testing.T) {
 			counts[filepath.Base(path)] = n
 		}
 	}
-	require.Equal(t, map[string]int{"api.md": 1, "python.md": 5}, counts, "a new snippet needs a test that runs it")
+	require.Equal(t, map[string]int{"api.md": 1, "mcp.md": 1, "python.md": 5}, counts, "a new snippet needs a test that runs it")
 
 	readme, err := os.ReadFile("../../sdk/python/README.md")
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -33,6 +34,21 @@ var programs = []program{
 	{"typescript 2", "2", "2026-07-28", ""},
 }
 
+func python(t *testing.T, environment string) string {
+	binary, err := filepath.Abs("../../.cache/python/" + environment + "/bin/python")
+	require.NoError(t, err)
+	return testenv.Program(t, "the Python environment (make python)", binary)
+}
+
+func node(t *testing.T) string {
+	if _, err := os.Stat("js/node_modules"); err != nil {
+		testenv.Missing(t, "the TypeScript MCP clients (npm ci, in tests/mcp/js)")
+	}
+	return testenv.Program(t, "Node.js", "node")
+}
+
+func onlyPath() []string { return []string{"PATH=" + os.Getenv("PATH")} }
+
 // client is a program that is connected.
 type client struct {
 	t     *testing.T
@@ -47,14 +63,12 @@ func (p program) connect(t *testing.T, to apptest.Client) *client {
 	t.Helper()
 	var binary, script string
 	if p.python != "" {
-		binary, script = testenv.Program(t, "the Python environment (make python)", "../../.cache/python/"+p.python+"/bin/python"), "client.py"
-	} else if _, err := os.Stat("js/node_modules"); err != nil {
-		testenv.Missing(t, "the TypeScript MCP clients (npm ci, in tests/mcp/js)")
+		binary, script = python(t, p.python), "client.py"
 	} else {
-		binary, script = testenv.Program(t, "Node.js", "node"), "js/client.js"
+		binary, script = node(t), "js/client.js"
 	}
 	cmd := exec.CommandContext(t.Context(), binary, script, p.major, to.Base+"/mcp", to.Key)
-	cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH")}, t.Output()
+	cmd.Env, cmd.Stderr = onlyPath(), t.Output()
 	in, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	out, err := cmd.StdoutPipe()
@@ -128,7 +142,11 @@ tools:
 // decide gives a verdict on the one open item.
 func decide(t *testing.T, admin apptest.Client, action string, value any) {
 	t.Helper()
-	items := admin.Do("GET", "/api/v1/reviews", nil).OK().JSON("items").Array()
+	var items []gjson.Result
+	apptest.Eventually(t, "an item is open", func() bool {
+		items = admin.Do("GET", "/api/v1/reviews", nil).OK().JSON("items").Array()
+		return len(items) > 0
+	})
 	require.Len(t, items, 1)
 	verdict := map[string]any{"version": items[0].Get("version").Int(), "reason": "checked"}
 	if value != nil {
@@ -181,7 +199,6 @@ func TestAClientWaitsOnARefund(t *testing.T) {
 				if !early {
 					c.hold(args)
 				}
-				apptest.Eventually(t, "the item is open", func() bool { return app.Do("GET", "/api/v1/reviews", nil).JSON("items.#").Int() > 0 })
 				if decide(t, app.Client, "approve", nil); early {
 					c.ask("refund", args, apptest.Patience.Seconds())
 				}
