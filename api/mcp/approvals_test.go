@@ -231,3 +231,18 @@ tenants: {quiet: {payloads: digests}}`)
 		require.NotContains(t, app.Everything(), "secret-")
 	})
 }
+
+func TestAWriteThatARestartCutIsReconciledWithNoClientThere(t *testing.T) {
+	o := shop("  pay: {url: $TOOLS/pay, reconcile: $TOOLS/lookup}")
+	o.Tools["pay"], o.Tools["lookup"] = apptest.Hang, apptest.Answer(`{"happened": true, "result": "found"}`)
+	dbtest.Locations(t, func(t *testing.T, location string) {
+		o.Database = location
+		app := apptest.Start(t, o)
+		connect(t, app.Client).begin("pay", order)
+		apptest.Eventually(t, "the write has left", func() bool { return len(app.Tools.Calls("pay")) == 1 })
+		app.Restart()
+		apptest.Eventually(t, "it is settled", func() bool { return app.Do("GET", "/api/v1/effects", nil).JSON("items.0.status").Str == "succeeded" })
+		connect(t, app.Client).call("pay", order).says("found").says("asked for earlier")
+		require.Len(t, app.Tools.Calls("pay"), 1)
+	})
+}
