@@ -228,6 +228,14 @@ func (op *Op) editedArgs() Ref {
 	return op.Args
 }
 
+// stepOf is the step that the trace shows a tool call under. In a run without a model, each served call is one.
+func (r *Run) stepOf(op *Op) int {
+	if op.isServed() && r.Steps == 0 {
+		return op.ProgramCall.Served.Number
+	}
+	return r.Steps
+}
+
 // awaitsClient is true of a served call that does nothing until its client asks, which may be never.
 func (op *Op) awaitsClient() bool {
 	return op.isServed() && op.Phase == Ready && !op.unknown() && (op.Intent == nil || !op.ProgramCall.Served.Tried)

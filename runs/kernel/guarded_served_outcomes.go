@@ -140,7 +140,7 @@ func (d *decider) judgeServed(r *Run, op *Op, answer []byte) {
 		if !d.task.KeepsDigests() {
 			call.Args = d.payloads.Get(op.Args)
 		}
-		judgement := s.Memory.Observe(guard.Step{Number: served.Number, Agent: op.Agent, Calls: []guard.Call{call}, WaitedMs: served.WaitedMs}, d.task.Limits)
+		judgement := s.Memory.Observe(guard.Step{Number: r.stepOf(op), Agent: op.Agent, Calls: []guard.Call{call}, WaitedMs: served.WaitedMs}, d.task.Limits)
 		if judgement.Progress && r.Loop.PendingTrip == nil && !r.halted() {
 			s.Recent = nil
 		}

@@ -105,7 +105,7 @@ func (d *decider) readBefore(op *Op) bool {
 func (d *decider) sendTool(r *Run, op *Op, reconcile bool) {
 	d.openCall(op)
 	call := Call{Number: op.Call, Run: r.ID, Agent: op.Agent, Tool: op.Name, Args: d.payloads.Get(op.Args), Reconcile: reconcile}
-	event := Event{Type: ToolCalled, Number: r.Steps, Step: r.Step, Agent: op.Agent, Attempt: op.Attempts, Input: op.Args, Duplicate: op.Duplicate}
+	event := Event{Type: ToolCalled, Number: r.stepOf(op), Step: r.Step, Agent: op.Agent, Attempt: op.Attempts, Input: op.Args, Duplicate: op.Duplicate}
 	if intent := op.Intent; intent != nil {
 		intent.Reconciling = reconcile
 		call.Key, call.Writes, event.Effect = intent.Key, true, intent.Number
@@ -167,7 +167,7 @@ func (d *decider) refuse(r *Run, op *Op, code, message string) {
 func (d *decider) answerLocally(r *Run, op *Op, how string, result Ref, isError bool) {
 	op.finish(result, isError)
 	d.emit(r, op.about(Event{
-		Type: ToolAnswered, Kind: how, Number: r.Steps, Step: r.Step, Agent: op.Agent,
+		Type: ToolAnswered, Kind: how, Number: r.stepOf(op), Step: r.Step, Agent: op.Agent,
 		Input: op.Args, Output: result, IsError: isError, Duplicate: op.Duplicate,
 	}))
 }
