@@ -5,6 +5,8 @@ package killswitch
 import (
 	"strings"
 	"time"
+
+	"github.com/dizgin/dizgin/internal/tools"
 )
 
 // Action is what a switch does to the runs that it covers.
@@ -107,7 +109,7 @@ func (s Scope) covers(t Target, sameModel func(switchName, model string) bool) b
 		return false
 	}
 	return s.WholeRuns() ||
-		s.Tool != "" && strings.EqualFold(s.Tool, t.Tool) ||
+		s.Tool != "" && tools.IsCalled(s.Tool, t.Tool) ||
 		s.Model != "" && t.Model != "" && sameModel(s.Model, t.Model)
 }
 

@@ -32,6 +32,11 @@ type Relayed struct {
 	Forward Sink
 	// Withholds reports whether the caller must not be handed a call of that tool.
 	Withholds func(tool string) bool
+	// WithholdsText is given a choice's text so far whenever that grows, and reports whether its end must wait. It also makes the relay
+	// careful: no call is forwarded before its name is certain, none is ended before the answer is, and Outcome.Keep may be used.
+	WithholdsText func(choice int64, text string) bool
+	// Owed is what the provider must be told of the answer that the request carries on from, as in protocol.Options.
+	Owed string
 }
 
 // Outcome is how a call ended.
@@ -51,6 +56,22 @@ type Outcome struct {
 	Verbatim bool
 
 	answer *protocol.Answer
+	// sent is how much of a stream was forwarded, if the relay was careful.
+	sent protocol.Progress
+}
+
+// Choices gives the calls and the text of every choice, as far as they came.
+func (o *Outcome) Choices() []protocol.Choice {
+	if o.answer == nil {
+		return nil
+	}
+	return o.answer.Choices()
+}
+
+// Keep gives the answer as one body, and how much of it was forwarded. It needs a careful relay, and an answer that has Choices.
+func (o *Outcome) Keep() (protocol.Kept, protocol.Progress) {
+	kept := o.answer.Kept(o.Held, &o.sent)
+	return kept, o.sent
 }
 
 // ErrorEvent ends a stream that was forwarded in part, so that every SDK raises. Send nothing after it.
@@ -66,7 +87,9 @@ func (s *Providers) Relay(ctx context.Context, r Relayed) *Outcome {
 	}
 	c := &modelCall{model: m, relayed: &r, Outcome: Outcome{answer: protocol.NewAnswer(r.Request.Protocol)}}
 	c.answer.MaxLetters, c.answer.MayRepeat, c.options.Cap = r.MaxLetters, r.MayRepeat, m.capFor(r.Request, r.Limit)
-	c.answer.UserAgent = r.Header.Get("User-Agent")
+	if c.answer.UserAgent, c.options.Owed = r.Header.Get("User-Agent"), r.Owed; r.WithholdsText != nil {
+		c.answer.Keeps, c.answer.Listener = true, c.listen
+	}
 	c.asksUsage = r.Request.Stream && !r.Request.IncludeUsage && r.Request.Protocol.Traits().UsageIsOptional
 	c.run(ctx, Call{Method: http.MethodPost, Path: r.Request.Path, Query: r.Query, Header: r.Header, Stream: r.Request.Stream}, r.Request.Patched)
 	return &c.Outcome
@@ -86,6 +109,8 @@ type modelCall struct {
 	toldNewerCap bool
 	// callsTools is set once any choice of the answer has called a tool.
 	callsTools bool
+	// waitingTexts lists the choices whose text must wait.
+	waitingTexts []int64
 }
 
 // run is the one way to call a model. The model runs at most once: the request is written
@@ -162,7 +187,8 @@ func (c *modelCall) judge(ctx context.Context, err error) *fault.Fault {
 	_, repeats := errors.AsType[*repeat.Run](err)
 	switch failed, isFault := errors.AsType[*fault.Fault](err); {
 	case a.Failure != nil:
-		c.Held, c.Verbatim = []byte(p.scrub(string(c.Held))), true
+		// What is held cannot be handed on with the provider's error if it may have a call that is withheld.
+		c.Held, c.Verbatim = []byte(p.scrub(string(c.Held))), c.Withheld == "" && len(c.waitingTexts) == 0
 		return p.failedWithin(a)
 	case repeats:
 		return p.fault(fault.Fault{Code: fault.RepeatedOutput, Uncertain: true}, "was cut off, because %v", err)

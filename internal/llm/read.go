@@ -33,15 +33,14 @@ func (c *modelCall) read(source io.Reader, streamed bool) (err error) {
 }
 
 // readEvents forwards events as they come, up to the one that ends the answer or a call, or calls a withheld tool.
-// From there it holds them and reads on, so that the call is charged what the provider reports. If the answer goes on after
-// what looked like its end, that is let go, so a server that ends every chunk is forwarded one chunk late.
+// From there it holds them and reads on, so that the call is charged what the provider reports.
 func (c *modelCall) readEvents(stream *protocol.Stream) error {
 	p := c.model.provider
 	c.Streamed = true
-	var ready []byte
-	var begun, called, ended, last bool
+	var r relay
+	begun := false
 	// A caller gets what came together with the last event too. Dizgin itself must not act on that.
-	for !last || c.relayed != nil && stream.Ready() {
+	for !r.last || c.relayed != nil && stream.Ready() {
 		event, err := stream.Next()
 		switch {
 		case !begun && c.relayed == nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
@@ -54,28 +53,21 @@ func (c *modelCall) readEvents(stream *protocol.Stream) error {
 		event.Raw, event.Data = p.withoutSecret(event.Raw), p.withoutSecret(event.Data)
 		effect, err := c.answer.ReadEvent(event)
 		if err != nil {
-			return errors.Join(err, c.forward(ready))
+			return errors.Join(err, c.forward(r.ready))
 		}
 		c.screen(effect.Tools)
-		// Some programs make a call as soon as it is whole, before the provider can disown it.
-		begun, called, last = begun || len(event.Data) > 0, called || effect.EndsCall, last || effect.Last
-		if ended = ended || effect.Ends; effect.Resumes && c.Withheld == "" && !last {
-			ready, c.Held, ended = append(ready, c.Held...), c.Held[:0], effect.Ends
+		if begun, r.last = begun || len(event.Data) > 0, r.last || effect.Last; c.relayed == nil {
+			continue
 		}
-		switch {
-		case c.relayed == nil, effect.UsageOnly && !c.relayed.Request.IncludeUsage:
-		case last || ended || c.Withheld != "" || called && !effect.Ping:
-			if c.Held = append(c.Held, event.Raw...); len(c.Held) > maxAnswer {
-				return protocol.ErrTooLarge
-			}
-		default:
-			ready = append(ready, event.Raw...)
+		if c.sort(&r, event.Raw, effect); len(c.Held) > maxAnswer {
+			return protocol.ErrTooLarge
 		}
 		if !stream.Ready() {
-			if err := c.forward(ready); err != nil {
+			c.keepAlive(&r)
+			if err := c.forward(r.ready); err != nil {
 				return err
 			}
-			ready = ready[:0]
+			r.ready = r.ready[:0]
 		}
 	}
 	return nil

@@ -65,7 +65,7 @@ func (s *Set) Resolve(called string) *Tool {
 	if t := x.byName[called]; t != nil || len(x.byName) == 0 {
 		return t
 	}
-	for _, name := range [...]string{called, strings.TrimPrefix(called, mcpPrefix), BareName(called), strings.TrimPrefix(called, ServerName+"_")} {
+	for _, name := range readings(called) {
 		if t := x.byLoose[loose(name)]; t != nil {
 			return t
 		}

@@ -33,13 +33,14 @@ type reader interface {
 	retell(t *turn)
 	// thinking is the reasoning that the provider wants back with this turn.
 	thinking() []json.RawMessage
-	errorEvent(status int, code, message string) []byte
 }
 
 // NewAnswer returns an empty Answer. Call ReadBody once, or ReadEvent for each event.
 func NewAnswer(p Protocol) *Answer {
-	a := &Answer{traits: p.Traits()}
-	a.reader = p.newReader(a)
+	a := &Answer{protocol: p, traits: p.Traits()}
+	if a.reader = p.newReader(a); p.teller() != nil {
+		a.keeper = a.reader.(keeper)
+	}
 	return a
 }
 
@@ -53,6 +54,9 @@ type Answer struct {
 	MaxLetters int64
 	// MayRepeat lets a stream go on that would otherwise end with a *repeat.Run as its error.
 	MayRepeat bool
+	// Keeps gathers all that is needed to tell the answer again. A Listener is then given a choice's text so far, whenever that grows.
+	Keeps    bool
+	Listener func(choice int64, text string)
 
 	// ID is the provider's id of the response.
 	ID string
@@ -65,10 +69,16 @@ type Answer struct {
 	// Failure is an error that came in place of the answer, or within it.
 	Failure *Failure
 
-	traits    *Traits
-	reader    reader
-	parts     []*part
-	size      int
+	protocol Protocol
+	traits   *Traits
+	reader   reader
+	keeper   keeper
+	parts    []*part
+	// size measures what has been gathered, and keptSize what Keeps adds to that.
+	size, keptSize int
+	said           map[int64]*strings.Builder
+	// sequence is the number of the stream's next event, where events have numbers.
+	sequence  int64
 	truncated bool
 	answered  bool
 	// whole is set if the answer came as one body.
@@ -91,13 +101,18 @@ type part struct {
 	deltas, signature []byte
 	// raw is the block or item as it was last stated, or in Chat what a provider attached to a call.
 	raw string
-	// done is set once an item has been stated whole.
+	// form is the type of the block or item, or in Chat the form of the call.
+	form string
+	// done is set once a block has stopped, or an item has been stated whole.
 	done bool
+	// Only Keeps fills in the rest. said is the text that deltas does not measure, and pieces counts the parts of a message.
+	said, pieces int
+	citations    []any
 }
 
 // Effect is what a relay needs to know of an event before it passes it on.
 type Effect struct {
-	// Tools are those whose calls this event starts, in any of the answer's choices. It is valid until the next event.
+	// Tools are those whose calls this event starts, in any choice, whoever runs them. It is valid until the next event.
 	Tools []string
 	// UsageOnly marks the extra event that reports usage, to be hidden from a caller who did not ask for it.
 	UsageOnly bool
@@ -158,7 +173,7 @@ func (a *Answer) ReadEnd() bool {
 }
 
 func (a *Answer) checkSize() error {
-	if a.size > MaxEvent || len(a.parts) > maxParts {
+	if max(a.size, a.keptSize) > MaxEvent || len(a.parts) > maxParts {
 		return ErrTooLarge
 	}
 	return nil

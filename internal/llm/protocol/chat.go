@@ -21,6 +21,7 @@ var Chat Hosted = &chatProtocol{openAIBase{base{Traits{
 type chatProtocol struct{ openAIBase }
 
 func (*chatProtocol) newReader(a *Answer) reader { return &chatReader{Answer: a} }
+func (*chatProtocol) teller() teller             { return chatTeller{} }
 
 // edits also asks a stream for its usage, and keeps the caller's other stream options.
 func (*chatProtocol) edits(r *Request, o Options) []edit {

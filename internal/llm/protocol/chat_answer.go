@@ -3,7 +3,6 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -18,6 +17,7 @@ type chatReader struct {
 	ended []int64
 	// goesOn is set once a choice has gone on after its finish_reason. Some servers send one with every chunk.
 	goesOn bool
+	chatKept
 }
 
 func (a *chatReader) retell(t *turn) {
@@ -31,14 +31,13 @@ func (a *chatReader) retell(t *turn) {
 
 func (a *chatReader) readBody(root gjson.Result) { a.readEvent(root) }
 
-func (a *chatReader) errorEvent(status int, code, message string) []byte {
-	return fmt.Appendf(nil, "data: %s\n\n", Chat.ErrorBody(status, code, message))
-}
-
 // readEvent takes a chunk or a whole completion, which differ only in `delta` and `message`.
 func (a *chatReader) readEvent(root gjson.Result) Effect {
 	var hasUsage, hasChoice, resumes bool
 	for key, value := range root.All() {
+		if a.Keeps {
+			a.keepHead(key.Str, value)
+		}
 		switch key.Str {
 		case "id":
 			a.ID = cmp.Or(a.ID, value.Str)
@@ -82,6 +81,9 @@ func (a *chatReader) readChoice(choice gjson.Result) (resumes bool) {
 	if !slices.Contains(a.ended, index) && len(a.ended) < maxAnswers {
 		a.ended = append(a.ended, index)
 	}
+	if a.Keeps {
+		a.keepEnding(index, finish)
+	}
 	a.mayEnd, a.Finished = true, a.Finished || !a.goesOn || !grew
 	if !a.Void() {
 		a.Ending = finish
@@ -106,6 +108,9 @@ func (a *chatReader) resume(choice int64) bool {
 func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool) {
 	var thought string
 	for key, value := range message.All() {
+		if a.Keeps {
+			a.keepMember(choice, key.Str, value)
+		}
 		switch key.Str {
 		case "content":
 			a.readContent(choice, value, &a.text)
@@ -129,7 +134,7 @@ func (a *chatReader) readMessage(choice int64, message gjson.Result, whole bool)
 			}
 		case "function_call":
 			if value.IsObject() {
-				a.readCallDelta(choice, chatCall{ToolCall: readFunction(value)}, whole)
+				a.readCallDelta(choice, chatCall{ToolCall: readFunction(value), form: legacyForm}, whole)
 			}
 		}
 	}
@@ -144,16 +149,13 @@ func (a *chatReader) readContent(choice int64, content gjson.Result, into *[]byt
 
 type chatCall struct {
 	chat.ToolCall
-	index int64
-	extra string
+	index       int64
+	form, extra string
 }
 
 func readChatCall(entry gjson.Result) chatCall {
-	function := entry.Get("function")
-	if !function.IsObject() {
-		function = entry.Get("custom")
-	}
-	call := chatCall{ToolCall: readFunction(function), index: entry.Get("index").Int()}
+	form := formOf(entry)
+	call := chatCall{ToolCall: readFunction(entry.Get(form)), form: form, index: entry.Get("index").Int()}
 	call.ID = entry.Get("id").Str
 	if extra := entry.Get("extra_content"); extra.IsObject() {
 		call.extra = extra.Raw
@@ -180,7 +182,7 @@ func (a *chatReader) readCallDelta(choice int64, delta chatCall, whole bool) {
 	}
 	// Some servers give every call the index 0, or none; a new id with a name tells them apart.
 	if p == nil || delta.ID != "" && delta.Name != "" && p.call.ID != "" && delta.ID != p.call.ID {
-		p = &part{choice: choice, index: delta.index, isCall: true}
+		p = &part{choice: choice, index: delta.index, form: delta.form, isCall: true}
 		a.add(p)
 	}
 	a.size += len(delta.ID) + len(delta.Name) + len(delta.extra)

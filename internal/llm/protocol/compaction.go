@@ -23,6 +23,9 @@ func (p *compactionProtocol) finishRequest(r *Request) error {
 	return p.responsesProtocol.finishRequest(r)
 }
 
+// teller is nil, since the calls in a compaction are those of the history.
+func (*compactionProtocol) teller() teller { return nil }
+
 func (*compactionProtocol) newReader(a *Answer) reader {
 	return &compactionReader{responsesReader{Answer: a}}
 }

@@ -45,7 +45,20 @@ func (a *Answer) noteFailure(root gjson.Result) {
 
 // ErrorEvent ends this answer's stream so that every SDK raises. Send it between events, and nothing after it.
 func (a *Answer) ErrorEvent(status int, code, message string) []byte {
-	return a.reader.errorEvent(status, code, message)
+	return Position{a.UserAgent, a.ID, int64(len(a.parts)), a.sequence}.ErrorEvent(a.protocol, status, code, message)
+}
+
+// Position is a place in a stream, and the program that reads it.
+type Position struct {
+	UserAgent string
+	// id is the answer's. index and sequence are those of its next part and its next event.
+	id              string
+	index, sequence int64
+}
+
+// ErrorEvent is as Answer.ErrorEvent, for a stream that has come this far.
+func (at Position) ErrorEvent(p Protocol, status int, code, message string) []byte {
+	return p.errorEvent(at, status, code, message)
 }
 
 func errorType(status int) string {

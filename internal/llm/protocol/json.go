@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -124,6 +125,43 @@ type ordered []member
 type member struct {
 	name  string
 	value any
+}
+
+var null = jsontext.Value("null")
+
+// verbatim is a value to be written as it was read, or nil if there was none.
+func verbatim(value gjson.Result) any {
+	if !value.Exists() {
+		return nil
+	}
+	return jsontext.Value(value.Raw)
+}
+
+// membersOf opens an object, so that some of its members can be changed.
+func membersOf(value gjson.Result) ordered {
+	members := ordered{}
+	if value.IsObject() {
+		for key, value := range value.All() {
+			members = append(members, member{key.Str, verbatim(value)})
+		}
+	}
+	return members
+}
+
+// with returns a copy in which those members are replaced, or added last. A nil value removes its member.
+func (o ordered) with(changes ...member) ordered {
+	o = slices.Clone(o)
+	for _, change := range changes {
+		named := func(m member) bool { return m.name == change.name }
+		at := slices.IndexFunc(o, named)
+		if o = slices.DeleteFunc(o, named); at < 0 {
+			at = len(o)
+		}
+		if change.value != nil {
+			o = slices.Insert(o, at, change)
+		}
+	}
+	return o
 }
 
 // MarshalJSONTo writes each name and then its value.

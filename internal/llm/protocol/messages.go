@@ -34,6 +34,14 @@ var Messages Hosted = &messagesProtocol{base{Traits{
 type messagesProtocol struct{ base }
 
 func (*messagesProtocol) newReader(a *Answer) reader { return &messagesReader{Answer: a} }
+func (*messagesProtocol) teller() teller             { return messagesTeller{} }
+
+func (*messagesProtocol) edits(r *Request, o Options) []edit {
+	if r.mends {
+		return append(r.capEdits(o.Cap), mendNotes(r)...)
+	}
+	return r.capEdits(o.Cap)
+}
 
 func (*messagesProtocol) ErrorBody(status int, _, message string) []byte {
 	return marshal(ordered{{"type", "error"}, {"error", ordered{{"type", errorType(status)}, {"message", defuse(message)}}}})
@@ -97,5 +105,5 @@ func (t *turn) addBlock(block gjson.Result, streamed string) {
 }
 
 func readToolUse(block gjson.Result, streamed string) chat.ToolCall {
-	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: respelled(cmp.Or(streamed, block.Get("input").Raw))}
+	return chat.ToolCall{ID: block.Get("id").Str, Name: block.Get("name").Str, Args: respelled(cmp.Or(streamed, block.Get("input").Str, block.Get("input").Raw))}
 }

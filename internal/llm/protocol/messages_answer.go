@@ -16,15 +16,17 @@ import (
 type messagesReader struct {
 	*Answer
 	counts anthropicCounts
+	// head is the message without its content, if the answer Keeps.
+	head string
 }
 
-func (a *messagesReader) errorEvent(status int, code, message string) []byte {
+func (*messagesProtocol) errorEvent(at Position, status int, code, message string) []byte {
 	var events []byte
 	// Unless some block has ended, Claude Code asks again without streaming, and that answer cannot be cut.
 	// It gets a block of Dizgin's own, since the open one may be a call, which must never seem whole.
-	if strings.HasPrefix(a.UserAgent, "claude-cli") && status == http.StatusForbidden {
+	if strings.HasPrefix(at.UserAgent, "claude-cli") && status == http.StatusForbidden {
 		send := func(kind string, rest ...member) {
-			events = fmt.Appendf(events, "event: %s\ndata: %s\n\n", kind, marshal(append(ordered{{"type", kind}, {"index", len(a.parts)}}, rest...)))
+			events = appendEvent(events, kind, append(ordered{{"type", kind}, {"index", at.index}}, rest...))
 		}
 		send("content_block_start", member{"content_block", ordered{{"type", "text"}, {"text", ""}}})
 		send("content_block_delta", member{"delta", ordered{{"type", "text_delta"}, {"text", "[Dizgin cut this answer off.]"}}})
@@ -38,21 +40,26 @@ func (a *messagesReader) readEvent(event gjson.Result) (effect Effect) {
 	switch index := event.Get("index").Int(); event.Get("type").Str {
 	case "message_start":
 		a.opening = true // it counts only the first output token
-		a.readBody(event.Get("message"))
+		if a.readBody(event.Get("message")); a.Keeps {
+			a.head = event.Get("message").Raw
+		}
 	case "content_block_start":
 		a.readBlock(index, event.Get("content_block"))
 	case "content_block_delta":
 		a.readBlockDelta(index, event.Get("delta"))
 	case "content_block_stop":
-		p := a.find(0, index)
-		effect.EndsCall = p != nil && p.isCall
+		if p := a.find(0, index); p != nil {
+			p.done, effect.EndsCall = true, p.isCall
+		}
 	case "ping":
 		effect.Ping = true
 	case "message_delta":
 		usage := event.Get("usage")
 		a.readStopReason(event.Get("delta.stop_reason").Str)
 		a.opening = a.opening && !usage.IsObject()
-		a.readUsage(usage)
+		if a.readUsage(usage); a.Keeps {
+			a.keepEnding(event)
+		}
 	case "message_stop":
 		a.Finished, effect.Last = true, true
 	}
@@ -63,7 +70,7 @@ func (a *messagesReader) readBody(message gjson.Result) {
 	content := message.Get("content")
 	a.ID, a.answered = cmp.Or(message.Get("id").Str, a.ID), content.IsArray()
 	for index, block := range elements(content) {
-		a.readBlock(index.Int(), block)
+		a.readBlock(index.Int(), block).done = true
 	}
 	a.readStopReason(message.Get("stop_reason").Str)
 	a.readUsage(message.Get("usage"))
@@ -76,9 +83,16 @@ func (a *messagesReader) readStopReason(reason string) {
 	a.Declined = a.Declined || reason == "refusal"
 }
 
-func (a *messagesReader) readBlock(index int64, block gjson.Result) {
-	p := &part{index: index, raw: block.Raw}
-	switch block.Get("type").Str {
+func (a *messagesReader) readBlock(index int64, block gjson.Result) *part {
+	p := &part{index: index, raw: block.Raw, form: block.Get("type").Str}
+	switch p.form {
+	case "text":
+		if a.Keeps {
+			p.said = len(block.Get("text").Str)
+			a.say(0, block.Get("text").Str)
+		}
+	case "server_tool_use", "mcp_tool_use":
+		a.named = append(a.named, qualified(block.Get("server_name").Str, block.Get("name").Str))
 	case "web_search_tool_result":
 		a.searches.WebSearches++
 	case "tool_use":
@@ -89,6 +103,7 @@ func (a *messagesReader) readBlock(index int64, block gjson.Result) {
 		a.watchWhole(0, reasoned, block.Get("thinking").Str)
 		a.watchWhole(0, argued, block.Get("input").Raw)
 	}
+	return p
 }
 
 var deltaChannels = map[string]channel{"text": spoken, "partial_json": argued, "thinking": reasoned}
@@ -96,14 +111,20 @@ var deltaChannels = map[string]channel{"text": spoken, "partial_json": argued, "
 func (a *messagesReader) readBlockDelta(index int64, delta gjson.Result) {
 	p := a.find(0, index)
 	if p == nil {
-		p = &part{index: index, raw: `{"type":"text"}`}
+		p = &part{index: index, raw: `{"type":"text"}`, form: "text"}
 		a.add(p)
 	}
 	for key, value := range delta.All() {
 		switch key.Str {
 		case "text", "partial_json", "thinking":
 			a.hear(0, deltaChannels[key.Str], value.Str)
-			a.grow(&p.deltas, value.Str)
+			if a.grow(&p.deltas, value.Str); p.form == "text" {
+				a.say(0, value.Str)
+			}
+		case "citation":
+			if a.Keeps {
+				a.keptSize, p.citations = a.keptSize+len(value.Raw), append(p.citations, verbatim(value))
+			}
 		case "signature":
 			a.grow(&p.signature, value.Str)
 		case "content", "encrypted_content":

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/tidwall/gjson"
 
@@ -30,6 +31,10 @@ type openAIBase struct{ base }
 
 func (*openAIBase) ErrorBody(status int, code, message string) []byte {
 	return marshal(object{"error": openAIError(status, code, message)})
+}
+
+func (p *openAIBase) errorEvent(_ Position, status int, code, message string) []byte {
+	return fmt.Appendf(nil, "data: %s\n\n", p.ErrorBody(status, code, message))
 }
 
 func openAIError(status int, code, message string) ordered {

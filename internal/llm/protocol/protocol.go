@@ -29,6 +29,10 @@ type Protocol interface {
 	edits(r *Request, o Options) []edit
 	// newReader returns the reader that fills in one answer, with its usage.
 	newReader(a *Answer) reader
+	// errorEvent ends a stream so that every SDK raises.
+	errorEvent(at Position, status int, code, message string) []byte
+	// teller is nil if its answers ask no program to run a tool. Otherwise its reader is a keeper too.
+	teller() teller
 }
 
 // Hosted is a Protocol in which Dizgin also writes requests of its own.
@@ -67,6 +71,8 @@ type Options struct {
 	Cap Cap
 	// NoUsage leaves out the request for a stream's usage, which some servers refuse.
 	NoUsage bool
+	// Owed is the result of Kept.Owed for the answer that a request carries on from. Several are joined with commas.
+	Owed string
 
 	// The rest is only for Encode. Origin names the provider, as in Answer.
 	Model, Origin string
@@ -80,6 +86,7 @@ type base struct{ traits Traits }
 
 func (b *base) Traits() *Traits                  { return &b.traits }
 func (b *base) Path(string) string               { return b.traits.path }
+func (*base) teller() teller                     { return nil }
 func (*base) finishRequest(*Request) error       { return nil }
 func (*base) edits(r *Request, o Options) []edit { return r.capEdits(o.Cap) }
 

@@ -46,6 +46,10 @@ type Request struct {
 	// members locates those of the top-level members that are read.
 	members map[string]span
 	extras  extras
+	// addedTools locates the tools that are defined within the history.
+	addedTools []span
+	// mends is set if the history has something of Dizgin's own, which the provider would refuse as it stands.
+	mends bool
 }
 
 // readMembers are the top-level members that metering goes by. Servers borrow each other's options, so all count in every protocol.
@@ -54,6 +58,7 @@ var readMembers = func() []string {
 		"model", "stream", "stream_options", "n", "service_tier", "speed", "previous_response_id", "conversation",
 		"background", "models", "fallbacks", "thread", "multi_agent", "container", "thinking", "reasoning", "modalities",
 		"max_tool_calls", "web_search_options", "search_parameters", "plugins", "mcp_servers", "context_management", "prompt", "items",
+		"tools", "functions",
 	}
 	for _, p := range all {
 		names = append(append(names, p.Traits().CapNames...), p.Traits().history, p.Traits().system)
@@ -103,6 +108,10 @@ func (r *Request) readBody() (refusal error) {
 				} else {
 					r.History = append(r.History, Item{Raw: value})
 				}
+				if isOwnID(item.id()) {
+					// Such an id holds its item, and names nothing at the provider.
+					r.mends, ids = true, slices.DeleteFunc(slices.Clone(ids), isOwnID)
+				}
 				r.Stored, r.extras.items = append(r.Stored, ids...), r.extras.items+int64(len(ids))
 			}
 			item = itemHead{}
@@ -113,6 +122,9 @@ func (r *Request) readBody() (refusal error) {
 			}
 			r.noteString(keys, value, at.start)
 		case value[0] == '{':
+			if last := len(keys) - 1; (keys[last] == "definition" || keys[last] == element && keys[last-1] == "tools") && keys[0] != "tools" && !inOwnData(keys) {
+				r.addedTools = append(r.addedTools, at)
+			}
 			r.closeBlock(keys, at.start)
 		case keys[len(keys)-1] == "max_uses":
 			r.extras.maxUses += gjson.ParseBytes(value).Int()

@@ -19,6 +19,14 @@ var Responses Protocol = &responsesProtocol{openAIBase{base{Traits{
 type responsesProtocol struct{ openAIBase }
 
 func (*responsesProtocol) newReader(a *Answer) reader { return &responsesReader{Answer: a} }
+func (*responsesProtocol) teller() teller             { return responsesTeller{} }
+
+func (*responsesProtocol) edits(r *Request, o Options) []edit {
+	if r.mends || o.Owed != "" {
+		return append(r.capEdits(o.Cap), mend(r, o.Owed)...)
+	}
+	return r.capEdits(o.Cap)
+}
 
 // finishRequest takes an input that is bare text as the user's message.
 func (*responsesProtocol) finishRequest(r *Request) error {

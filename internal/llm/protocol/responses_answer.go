@@ -16,27 +16,28 @@ import (
 
 type responsesReader struct {
 	*Answer
-	// sequence is the number of the stream's next event.
-	sequence int64
+	// Only Keeps fills these in. head is the response as it ended, and mayRun is set once a call's arguments have ended, or come without it.
+	head                string
+	begunStream, mayRun bool
 }
 
 func (*responsesReader) thinking() []json.RawMessage { return nil }
 
-func (a *responsesReader) errorEvent(status int, code, message string) []byte {
+func (*responsesProtocol) errorEvent(at Position, status int, code, message string) []byte {
 	var events []byte
 	// Codex passes over an error event, and sends the request again after any failure but a few that it knows.
-	if strings.HasPrefix(a.UserAgent, "codex") {
+	if strings.HasPrefix(at.UserAgent, "codex") {
 		failure := ordered{{"code", code}, {"message", defuse(message)}}
 		if status == http.StatusForbidden {
 			failure[0].value = "invalid_prompt"
 		}
 		events = fmt.Appendf(nil, "event: response.failed\ndata: %s\n\n", marshal(ordered{
-			{"type", "response.failed"}, {"sequence_number", a.sequence}, {"response", ordered{{"id", a.ID}, {"status", "failed"}, {"error", failure}}},
+			{"type", "response.failed"}, {"sequence_number", at.sequence}, {"response", ordered{{"id", at.id}, {"status", "failed"}, {"error", failure}}},
 		}))
-		a.sequence++
+		at.sequence++
 	}
 	return fmt.Appendf(events, "event: error\ndata: %s\n\n", marshal(ordered{
-		{"type", "error"}, {"code", code}, {"message", defuse(message)}, {"param", nil}, {"sequence_number", a.sequence},
+		{"type", "error"}, {"code", code}, {"message", defuse(message)}, {"param", nil}, {"sequence_number", at.sequence},
 		// The nested error is not in the specification, but the Python and Go SDKs raise only on it.
 		{"error", openAIError(status, code, message)},
 	}))
@@ -58,7 +59,7 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 	case "response.output_text.delta", "response.refusal.delta":
 		p := a.find(0, index)
 		if p == nil || p.done || p.isCall {
-			p = &part{index: index, raw: `{"type":"message"}`}
+			p = &part{index: index, raw: `{"type":"message"}`, form: "message"}
 			a.add(p)
 		}
 		a.grow(&p.deltas, delta.Str)
@@ -79,6 +80,9 @@ func (a *responsesReader) readEvent(event gjson.Result) (effect Effect) {
 		a.Finished, effect.Last = true, true
 	case "error":
 		a.Failure = cmp.Or(a.Failure, failureOf(event))
+	}
+	if a.Keeps {
+		a.keepEvent(kind, index, event)
 	}
 	return effect
 }
@@ -110,7 +114,9 @@ func (a *responsesReader) watchItem(item gjson.Result) {
 func (a *responsesReader) readBody(response gjson.Result) {
 	members := response.Map()
 	a.ID, a.answered = cmp.Or(members["id"].Str, a.ID), members["output"].IsArray()
-	a.readOutput(members["output"])
+	if a.readOutput(members["output"]); a.Keeps {
+		a.head = response.Raw
+	}
 	a.readOpenAIUsage(members["usage"], false)
 	a.readToolUsage(members["tool_usage"])
 	a.noteService(members["service_tier"])
@@ -135,6 +141,8 @@ func (a *responsesReader) readOutput(output gjson.Result) {
 	}
 	if a.size = size; len(a.parts) < len(streamed) && countCalls(a.parts) <= countCalls(streamed) && !slices.ContainsFunc(streamed, (*part).isOpen) {
 		a.parts = streamed
+	} else if a.Keeps {
+		a.keepUnlisted(streamed)
 	}
 }
 
@@ -174,17 +182,18 @@ func (a *responsesReader) endItem(index int64, item gjson.Result) {
 // noteCall marks a part that asks the caller to run a tool, names the tool unless an earlier part has, and returns the arguments.
 func (a *responsesReader) noteCall(p *part, item gjson.Result, earlier []*part) (args string) {
 	head := headOf(item)
-	if !head.isCall() || head.isServed() {
+	if p.form = head.kind; !head.isCall() {
 		p.isCall = false
 		return ""
 	}
 	call, _ := readCallItem(&head, item)
+	if head.isServed() {
+		p.isCall, a.named = false, append(a.named, call.Name)
+		return ""
+	}
 	args, call.Args = call.Args, ""
 	if !slices.ContainsFunc(earlier, func(other *part) bool { return other.isCall && other.call == call }) {
-		// A switch on a tool covers it in every namespace.
-		if a.named = append(a.named, call.Name); item.Get("name").Str != call.Name && item.Get("name").Str != "" {
-			a.named = append(a.named, item.Get("name").Str)
-		}
+		a.named = append(a.named, call.Name)
 	}
 	p.isCall, p.call = true, call
 	return args
@@ -193,8 +202,7 @@ func (a *responsesReader) noteCall(p *part, item gjson.Result, earlier []*part) 
 func (a *responsesReader) retell(t *turn) {
 	for _, p := range a.parts {
 		item := gjson.Parse(p.raw)
-		// Some servers answer with messages of the history too.
-		if head := headOf(item); !head.isMessage() || head.role == "" || head.role == "assistant" {
+		if head := headOf(item); !head.isMessage() || head.isSpeech() {
 			t.addItem(&head, item, string(p.deltas))
 		}
 	}

@@ -77,6 +77,9 @@ func (h *itemHead) isCompaction() bool {
 	return h.kind == "compaction" || h.kind == "compaction_summary"
 }
 
+// isSpeech tells the model's own message in an answer. Some servers answer with those of the history too.
+func (h *itemHead) isSpeech() bool { return h.isMessage() && (h.role == "" || h.role == "assistant") }
+
 func (h *itemHead) isCall() bool {
 	return strings.HasSuffix(h.kind, "_call") || h.kind == "program" || h.kind == approvalRequest
 }

@@ -17,6 +17,8 @@ func (r *Request) noteString(keys []string, value []byte, at int) {
 	switch key {
 	case "type":
 		r.noteType(keys, value)
+	case "text":
+		r.mends = r.mends || bytes.HasPrefix(value[len(`"`):], []byte(lateNote))
 	case "data", "file_data", "url", "image_url", "file_url", "audio_url", "result":
 		r.extras.source, r.extras.sourceAt = value, at
 		if len(keys) == 3 && keys[0] == "mcp_servers" {

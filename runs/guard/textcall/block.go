@@ -9,6 +9,9 @@ import (
 // python is smolagents' name for running a block of Python.
 const python = "python_interpreter"
 
+// shell is the name that a block of shell commands is given.
+const shell = "bash"
+
 const fence = "```"
 
 // parseBlock reads fenced code blocks. A stop sequence may have cut the last one's closing fence.
@@ -36,7 +39,7 @@ func codeCall(language, code string) chat.ToolCall {
 	case "python", "py":
 		return chat.ToolCall{Name: python, Args: object("code", code)}
 	case "bash", "sh", "shell", "console":
-		return chat.ToolCall{Name: "bash", Args: object("command", code)}
+		return chat.ToolCall{Name: shell, Args: object("command", code)}
 	}
 	return chat.ToolCall{Name: "code", Args: object("code", code)}
 }

@@ -3,6 +3,7 @@ package textcall
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
@@ -58,6 +59,9 @@ func parseTags(text string) (w written) {
 	return w
 }
 
+// wrappers are the tags that hold calls.
+var wrappers = []string{"tool_call", "tool_calls", "tool_use", "function_call", "function_calls"}
+
 // calls reads an element as calls, and says whether it can be nothing else.
 func (e element) calls() (calls []chat.ToolCall, sure bool) {
 	switch e.tag {
@@ -65,7 +69,8 @@ func (e element) calls() (calls []chat.ToolCall, sure bool) {
 		return nil, false
 	case "code":
 		return []chat.ToolCall{codeCall("python", e.body)}, false
-	case "tool_call", "tool_calls", "tool_use", "function_call", "function_calls":
+	}
+	if slices.Contains(wrappers, e.tag) {
 		if call, ok := parseJSONCall(e.body); ok {
 			return []chat.ToolCall{call}, true
 		}
