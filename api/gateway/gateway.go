@@ -145,8 +145,10 @@ func (x *exchange) meter(caller guarded.Caller) error {
 		Caller: caller, Provider: x.provider, Request: request, Query: x.r.URL.RawQuery, Header: header,
 		Retry: retries != "" && retries != "0", Patience: patience, Forward: x.forward,
 	}
-	outcome, err := x.calls.Call(x.r.Context(), x.call)
-	return x.deliver(outcome, err)
+	for name := range strings.FieldsFuncSeq(header.Get("X-Dizgin-Admits"), func(c rune) bool { return c == ',' }) {
+		x.call.Admits = append(x.call.Admits, unescaped(strings.TrimSpace(name)))
+	}
+	return x.deliver(x.calls.Call(x.r.Context(), x.call))
 }
 
 // passFree passes on a request that costs nothing.

@@ -91,17 +91,17 @@ func (x *exchange) fail(err error) {
 
 // deliver ends a settled call with what was held, or else with err. It returns err if the caller has been sent nothing yet.
 // A write that fails changes nothing: the call is recorded, whether or not its caller is still there.
-func (x *exchange) deliver(outcome *llm.Outcome, err error) error {
+func (x *exchange) deliver(delivery *guarded.Delivery, err error) error {
 	switch {
 	case err != nil && !x.begun:
 		return err
 	case err != nil:
 		cut := x.refusalOf(err)
-		_ = x.forward(outcome.Head, outcome.ErrorEvent(cut.status, cut.reason, cut.Error()))
-	case !outcome.Streamed:
-		x.respond(outcome.Head, outcome.Held)
-	case len(outcome.Held) > 0:
-		_ = x.forward(outcome.Head, outcome.Held)
+		_ = x.forward(delivery.Head, delivery.ErrorEvent(cut.status, cut.reason, cut.Error()))
+	case !delivery.Streamed:
+		x.respond(delivery.Head, delivery.Rest)
+	case len(delivery.Rest) > 0:
+		_ = x.forward(delivery.Head, delivery.Rest)
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ type TLS struct {
 // Gateway is the `gateway:` block.
 type Gateway struct {
 	Limits     limits.Limits `yaml:"limits" doc:"Limits of each guarded run. One that is set covers the whole run. Default: 500 steps of a thread and $25, both from a person's last new message, a depth of 8 and the loop rules."`
-	Mode       string        `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have tripped, and refuses only for kill switches and tenant budgets. Default: enforce."`
+	Mode       string        `yaml:"mode" enum:"enforce,observe" doc:"observe records what would have tripped, and refuses only for kill switches, tenant budgets and the tool gate. Default: enforce."`
 	OnTrip     string        `yaml:"on_trip" enum:"stop,review" doc:"Whether a tripped run stops or waits for a person. Default: stop."`
 	QuietAfter time.Duration `yaml:"quiet_after" doc:"A run with no traffic for this long has ended. Default: 5m."`
 	Hold       time.Duration `yaml:"hold" doc:"How long a request is kept open while its tool call waits for a person. The item stays after that. Default: 4m."`

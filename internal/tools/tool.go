@@ -115,6 +115,18 @@ func (t *Tool) Gated() bool {
 	return t.Effect == Irreversible || t.ApproveWhen != nil || t.Key != nil || t.Own && t.tenants != nil
 }
 
+// LetsPass reports whether a call with those arguments needs nothing of the gate, since its tool's only rule does not hold for it.
+func (t *Tool) LetsPass(tenant string, args []byte) bool {
+	if t.Effect == Irreversible || t.Key != nil || !t.Serves(tenant) {
+		return false
+	}
+	if t.ApproveWhen == nil {
+		return true
+	}
+	holds, err := t.ApproveWhen.Holds(expr.Vars{Args: func() []byte { return args }})
+	return err == nil && !holds
+}
+
 // Serves reports whether the tool is that tenant's to call.
 func (t *Tool) Serves(tenant string) bool {
 	return t.tenants == nil || slices.Contains(t.tenants, tenant)

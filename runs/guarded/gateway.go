@@ -7,8 +7,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
+	"github.com/dizgin/dizgin/internal/money"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/killswitch"
@@ -45,6 +48,8 @@ type ModelCall struct {
 	Header http.Header
 	// Retry is set when the caller's SDK says that it has sent the request before.
 	Retry bool
+	// Admits names the tools whose calls the caller's adapter will ask about, so that the gate need not.
+	Admits []string
 	// Patience is how long the caller will wait while a person or a switch holds its run.
 	Patience time.Duration
 	// Forward gets the events of a stream that the caller may have before the call is charged.
@@ -58,6 +63,22 @@ type ModelCall struct {
 	from link
 	// forwarded is set once the caller has had part of an answer.
 	forwarded bool
+	screen    *screen
+	// owed is what the provider's copy of its history lacks.
+	owed string
+	// These are set once it waits at the gate.
+	waiter kernel.Waiter
+	secret [32]byte
+}
+
+// Delivery is what is left to send of an answer.
+type Delivery struct {
+	llm.Head
+	// Rest is a whole body or, if Streamed, the events that were not forwarded.
+	Rest     []byte
+	Streamed bool
+	// ErrorEvent ends a stream that was forwarded in part, so that every SDK raises.
+	ErrorEvent func(status int, code, message string) []byte
 }
 
 // Refusal is the error of a call that its run may not make, or whose answer it may not have.
@@ -65,9 +86,9 @@ type Refusal struct{ *kernel.Why }
 
 func (r Refusal) Error() string { return r.Message }
 
-// Call admits a model call, makes it and charges it, and returns once the charge is durable. The caller may have
-// what the outcome holds unless there is an error. A patient caller's call is made again if it is paused on its way.
-func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, error) {
+// Call admits a model call, makes it and charges it, and returns once the charge is durable and the gate has ruled on its tool
+// calls. The caller may have the delivery's Rest unless there is an error. After the caller has been forwarded anything, there is a delivery.
+func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*Delivery, error) {
 	added, err := g.coverAddedItems(ctx, call.Request)
 	if err != nil {
 		return nil, err
@@ -75,35 +96,64 @@ func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*llm.Outcome, erro
 	if !g.db.Healthy() {
 		return nil, store.ErrNoDatabase()
 	}
-	if err := g.identify(ctx, call); err != nil {
-		if _, known := errors.AsType[*problem.Problem](err); !known && !g.db.Healthy() {
-			err = store.ErrNoDatabase() // The search for its run was the first to meet the trouble.
-		}
-		return nil, err
+	var delivery *Delivery
+	atGate, err := g.identify(ctx, call)
+	if _, known := errors.AsType[*problem.Problem](err); err != nil && !known && !g.db.Healthy() {
+		err = store.ErrNoDatabase() // The search for its run was the first to meet the trouble.
 	}
+	if err == nil && atGate == nil {
+		delivery, atGate, err = g.ask(ctx, call, added)
+	}
+	if atGate != nil {
+		return atGate.wait(ctx)
+	}
+	return delivery, err
+}
+
+// ask has the model answer a call. A patient caller's call is made again if it is paused on its way.
+func (g *Gateway) ask(ctx context.Context, call *ModelCall, added money.Demand) (*Delivery, *waiting, error) {
 	for until := time.Now().Add(call.Patience); ; {
 		admitted, err := g.admit(ctx, call, time.Until(until))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		number := admitted.Reply.Call // so that the commit is not kept while the call is open
 		outcome := g.relay(ctx, call, admitted)
-		if err = g.charge(call, number, outcome); err == nil && outcome.Reply.Usage != nil && outcome.Fault == nil {
+		gate := g.needsGate(call, outcome)
+		if err = g.charge(call, number, outcome, gate); err == nil && outcome.Reply.Usage != nil && outcome.Fault == nil {
 			g.forgetAddedItems(ctx, call.Request, added)
+		}
+		if err == nil && gate != nil {
+			return nil, g.newWaiting(call, number, kernel.Digest(gate.wire), gate.answer, &outcome.Head), nil
 		}
 		refusal, refused := errors.AsType[Refusal](err)
 		if paused := refused && refusal.On != "" && refusal.On != kernel.OnBudget; !paused || call.forwarded || time.Until(until) <= 0 {
-			return outcome, err
+			return &Delivery{Head: outcome.Head, Rest: outcome.Held, Streamed: outcome.Streamed, ErrorEvent: outcome.ErrorEvent}, nil, err
 		}
 		ask := store.Change{Task: call.Run, Input: func(*kernel.Task, kernel.Payloads) kernel.Input { return kernel.Input{Traffic: &kernel.Traffic{}} }}
 		if _, err := g.applyAndWait(ctx, call.Caller, &ask, time.Until(until), time.Until(until)); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 }
 
-// identify checks a call and finds its run. Run stays empty if the call is to start one.
-func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
+// identify checks a call and finds its run, and its answer if the gate holds one for it. Run stays empty if the call is to start one.
+func (g *Gateway) identify(ctx context.Context, call *ModelCall) (*waiting, error) {
+	if err := g.read(ctx, call); err != nil {
+		return nil, err
+	}
+	row, wire, err := g.findHeld(ctx, call)
+	switch {
+	case err != nil:
+		return nil, err
+	case wire != "":
+		return g.rejoin(ctx, call, row, wire)
+	}
+	return nil, g.findRun(ctx, call)
+}
+
+// read checks a call's caller and request, and reads its conversation.
+func (g *Gateway) read(ctx context.Context, call *ModelCall) (err error) {
 	request := call.Request
 	if err := g.checkCaller(&call.Caller); err != nil {
 		return err
@@ -112,7 +162,8 @@ func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
 		return problem.New(problem.Forbidden, "unsupported_endpoint",
 			"A request with `%s` cannot be metered: the provider would use other models, a history that it keeps, or a later answer. Leave it out.", request.Unmetered)
 	}
-	if err := cmp.Or(checkName("model", request.Model), g.claimStored(ctx, call.Tenant, request)); err != nil {
+	call.screen = newScreen(g.tools, g.switches, kernel.Header{Tenant: call.Tenant, Workflow: call.Workflow, Version: call.Version})
+	if err := cmp.Or(checkName("model", request.Model), call.screen.checkRequest(request), g.claimStored(ctx, call.Tenant, request)); err != nil {
 		return err
 	}
 	if call.from, err = g.kept(ctx, call.Caller, request); err != nil {
@@ -120,6 +171,11 @@ func (g *Gateway) identify(ctx context.Context, call *ModelCall) (err error) {
 	}
 	call.model, call.conversation = call.Provider+"/"+request.Model, traffic.Read(request, call.from.tokens)
 	call.Agent, call.conversation.Thread = cmp.Or(call.Agent, call.conversation.Agent()), traffic.Name(call.Thread)
+	call.owed, err = g.findOwed(ctx, call)
+	return err
+}
+
+func (g *Gateway) findRun(ctx context.Context, call *ModelCall) (err error) {
 	if call.Name != "" {
 		call.Run, err = g.joinNamed(ctx, call.Caller)
 		return err
@@ -160,15 +216,15 @@ func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Co
 	open, grant, header := g.engine.Take(ctx, admitted), admitted.Reply.Grant, admitted.Header
 	defer open.Close()
 	relayed := llm.Relayed{
-		Model: call.model, Request: call.Request, Query: call.Query, Header: call.Header, MaxLetters: grant.MaxLetters, MayRepeat: grant.MayRepeat,
+		Model: call.model, Request: call.Request, Query: call.Query, Header: call.Header, MaxLetters: grant.MaxLetters, MayRepeat: grant.MayRepeat, Owed: call.owed,
 		Forward: func(head llm.Head, events []byte) error {
 			call.forwarded = true
 			return call.Forward(head, events)
 		},
-		Withholds: func(tool string) bool {
-			return g.switches.View().Match(store.TargetOf(header, "", traffic.Name(tool))) != nil
-		},
 	}
+	// The run may have begun under other names than this request gives.
+	call.screen = newScreen(g.tools, g.switches, header)
+	call.screen.watch(&relayed)
 	if grant.Capped {
 		relayed.Limit = max(1, grant.Tokens.Output/call.Request.N)
 	}
@@ -182,8 +238,8 @@ func (g *Gateway) relay(ctx context.Context, call *ModelCall, admitted *store.Co
 	return outcome
 }
 
-// charge books a call. Its error says why the caller must not have what the outcome holds.
-func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) error {
+// charge books a call, and with gate set has its answer held. Its error says why the caller must not have what the outcome holds.
+func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome, gate *holding) error {
 	result := g.engine.ModelResult(number, call.model, call.Request.Service, outcome.Reply)
 	result.Fault, result.Fee = outcome.Fault, llm.DrawingCost(call.Request.Painter, outcome.Reply.Drawn, g.store.Now())
 	var output []byte
@@ -191,37 +247,57 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome) erro
 	var found []store.Rows
 	if outcome.Fault == nil && !call.Request.Protocol.Traits().NoConversation {
 		given := call.conversation.Give(outcome.Reply, outcome.ID)
-		output, marks = traffic.Encode(given.Message), &given.Marks
-		found = []store.Rows{{Into: upsertLinks, Values: call.links(given, outcome)}, {Into: insertSayings, Values: append(call.sayings(given, g.store.Now()), g.servedSayings(call, given)...)}}
+		output, marks, found = traffic.Encode(given.Message), &given.Marks, g.rowsOf(call, given, outcome.Reply, outcome.ID)
 	}
-	rows := new([]store.Rows)
-	commit := g.engine.Settle(&result, store.Change{
-		Task: call.Run, Rows: rows,
-		Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input {
-			if result.Fault == nil && output != nil {
-				result.Output, result.Marks = p.Put(output), marks
+	switchedOff := traffic.Name(call.screen.switchedOff(outcome))
+	var isHeld bool
+	change := store.Change{Task: call.Run, Rows: new([]store.Rows)}
+	change.Input = func(task *kernel.Task, p kernel.Payloads) kernel.Input {
+		if result.Fault == nil && output != nil {
+			result.Output, result.Marks = p.Put(output), marks
+		}
+		in := kernel.Input{Result: &result}
+		if switchedOff != "" {
+			in.Traffic = &kernel.Traffic{SwitchedOffTool: switchedOff}
+		}
+		if gate != nil && result.Fault == nil {
+			in.Traffic = &kernel.Traffic{SwitchedOffTool: switchedOff, Hold: gate.input(task, p)}
+		}
+		return in
+	}
+	change.Check = func(_ *kernel.Task, decision *kernel.Decision) error {
+		if *change.Rows, isHeld = nil, decision.Reply.Held; result.Fault == nil && decision.Reply.Why == nil && !isHeld {
+			*change.Rows = found
+		}
+		return nil
+	}
+	if gate != nil || call.owed != "" {
+		change.With = func(ctx context.Context, tx *db.Tx) error {
+			if isHeld {
+				return gate.store(ctx, tx, number)
+			} else if result.Fault != nil {
+				return nil
 			}
-			in := kernel.Input{Result: &result}
-			if outcome.Withheld != "" {
-				in.Traffic = &kernel.Traffic{SwitchedOffTool: traffic.Name(outcome.Withheld)}
-			}
-			return in
-		},
-		Check: func(_ *kernel.Task, decision *kernel.Decision) error {
-			if *rows = nil; result.Fault == nil && decision.Reply.Why == nil {
-				*rows = found
-			}
-			return nil
-		},
-	})
+			return call.setOwed(ctx, tx, call.Request.Conversation, "") // The conversation has had it now.
+		}
+	}
+	commit := g.engine.Settle(&result, change)
 	g.budgetWaiters.wakeOne(call.Tenant)
 	switch {
 	case commit == nil:
 		return problem.New(problem.Unavailable, "not_recorded", "The call could not be recorded, so its answer is not passed on. Try again shortly.")
 	case commit.Reply.Why != nil:
 		return Refusal{commit.Reply.Why}
-	case result.Fault != nil && (!outcome.Verbatim || outcome.Withheld != ""):
+	case result.Fault != nil && (!outcome.Verbatim || switchedOff != "" || gate != nil):
 		return result.Fault
 	}
 	return nil
+}
+
+// rowsOf gives the rows by which later requests find the run of an answer that its program gets. id is the provider's for it.
+func (g *Gateway) rowsOf(call *ModelCall, given *traffic.Given, reply chat.Reply, id string) []store.Rows {
+	return []store.Rows{
+		{Into: upsertLinks, Values: call.links(given, reply, id)},
+		{Into: insertSayings, Values: append(call.sayings(given, g.store.Now()), g.servedSayings(call, given)...)},
+	}
 }

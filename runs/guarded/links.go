@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/dizgin/dizgin/internal/db"
-	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/guarded/traffic"
@@ -142,16 +142,16 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 }
 
 // links are the ways in which a later request may show that it carries on from this answer.
-func (call *ModelCall) links(given *traffic.Given, outcome *llm.Outcome) (rows [][]any) {
+func (call *ModelCall) links(given *traffic.Given, reply chat.Reply, answerID string) (rows [][]any) {
 	request := call.Request
 	add := func(l link) { rows = append(rows, []any{l.mark, l.history, call.Run, l.passed, l.tokens, l.role}) }
 	if request.Protocol.Traits().KeepsAnswers {
-		tokens := call.from.tokens + request.Demand.Tokens + outcome.Reply.Seen.Output
-		if outcome.Reply.Usage != nil {
-			tokens = outcome.Reply.Usage.Total()
+		tokens := call.from.tokens + request.Demand.Tokens + reply.Seen.Output
+		if reply.Usage != nil {
+			tokens = reply.Usage.Total()
 		}
-		for i, id := range [...]string{outcome.ID, request.Conversation} {
-			if l := keptLink(call.Caller, id); id != "" && (i == 0 || id != outcome.ID) {
+		for i, id := range [...]string{answerID, request.Conversation} {
+			if l := keptLink(call.Caller, id); id != "" && (i == 0 || id != answerID) {
 				l.tokens = tokens
 				add(l)
 			}

@@ -23,6 +23,7 @@ func (d *decider) askApproval(r *Run, op *Op, why *Why) {
 	} else if op.isGated() {
 		// The gate can only end the agent's turn, so asking it again would be a rejection.
 		item.Evidence, item.NoRetry = d.task.answerOfOp(op).Evidence, true
+		item.InCode = op.isInCode()
 	}
 	if op.Kind == ToolOp {
 		op.ShownContract = d.toolOf(op).Contract

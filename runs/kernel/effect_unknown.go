@@ -136,7 +136,7 @@ func (d *decider) askAboutEffect(r *Run, op *Op) {
 	}
 	op.Intent.Resend = false
 	op.Phase, op.Why = Held, why
-	op.Item = d.openItem(r, Item{Kind: EffectItem, Agent: op.Agent, Tool: op.Name, Subject: op.Intent.Key, Value: op.Args, NoRetry: op.isReleased()}, why)
+	op.Item = d.openItem(r, Item{Kind: EffectItem, Agent: op.Agent, Tool: op.Name, Subject: op.Intent.Key, Value: op.Args, NoRetry: op.isReleased(), InCode: op.isInCode()}, why)
 }
 
 func (d *decider) decideEffect(r *Run, op *Op, v *Verdict) error {

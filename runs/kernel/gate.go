@@ -11,9 +11,8 @@ import (
 
 // HoldRequest comes with a model call's Result if the answer calls gated tools.
 type HoldRequest struct {
-	// Request is the same for the same request from the same key, and Key stands for that key.
-	Request string `json:"request"`
-	Key     string `json:"key"`
+	// Key stands for the key that asked.
+	Key string `json:"key"`
 	// Wire is the answer as the gateway needs it to hand it out, and Evidence the conversation as a reviewer is to see it.
 	Wire     Ref `json:"wire"`
 	Evidence Ref `json:"evidence,omitempty"`
@@ -88,6 +87,7 @@ const (
 func (op *Op) isGated() bool    { return op.ProgramCall != nil && op.ProgramCall.Gate != nil }
 func (op *Op) isWithheld() bool { return op.isGated() && !op.ProgramCall.Gate.Released }
 func (op *Op) isReleased() bool { return op.isGated() && op.ProgramCall.Gate.Released }
+func (op *Op) isInCode() bool   { return op.isGated() && op.ProgramCall.Gate.InCode }
 
 func (t *Task) heldAnswer(call int) *HeldAnswer {
 	if i := slices.IndexFunc(t.Session.Held, func(a *HeldAnswer) bool { return a.Call == call }); i >= 0 {
@@ -109,19 +109,17 @@ func (t *Task) opsOf(a *HeldAnswer) (ops []*Op) {
 	return ops
 }
 
-// Holds reports whether the request that a model call answered gets that answer again, in place of a new one. It does
-// until the answer is handed out and its calls are settled. A stop outlasts the retries, but not a later conversation that opens alike.
-func (t *Task) Holds(call int, now int64) bool {
-	a, root := t.heldAnswer(call), t.Root
-	switch {
-	case a == nil:
-		return false
-	case a.GivenTo != "":
-		return len(t.opsOf(a)) > 0
-	case root.Status == Stopped || root.Status == Cancelled:
-		return now < root.ChangedAt+t.Session.QuietMs
+// HeldWire gives the answer of a model call if the same request is to get that, in place of a new one. It is, until the
+// answer is handed out and its calls are settled. A stop outlasts the retries, but not a later conversation that opens alike.
+func (t *Task) HeldWire(call int, now int64) Ref {
+	switch a, root := t.heldAnswer(call), t.Root; {
+	case a == nil, t.hasLapsed(a, now):
+	case a.GivenTo != "" && len(t.opsOf(a)) == 0:
+	case a.GivenTo == "" && (root.Status == Stopped || root.Status == Cancelled) && now >= root.ChangedAt+t.Session.QuietMs:
+	default:
+		return a.Wire
 	}
-	return !t.hasLapsed(a, now)
+	return ""
 }
 
 func (t *Task) hasLapsed(a *HeldAnswer, now int64) bool {
@@ -148,7 +146,7 @@ func (d *decider) holdAnswer(at place, model *Op, q *HoldRequest) {
 	if a.Calls = nil; at.Exchange != nil {
 		a.Exchange, a.History = at.ID, at.History
 	}
-	s.Held, d.Reply.Held = append(s.Held, a), a
+	s.Held, d.Reply.Held = append(s.Held, a), true
 	var replaced []*HeldAnswer
 	for _, call := range q.Calls {
 		gate := call.Gate

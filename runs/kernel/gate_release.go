@@ -36,7 +36,7 @@ func (d *decider) collect(r *Run, c *Collect) error {
 		return ErrNotHeld
 	}
 	d.forgetPayloads()
-	d.Reply = &Reply{Held: a}
+	d.Reply = &Reply{Held: true}
 	switch {
 	case a.GivenTo != "":
 		d.Reply.Rulings, d.Reply.Final = a.rulingsFor(c.Claim), true
@@ -145,7 +145,8 @@ func (d *decider) release(r *Run, a *HeldAnswer, c *Collect) {
 			Name: normalName(d.configName(gate.Called)), AskID: gate.AskID, Poll: tool.Poll, Writes: tool.Writes && !gate.InCode,
 		})
 	}
-	a.GivenTo, a.Rulings, a.At, d.Reply.Final = c.Claim, d.Reply.Rulings, d.in.At, true
+	a.GivenTo, a.Rulings, a.At = c.Claim, d.Reply.Rulings, d.in.At
+	d.Reply.Final, d.Reply.Released = true, true
 	d.emit(r, Event{Type: AnswerReleased, Call: a.Call, Count: len(a.Released), Output: c.Output})
 	if at := d.task.findExchange(func(x *Exchange) bool { return x.ID == a.Exchange }); at.Exchange != nil {
 		d.attend(at)

@@ -81,10 +81,10 @@ type Reply struct {
 	Tool *Op
 	// Served answers a ServedRequest, in place of all the above.
 	Served *ServedReply
-	// Held is the answer that is at the gate, and Rulings change its calls. The program may have it once Final is set.
-	Held    *HeldAnswer
-	Rulings []Ruling
-	Final   bool
+	// Held is set for an answer at the gate, whose calls the Rulings change. The program may have it once Final is set.
+	// Released is set too if this decision has handed it out.
+	Held, Final, Released bool
+	Rulings               []Ruling
 }
 
 // The reasons that only guarded runs give.

@@ -61,6 +61,8 @@ type Item struct {
 	Extension limits.Limits `json:"extension"`
 	// NoRetry is set on an approval that has no agent to ask again, and on a trip of a program whose context Dizgin cannot clear.
 	NoRetry bool `json:"no_retry,omitempty"`
+	// InCode is set when Value is code that names the Tool, and not its arguments.
+	InCode bool `json:"in_code,omitempty"`
 	// Digests is set when a call's arguments and result must not be kept with the decision.
 	Digests bool `json:"digests,omitempty"`
 }

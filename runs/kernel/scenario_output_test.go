@@ -208,7 +208,7 @@ func (o *output) reply(reply *kernel.Reply) {
 		o.sentence(reply.Why.Message)
 	case reply.Served != nil:
 		o.servedReply(reply.Served)
-	case reply.Held != nil:
+	case reply.Held:
 		o.heldReply(reply)
 	case op != nil && op.Phase == kernel.Open:
 		o.line("> reply: run " + op.Name + " " + o.payload(op.Args))

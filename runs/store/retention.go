@@ -74,7 +74,7 @@ func Purge(ctx context.Context, d *db.DB, before time.Time) error {
 	if !guarded {
 		return nil
 	}
-	return cmp.Or(purgeLinks(ctx, d, "gateway_links"), purgeLinks(ctx, d, "gateway_sayings"))
+	return cmp.Or(purgeLinks(ctx, d, "gateway_links"), purgeLinks(ctx, d, "gateway_sayings"), purgeLinks(ctx, d, "gateway_held"), purgeLinks(ctx, d, "gateway_owed"))
 }
 
 func deleteTasks(ctx context.Context, tx *db.Tx, tasks []expiredTask) error {

@@ -194,9 +194,13 @@ func (s *schedule) wait() bool {
 	return next+owned > 0
 }
 
-// apply commits an input, with the faults that can come between a decision and its commit.
 func (s *schedule) apply(n *node, task string, input func(kernel.Payloads) kernel.Input) error {
-	change := store.Change{Task: task, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input { return input(p) }}
+	_, err := s.commit(n, store.Change{Task: task, Input: func(_ *kernel.Task, p kernel.Payloads) kernel.Input { return input(p) }})
+	return err
+}
+
+// commit applies a change, with the faults that can come between a decision and its commit.
+func (s *schedule) commit(n *node, change store.Change) (*store.Commit, error) {
 	if s.chance(0.05) {
 		s.faults["failed commit"]++
 		change.With = func(context.Context, *db.Tx) error { return errDisk }
@@ -211,8 +215,7 @@ func (s *schedule) apply(n *node, task string, input func(kernel.Payloads) kerne
 			return nil
 		}
 	}
-	_, err := n.Store.Apply(ctx, change)
-	return err
+	return n.Store.Apply(ctx, change)
 }
 
 func (s *schedule) deliver(n *node, c *call) {
@@ -239,7 +242,7 @@ func (s *schedule) decide(n *node, i item) {
 	if s.now.Before(s.backup.restored.Add(longestDelay)) {
 		return // nobody reaches the queue that soon after a restore
 	}
-	action := kernel.Approve
+	action, edited := kernel.Approve, []byte(nil)
 	switch {
 	case i.Kind == kernel.EffectItem:
 		if !s.keys[i.Subject] {
@@ -253,6 +256,9 @@ func (s *schedule) decide(n *node, i item) {
 		action = []kernel.Action{kernel.Reject, kernel.Expire}[s.random.IntN(2)]
 	case i.Kind == kernel.RecordItem && s.chance(0.3):
 		action = kernel.Retry
+	case i.Tool == "pay" && i.Step == "" && s.chance(0.3): // It is an outside program's.
+		action, edited = kernel.Edit, fmt.Appendf(nil, `{"instead":"%s-%d"}`, i.task, i.Number)
+		s.approved[i.task+string(kernel.Digest(edited))] = true
 	}
 	if action == kernel.Approve && i.Kind == kernel.ApprovalItem {
 		s.approved[i.task+string(i.Value)] = true
@@ -261,8 +267,12 @@ func (s *schedule) decide(n *node, i item) {
 	same := func(other item) bool { return other.task == i.task && other.Number == i.Number }
 	s.items, s.taken = slices.DeleteFunc(s.items, same), append(s.taken, i)
 	defer func() { s.taken = slices.DeleteFunc(s.taken, same) }()
-	err := s.apply(n, i.task, func(kernel.Payloads) kernel.Input {
-		return kernel.Input{Verdict: &kernel.Verdict{Action: action, Item: i.Number, Kind: i.Kind, Run: i.Run, Subject: i.Subject}}
+	err := s.apply(n, i.task, func(p kernel.Payloads) kernel.Input {
+		verdict := &kernel.Verdict{Action: action, Item: i.Number, Kind: i.Kind, Run: i.Run, Subject: i.Subject}
+		if edited != nil {
+			verdict.Value = p.Put(edited)
+		}
+		return kernel.Input{Verdict: verdict}
 	})
 	if err != nil {
 		require.True(s.t, errors.Is(err, errDisk) || problem.Is(err, problem.Conflict) || problem.Is(err, problem.Invalid), err)

@@ -106,6 +106,10 @@ func (r *rig) schedule(seed uint64) *schedule {
 
 func (s *schedule) run() {
 	s.play()
+	s.finish()
+}
+
+func (s *schedule) finish() {
 	s.skipTo(s.now.Add(longestDelay))
 	s.check()
 	s.nodes[0].Store.Close()

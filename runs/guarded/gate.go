@@ -1,0 +1,176 @@
+package guarded
+
+import (
+	"cmp"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/format/stored"
+	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/guarded/held"
+	"github.com/dizgin/dizgin/runs/guarded/traffic"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/store"
+)
+
+// The gate stores an answer that calls a gated tool, in place of handing it on. This file stores it and finds it again; gate_wait.go hands it out.
+
+// heldRow is a row of gateway_held.
+type heldRow struct {
+	task   string
+	number int
+}
+
+// requestMark is the same for the same request from the same key.
+func (call *ModelCall) requestMark() string {
+	return markOf(call.Caller, strings.Join([]string{"request", call.Name, call.Thread, call.Request.Path, call.model, call.conversation.Identity()}, "\x00"))
+}
+
+// findHeld gives the latest answer that was held for the same request. wire is empty unless the request is to get that answer.
+func (g *Gateway) findHeld(ctx context.Context, call *ModelCall) (row heldRow, wire kernel.Ref, err error) {
+	if len(g.tools.Gated()) == 0 || call.Request.Protocol.Traits().NoConversation {
+		return row, "", nil
+	}
+	err = g.db.QueryRow(ctx, `SELECT task_id, number FROM gateway_held WHERE mark = $1`, call.requestMark()).Scan(&row.task, &row.number)
+	if err != nil {
+		return row, "", db.Optional(err)
+	}
+	task, err := g.store.Task(ctx, row.task)
+	if problem.Is(err, problem.NotFound) {
+		return row, "", nil
+	} else if err != nil {
+		return row, "", err
+	}
+	return row, task.HeldWire(row.number, g.store.Now().UnixMilli()), nil
+}
+
+// holding is an answer on its way into the gate.
+type holding struct {
+	*Gateway
+	call   *ModelCall
+	answer *held.Answer
+	// request lacks its payloads, which are these.
+	request        kernel.HoldRequest
+	wire, evidence []byte
+	args           [][]byte
+	// seen is the row that it is to replace.
+	seen heldRow
+}
+
+// needsGate gives nil if the program may have the answer as it is.
+func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
+	answer, gated := call.screen.gated(call.Request, outcome)
+	if answer == nil {
+		return nil
+	}
+	h, calls := &holding{Gateway: g, call: call, answer: answer}, answer.Calls()
+	for _, found := range gated {
+		asked := calls[found.place]
+		args, err := guard.Canonical([]byte(cmp.Or(strings.TrimSpace(asked.Args), "{}")))
+		if err != nil {
+			args = stored.MustPayload(asked.Args)
+		}
+		if !found.inCode && (found.tool.LetsPass(call.Tenant, args) || call.Name != "" && slices.Contains(call.Admits, asked.Name)) {
+			continue
+		}
+		entry := kernel.GatedCall{
+			Gate: kernel.Gate{Place: found.place, AskID: traffic.Name(asked.ID), Called: traffic.Name(asked.Name), InCode: found.inCode}, Tool: found.tool.Name,
+		}
+		if found.tool.Own {
+			entry.TimeoutMs = found.tool.Timeout.Milliseconds()
+		}
+		h.request.Calls, h.args = append(h.request.Calls, entry), append(h.args, args)
+	}
+	if len(h.args) == 0 {
+		return nil
+	}
+	tenant, _ := g.config.Tenant(call.Tenant)
+	answer.Private = tenant.Digests
+	for _, asked := range calls {
+		h.request.Tools = append(h.request.Tools, traffic.Name(asked.Name))
+	}
+	call.beginWait(g.store.Now(), max(g.config.Gateway.Hold, call.Patience))
+	h.request.Key, h.request.Waiter = markOf(call.Caller, "key"), call.waiter
+	h.wire, h.evidence = sealerOf(call.secret).Seal(nil, nil, answer.Encode(), nil), call.conversation.Evidence(outcome.Reply.Message)
+	return h
+}
+
+// input stores the payloads. It looks for a twin anew each time, since the decision is made again if one has just come first.
+func (h *holding) input(task *kernel.Task, p kernel.Payloads) *kernel.HoldRequest {
+	request := h.request
+	request.Wire = p.Put(h.wire)
+	if !task.KeepsDigests() {
+		request.Evidence = p.Put(h.evidence)
+	}
+	for i, args := range h.args {
+		request.Calls[i].Args = p.Put(args)
+	}
+	// After an error the row does not fit, and the commit is refused.
+	seen, wire, err := h.findHeld(context.Background(), h.call)
+	if h.seen, h.request.Twin = seen, wire != ""; err != nil {
+		h.seen = heldRow{}
+	}
+	request.Twin = h.request.Twin
+	return &request
+}
+
+// store makes it the request's one answer. Until it is handed out, a conversation at the provider has calls that were not made.
+func (h *holding) store(ctx context.Context, tx *db.Tx, number int) error {
+	if h.request.Twin {
+		return nil
+	}
+	changed, err := tx.Exec(ctx, `INSERT INTO gateway_held (mark, task_id, number) VALUES ($1, $2, $3)
+		ON CONFLICT (mark) DO UPDATE SET task_id = excluded.task_id, number = excluded.number WHERE gateway_held.task_id = $4 AND gateway_held.number = $5`,
+		h.call.requestMark(), h.call.Run, number, h.seen.task, h.seen.number)
+	if err != nil || changed != 1 {
+		return cmp.Or(err, store.ErrConflict)
+	}
+	return h.call.setOwed(ctx, tx, h.call.Request.Conversation, h.answer.OwedIfDropped())
+}
+
+// sealerOf seals a held answer with a secret of its request. So the database holds no text of a tenant that keeps only digests.
+func sealerOf(secret [32]byte) cipher.AEAD {
+	block, _ := aes.NewCipher(secret[:]) // Neither call fails for a key of this size.
+	sealer, _ := cipher.NewGCMWithRandomNonce(block)
+	return sealer
+}
+
+func (call *ModelCall) readHeld(payloads *store.Payloads, wire kernel.Ref) (*held.Answer, error) {
+	sealed := payloads.Get(wire)
+	if payloads.Err != nil {
+		return nil, payloads.Err
+	}
+	encoded, err := sealerOf(call.secret).Open(nil, nil, sealed, nil)
+	if err != nil {
+		return nil, fmt.Errorf("open the held answer of run %s: %w", call.Run, err)
+	}
+	return held.Decode(encoded)
+}
+
+// findOwed gives the items that the provider's copy of a request's history lacks.
+func (g *Gateway) findOwed(ctx context.Context, call *ModelCall) (items string, err error) {
+	if id := cmp.Or(call.Request.PreviousResponse, call.Request.Conversation); id != "" {
+		err = g.db.QueryRow(ctx, `SELECT items FROM gateway_owed WHERE mark = $1`, keptLink(call.Caller, id).mark).Scan(&items)
+	}
+	return items, db.Optional(err)
+}
+
+// setOwed replaces what a response or a conversation lacks. It does nothing without an id.
+func (call *ModelCall) setOwed(ctx context.Context, tx *db.Tx, id, items string) (err error) {
+	switch mark := keptLink(call.Caller, id).mark; {
+	case id == "":
+	case items == "":
+		_, err = tx.Exec(ctx, `DELETE FROM gateway_owed WHERE mark = $1`, mark)
+	default:
+		_, err = tx.Exec(ctx, `INSERT INTO gateway_owed (mark, task_id, items) VALUES ($1, $2, $3)
+			ON CONFLICT (mark) DO UPDATE SET task_id = excluded.task_id, items = excluded.items`, mark, call.Run, items)
+	}
+	return err
+}
