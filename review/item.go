@@ -148,6 +148,14 @@ func (i *Item) Lapsed(now time.Time) bool {
 	return i.Status == Open && !i.ExpiresAt.IsZero() && !now.Before(i.ExpiresAt)
 }
 
+// IdempotencyKey is what an effect can be looked up by in its tool's records. A call that Dizgin cannot send again never carried one.
+func (i *Item) IdempotencyKey() string {
+	if i.Kind != kernel.EffectItem || i.asked.NoRetry {
+		return ""
+	}
+	return i.Subject
+}
+
 // Get finds an item that who may see. It comes without its Content: see Show.
 func (q *Queue) Get(ctx context.Context, who auth.Principal, id string) (*Item, error) {
 	if err := who.Require(auth.ReadFigures); err != nil {

@@ -105,7 +105,7 @@ func (c *formControls) field(f *jsonform.Field, rootLabel string) ui.Field {
 	}
 	// A value that is one text may be code, which a phone's keyboard must not correct.
 	if f.Kind == jsonform.Text && f.Label == "" {
-		field.Mono, field.Attrs = true, map[string]any{"autocapitalize": "off", "autocorrect": "off"}
+		field.Label, field.Mono, field.Attrs = "Text", true, map[string]any{"autocapitalize": "off", "autocorrect": "off"}
 	}
 	if f.Optional {
 		field.Placeholder = "Not set"

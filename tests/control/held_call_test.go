@@ -66,5 +66,6 @@ Value, a text:
 	page := string(app.Do("GET", "/reviews/"+effect, nil).OK().Body)
 	require.Contains(t, page, `id="decide-reject"`)
 	require.NotContains(t, page, `id="decide-retry"`)
+	require.NotContains(t, page, "Idempotency key")
 	require.Contains(t, dizgin.ok("reviews", "approve", effect), "It went through")
 }
