@@ -283,11 +283,11 @@ func gatingHelp(lines string) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = ui.Code(ui.Snippet{Title: "Merge into dizgin.yaml, and restart the server", Text: lines}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = ui.Code(ui.Snippet{Title: "Merge into dizgin.yaml", Text: lines}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, "<p class=\"small gating-note\">A person then approves every call. To hold only some, write a rule such as <code>approve_when: args.amount &gt; 100</code> in place of the effect.</p>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, "<p class=\"small gating-note\">After a restart of the server, a person approves every call. To hold only some, write a rule such as <code>approve_when: args.amount &gt; 100</code> in place of the effect.</p>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

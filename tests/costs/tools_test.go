@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -119,7 +120,7 @@ func TestTheGatedToolsOfAnMCPServerThatIsDownAreListed(t *testing.T) {
 	t.Parallel()
 	app := apptest.Start(t, apptest.Options{Config: `
 tenants: {acme: {}}
-mcp: {files: {url: $TOOLS/down, tenants: [default], tools: {wipe: {effect: irreversible, tenants: [default]}}}}`,
+mcp: {files: {url: $TOOLS/down, tenants: [default], tools: {wipe: {effect: irreversible}}}}`,
 		Tools: map[string]http.HandlerFunc{"down": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }}})
 	require.Equal(t, `[["files"],["files.wipe"],["always"]]`, listTools(app.Client, "").Get("[unlisted_servers,items.#.name,items.#.gate]").Raw)
 	require.NotContains(t, listTools(app.As(auth.Viewer, "acme"), "").Raw, "files")
@@ -149,4 +150,24 @@ func TestMadeUpNamesArePagedBehindTheConfiguredTools(t *testing.T) {
 	}
 	require.EqualValues(t, runs*each, calls)
 	require.True(t, seen["(other)"])
+}
+
+func TestAToolThatIsListedAsGatedIsHeldInObserveModeToo(t *testing.T) {
+	t.Parallel()
+	app := apptest.Start(t, apptest.Options{Config: toolsConfig + "\ngateway: {mode: observe}", Model: apptest.CallsWhatIsNamed})
+	var program sync.WaitGroup
+	program.Go(func() { app.RunOwnTools("mcp__shop__refund") })
+	var item gjson.Result
+	apptest.Eventually(t, "the call is held", func() bool {
+		item = app.Do("GET", "/api/v1/reviews", nil).OK().JSON("items.0")
+		return item.Exists()
+	})
+	require.Zero(t, listTools(app.Client, "").Get("total.calls").Int())
+
+	app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/approve", `{"reason": "checked", "version": `+item.Get("version").Raw+`}`).OK()
+	program.Wait()
+	require.Equal(t, `["refund","always",1]`, listTools(app.Client, "").Get("items.0.[configured_as,gate,calls]").Raw)
+
+	app.Do("POST", "/api/v1/killswitches", `{"tool": "refund", "action": "pause", "reason": "a drill"}`).OK()
+	require.Equal(t, `["refund"]`, listTools(app.Client, "").Get("items.0.switches.#.tool").Raw)
 }
