@@ -38,6 +38,7 @@ func scenarios() []scenario {
 		{name: "fanout", run: (*bench).fanOut},
 		{name: "waiting", run: (*bench).waiting},
 		{name: "streams", run: (*bench).streams},
+		{name: "gate", run: (*bench).gate},
 		{name: "kill", run: (*bench).kill},
 		{name: "viewers", run: (*bench).viewers},
 		{name: "trace", run: (*bench).trace},

@@ -34,7 +34,11 @@ func (b *bench) config() string {
 
 // with runs work on a server of that database, or with "" of a new one, once those workflows are published.
 func (b *bench) with(database string, workflows []string, work func(*node) error, wrapper ...string) error {
-	d, err := b.StartConfigured(database, b.config(), wrapper...)
+	return b.withConfig(database, b.config(), workflows, work, wrapper...)
+}
+
+func (b *bench) withConfig(database, config string, workflows []string, work func(*node) error, wrapper ...string) error {
+	d, err := b.StartConfigured(database, config, wrapper...)
 	if err != nil {
 		return err
 	}
@@ -54,6 +58,19 @@ func (b *bench) with(database string, workflows []string, work func(*node) error
 func (n *node) get(path string) (gjson.Result, error) {
 	body, err := n.Do("GET", "/api/v1"+path, nil)
 	return gjson.ParseBytes(body), err
+}
+
+// all gives a field of every item of a list. The path ends with ? or &.
+func (n *node) all(path, field string) (values []string, _ error) {
+	for cursor := ""; ; {
+		page, err := n.get(path + "limit=200&after=" + cursor)
+		for _, item := range page.Get("items").Array() {
+			values = append(values, item.Get(field).Str)
+		}
+		if cursor = page.Get("next").Str; cursor == "" || err != nil {
+			return values, err
+		}
+	}
 }
 
 func (n *node) post(path, body string, args ...any) (gjson.Result, error) {

@@ -60,15 +60,19 @@ func queueViews() []view {
 	}
 }
 
-// stillWaiting checks that all are in the queue, and that one goes on when it is approved.
-func stillWaiting(n *node, count int) error {
+func openItems(n *node) (open int, _ error) {
 	causes, err := n.get("/reviews/causes")
-	if err != nil {
-		return err
-	}
-	open := 0
 	for _, cause := range causes.Get("items").ForEach {
 		open += int(cause.Get("count").Int())
+	}
+	return open, err
+}
+
+// stillWaiting checks that all are in the queue, and that one goes on when it is approved.
+func stillWaiting(n *node, count int) error {
+	open, err := openItems(n)
+	if err != nil {
+		return err
 	}
 	if open != count {
 		return fmt.Errorf("%d of %d items are open", open, count)

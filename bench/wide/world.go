@@ -25,6 +25,8 @@ type world struct {
 	lastCut atomic.Int64
 	// released lets those streams finish.
 	released atomic.Bool
+	// refundCalls counts the calls of the provider `refunds`.
+	refundCalls atomic.Int64
 
 	turns sync.Map // of each run, an *atomic.Int64
 }
@@ -35,11 +37,13 @@ providers:
   labels: {api: openai, base_url: $WORLD/labels}
   held: {api: openai, base_url: $WORLD/held, concurrency: 10000}
   flood: {api: openai, base_url: $WORLD/flood}
+  refunds: {api: openai, base_url: $WORLD/refunds}
 prices:
   main/bench: {input: 3, output: 15}
   labels/bench: {input: 3, output: 15}
   held/slow: {input: 3, output: 15}
   flood/bench: {input: 3, output: 15}
+  refunds/bench: {input: 3, output: 15}
 review:
   high: {quota: 1000000, sla: 365d, max_wait: 365d}
 tools:
@@ -61,6 +65,7 @@ func startWorld() *world {
 	mux.HandleFunc("/labels/", labels)
 	mux.HandleFunc("/held/", w.hold)
 	mux.HandleFunc("/flood/", flood)
+	mux.HandleFunc("/refunds/", w.askForRefund)
 	w.Server = httptest.NewServer(mux)
 	return w
 }
@@ -107,8 +112,8 @@ func say(out http.ResponseWriter, text string) {
 	fmt.Fprintf(out, "%s%s}}]}\n\n", chunkHead, quoted)
 }
 
-func endStream(out http.ResponseWriter) {
-	fmt.Fprint(out, `data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}`+"\n\n",
+func endStream(out http.ResponseWriter, reason string) {
+	fmt.Fprint(out, `data: {"choices":[{"index":0,"delta":{},"finish_reason":"`+reason+`"}]}`+"\n\n",
 		`data: {"choices":[],"usage":{"prompt_tokens":1000,"completion_tokens":20}}`+"\n\ndata: [DONE]\n\n")
 }
 
@@ -120,7 +125,7 @@ func labels(out http.ResponseWriter, r *http.Request) {
 			record.Get("id").Raw, labelOf(record.Get("amount").Int())))
 	}
 	say(out, `{"records":[`+strings.Join(answers, ",")+`]}`)
-	endStream(out)
+	endStream(out, "stop")
 }
 
 func labelOf(amount int64) string {
@@ -147,7 +152,7 @@ func (w *world) hold(out http.ResponseWriter, r *http.Request) {
 		}
 	}
 	say(out, heldEnd)
-	endStream(out)
+	endStream(out, "stop")
 }
 
 // flood answers with as many bytes as the prompt says: "event N" in one event, "stream N" in many, or "body N" unstreamed.

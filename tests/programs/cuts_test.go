@@ -26,7 +26,7 @@ func TestAnAnswerThatIsCutIsShownAndNotAskedForAgain(t *testing.T) {
 						return outOfScript
 					}
 					return reply
-				}, false)
+				})
 				shown := strings.ReplaceAll(ask("When does the shop open?"), phrase, "")
 				assert.Contains(t, shown, "Dizgin: repeated_output")
 				assert.EqualValues(t, 1, asked.Load())
@@ -39,7 +39,7 @@ func TestAnAnswerThatIsWithheldWhileItStreamsIsShownAsRefused(t *testing.T) {
 	for _, p := range []program{claudeCode(), codex(), openCode()} {
 		t.Run(p.name(), func(t *testing.T) {
 			reply, tr := p.read("hours.txt"), newTrial(t, p)
-			ask := tr.start(inOrder(reply), false)
+			ask := tr.start(inOrder(reply))
 			tr.app.Do(http.MethodPost, "/api/v1/killswitches", args{"tool": reply.Calls[0].Name, "action": "stop", "reason": "a drill"}).OK()
 			assert.Contains(t, ask("When does the shop open?"), "Dizgin: kill_switch")
 			assert.Zero(t, tr.wire.refused.Load(), "requests that were sent again")

@@ -27,9 +27,9 @@ const patience = 3 * time.Minute
 // ask gives a program a person's next message, and returns what the program shows that person.
 type ask func(message string) string
 
-// launcher is a way to hold a conversation with a program.
+// launcher is a way to hold a conversation with a program. The flags are those that python/harness.py reads.
 type launcher interface {
-	launch(t *testing.T, in shell, compact bool) ask
+	launch(t *testing.T, in shell, flags []string) ask
 }
 
 // shell is a terminal in which a user has pasted the variables from the Connect page.
@@ -63,7 +63,7 @@ type terminal struct {
 	args, resume []string
 }
 
-func (p terminal) launch(t *testing.T, in shell, _ bool) ask {
+func (p terminal) launch(t *testing.T, in shell, _ []string) ask {
 	testenv.Program(t, "Node.js", "node")
 	testenv.Program(t, "the coding agents' package (make programs)", absolute(t, installedCommands+"/"+p.name))
 	arguments := p.args
@@ -95,14 +95,11 @@ func (p script) interpreter(t *testing.T) []string {
 	return []string{testenv.Program(t, "Node.js", "node")}
 }
 
-func (p script) launch(t *testing.T, in shell, compact bool) ask {
+func (p script) launch(t *testing.T, in shell, flags []string) ask {
 	// Looking at the sources makes go test's cache notice when they change.
 	require.FileExists(t, p.file)
 	require.FileExists(t, "python/harness.py")
-	arguments := slices.Concat(p.interpreter(t), []string{absolute(t, p.file)}, p.args)
-	if compact {
-		arguments = append(arguments, "--compact")
-	}
+	arguments := slices.Concat(p.interpreter(t), []string{absolute(t, p.file)}, p.args, flags)
 	cmd := in.command(t, "exec", arguments...)
 	var log bytes.Buffer
 	cmd.Stderr = &log

@@ -25,10 +25,16 @@ type program struct {
 	// These are the model's answers, in the form that the program takes them.
 	read     func(path string) sim.Reply
 	poll     sim.Reply
+	refund   func(order, amount int) sim.Reply
 	delegate func(task string) sim.Reply
 	finish   func(text string) sim.Reply
 	// await is for a program that goes on while its sub-agent works.
 	await *sim.Reply
+
+	// gate is the entry under tools: that makes a refund wait for a person.
+	gate string
+	// ways are the other ways in which a library can be started, each as its flags.
+	ways []string
 
 	// isTitle and isSubAgent recognise requests from outside the main thread. A sub-agent is by default known by its prompt.
 	isTitle, isSubAgent func(sim.Request) bool
@@ -55,6 +61,13 @@ func (p program) name() string { return strings.TrimSuffix(p.ID+"_"+p.variant, "
 type args = map[string]any
 
 const pollCommand = "sleep 1; cat status.txt"
+
+// The coding agents have no tool for refunds, and run the shop's script.
+func refundCommand(order, amount int) string { return fmt.Sprintf("sh refund.sh %d %d", order, amount) }
+
+func gateOnShell(tool, argument string) string {
+	return fmt.Sprintf(`%s: {approve_when: 'args.%s.contains("refund.sh")'}`, tool, argument)
+}
 
 func say(text string) sim.Reply { return sim.Say(text) }
 
@@ -83,10 +96,12 @@ func claudeCode() program {
 	bash := func(command string) sim.Reply { return sim.Call("Bash", args{"command": command}) }
 	return program{
 		Client:   clients.ClaudeCode,
-		launcher: terminal{clients.ClaudeCode.Command, "claude", []string{"--allowedTools=Bash(cat:*),Bash(sleep:*)", "--print"}, []string{"--continue"}},
+		launcher: terminal{clients.ClaudeCode.Command, "claude", []string{"--allowedTools=Bash(cat:*),Bash(sleep:*),Bash(sh:*)", "--print"}, []string{"--continue"}},
 		env:      []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
 		read:     func(path string) sim.Reply { return bash("cat " + path) },
 		poll:     bash(pollCommand),
+		refund:   func(order, amount int) sim.Reply { return bash(refundCommand(order, amount)) },
+		gate:     gateOnShell("Bash", "command"),
 		delegate: func(task string) sim.Reply {
 			return sim.Call("Agent", args{"description": "Look it up", "prompt": task, "subagent_type": "general-purpose"})
 		},
@@ -106,10 +121,12 @@ func codex() program {
 	}
 	return program{
 		Client:   clients.Codex,
-		launcher: terminal{clients.Codex.Command, "codex", []string{"exec", "--skip-git-repo-check"}, []string{"resume", "--last"}},
+		launcher: terminal{clients.Codex.Command, "codex", []string{"exec", "--skip-git-repo-check", "--sandbox=workspace-write"}, []string{"resume", "--last"}},
 		home:     map[string]string{".codex/config.toml": "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"},
 		read:     func(path string) sim.Reply { return shell("cat " + path) },
 		poll:     shell(pollCommand),
+		refund:   func(order, amount int) sim.Reply { return shell(refundCommand(order, amount)) },
+		gate:     gateOnShell("exec_command", "cmd"),
 		delegate: func(task string) sim.Reply {
 			return sim.Call("spawn_agent", args{"task_name": "research", "message": task})
 		},
@@ -126,9 +143,11 @@ func openCode() program {
 		Client:   clients.OpenCode,
 		launcher: terminal{clients.OpenCode.Command, "opencode", []string{"run"}, []string{"--continue"}},
 		// It would otherwise install its plugin library from npm at each start.
-		env:  []string{"OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_AUTOUPDATE=1", "npm_config_offline=true"},
-		read: func(path string) sim.Reply { return bash("cat " + path) },
-		poll: bash(pollCommand),
+		env:    []string{"OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_AUTOUPDATE=1", "npm_config_offline=true"},
+		read:   func(path string) sim.Reply { return bash("cat " + path) },
+		poll:   bash(pollCommand),
+		refund: func(order, amount int) sim.Reply { return bash(refundCommand(order, amount)) },
+		gate:   gateOnShell("bash", "command"),
 		delegate: func(task string) sim.Reply {
 			return sim.Call("task", args{"description": "Look it up", "prompt": task, "subagent_type": "general"})
 		},
@@ -139,9 +158,11 @@ func openCode() program {
 }
 
 // library is an agent of js/ or python/, with the tools that they all have.
-func library(client clients.Client, agent script) program {
+func library(client clients.Client, agent script, ways ...string) program {
 	return program{
-		Client: client, launcher: agent,
+		Client: client, launcher: agent, ways: ways,
+		refund:   func(order, amount int) sim.Reply { return sim.Call("refund", args{"order": order, "amount": amount}) },
+		gate:     "refund: {effect: irreversible, key: args.order}",
 		read:     func(path string) sim.Reply { return sim.Call("read_file", args{"path": path}) },
 		poll:     sim.Call("check_job", args{"wait_seconds": 1}),
 		delegate: func(task string) sim.Reply { return sim.Call("research", args{"task": task}) },
@@ -155,16 +176,18 @@ const (
 	crewAIPython = "../../.cache/python/crewai/bin/python"
 )
 
-func aiSDK() program { return library(clients.AISDK, script{file: "js/ai_sdk.js"}) }
+func aiSDK() program {
+	return library(clients.AISDK, script{file: "js/ai_sdk.js"}, "--stream", "--previous-response", "--stream --conversation")
+}
 
 func pydanticAI() program {
-	p := library(clients.PydanticAI, script{python: ownPython, file: "python/with_pydantic_ai.py"})
+	p := library(clients.PydanticAI, script{python: ownPython, file: "python/with_pydantic_ai.py"}, "--stream", "--stream --previous-response", "--conversation")
 	p.compaction = &compaction{isAsked: asksTheProviderToCompact}
 	return p
 }
 
 func smolagents(class string) program {
-	p := library(clients.Smolagents, script{python: ownPython, file: "python/with_smolagents.py", args: []string{class}})
+	p := library(clients.Smolagents, script{python: ownPython, file: "python/with_smolagents.py", args: []string{class}}, "--stream")
 	p.variant = class
 	return p
 }
@@ -181,6 +204,7 @@ func smolagentsCode() program {
 	}
 	p := smolagents("CodeAgent")
 	p.read = func(path string) sim.Reply { return code("print(read_file(path=%q))", path) }
+	p.refund = func(order, amount int) sim.Reply { return code("print(refund(order=%d, amount=%d))", order, amount) }
 	p.poll = code("print(check_job(wait_seconds=1))")
 	p.delegate = func(task string) sim.Reply { return code("print(research(task=%q))", task) }
 	p.finish = func(text string) sim.Reply { return code("final_answer(%q)", text) }
@@ -188,14 +212,14 @@ func smolagentsCode() program {
 }
 
 func langGraph() program {
-	p := library(clients.LangGraph, script{python: mainPython, file: "python/with_langgraph.py"})
+	p := library(clients.LangGraph, script{python: mainPython, file: "python/with_langgraph.py"}, "--stream", "--previous-response")
 	p.compaction = &compaction{isAsked: offersNoTools}
 	return p
 }
 
 // CrewAI summarises only once the provider has refused a request as too long.
 func crewAI() program {
-	p := library(clients.CrewAI, script{python: crewAIPython, file: "python/with_crewai.py"})
+	p := library(clients.CrewAI, script{python: crewAIPython, file: "python/with_crewai.py"}, "--stream")
 	p.forgets = true
 	p.env = []string{"CREWAI_DISABLE_TELEMETRY=true", "CREWAI_DISABLE_VERSION_CHECK=true", "CREWAI_TRACING_ENABLED=false"}
 	p.delegate = func(task string) sim.Reply {
@@ -210,7 +234,7 @@ func crewAI() program {
 }
 
 func openAIAgents() program {
-	p := library(clients.OpenAIAgents, script{python: mainPython, file: "python/with_openai_agents.py"})
+	p := library(clients.OpenAIAgents, script{python: mainPython, file: "python/with_openai_agents.py"}, "--stream --previous-response", "--conversation")
 	p.delegate = func(task string) sim.Reply { return sim.Call("research", args{"input": task}) }
 	p.compaction = &compaction{isAsked: asksTheProviderToCompact, betweenTurns: true}
 	return p

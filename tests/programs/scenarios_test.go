@@ -19,14 +19,21 @@ import (
 	"github.com/dizgin/dizgin/runs/query"
 )
 
-var scenarios = []struct {
+type scenario struct {
 	name string
 	play func(*testing.T, *trial)
-}{
-	{"sub-agent", aSubAgentIsAChildRun},
-	{"compaction", aCompactionStaysInItsRun},
-	{"loop", aLoopStopsAndANewMessageIsAnswered},
-	{"polls", aWaitOfTwelvePollsFinishes},
+}
+
+func scenariosFor(p program) []scenario {
+	all := []scenario{
+		{"sub-agent", aSubAgentIsAChildRun},
+		{"loop", aLoopStopsAndANewMessageIsAnswered},
+		{"polls", aWaitOfTwelvePollsFinishes},
+	}
+	if p.compaction != nil {
+		all = append(all, scenario{"compaction", aCompactionStaysInItsRun})
+	}
+	return append(all, gateScenarios(p)...)
 }
 
 // atOnce is more than t.Parallel would allow on a small machine, since most of a wait is spent asleep.
@@ -36,10 +43,7 @@ func TestPrograms(t *testing.T) {
 	var running sync.WaitGroup
 	places := make(chan struct{}, atOnce)
 	for _, p := range programs {
-		for _, scenario := range scenarios {
-			if scenario.name == "compaction" && p.compaction == nil {
-				continue
-			}
+		for _, scenario := range scenariosFor(p) {
 			places <- struct{}{}
 			running.Go(func() {
 				defer func() { <-places }()
@@ -59,6 +63,7 @@ const (
 
 var shopFiles = map[string]string{
 	"hours.txt": hours, "stock.txt": stock, "supplier.txt": supplier, "rent.txt": rent, "status.txt": "The export is still running.",
+	"refund.sh": `echo "$1 $2" >> refunds.txt && echo "Order $1 is paid back."`,
 }
 
 // inOrder gives its replies one after another, whatever it is asked, since programs rewrite their histories.
@@ -101,7 +106,7 @@ func aSubAgentIsAChildRun(t *testing.T, tr *trial) {
 			return tr.finish(answer)
 		}
 		return main(r)
-	}, false)
+	})
 
 	require.Contains(t, ask(task), answer)
 	run := tr.requireHealthy()
@@ -133,7 +138,7 @@ func aCompactionStaysInItsRun(t *testing.T, tr *trial) {
 		}
 		shortened.Store(mentions(rent)(r) && !mentions(hours)(r))
 		return work(r)
-	}, true)
+	}, "--compact")
 
 	shown := ask(task)
 	if tr.compaction.betweenTurns {
@@ -167,7 +172,7 @@ func aLoopStopsAndANewMessageIsAnswered(t *testing.T, tr *trial) {
 			return outOfScript
 		}
 		return tr.read("stock.txt")
-	}, false)
+	})
 
 	shown := ask("Find out how much fig jam is left.")
 	assert.LessOrEqual(t, int(looped.Load()), mostCalls, "calls that reached the model")
@@ -198,7 +203,7 @@ func aWaitOfTwelvePollsFinishes(t *testing.T, tr *trial) {
 			return outOfScript
 		}
 		return tr.poll
-	}, false)
+	})
 
 	require.Contains(t, ask("Wait for the export, and tell me when it is ready."), answer)
 	require.EqualValues(t, polls, polled.Load())

@@ -45,6 +45,8 @@ type trial struct {
 	program
 	t      *testing.T
 	folder string
+	// config is more of dizgin.yaml.
+	config string
 	app    *apptest.App
 	wire   *wire
 }
@@ -63,12 +65,12 @@ func write(t *testing.T, path, text string) {
 }
 
 // start serves the model behind a gateway, and points the program at that. It inherits PATH and nothing else.
-func (tr *trial) start(model sim.Script, compact bool) ask {
+func (tr *trial) start(model sim.Script, flags ...string) ask {
 	t, home := tr.t, tr.t.TempDir()
 	for name, text := range tr.home {
 		write(t, filepath.Join(home, name), text)
 	}
-	tr.app = apptest.Start(t, apptest.Options{Config: prices, Model: func(r sim.Request) sim.Reply {
+	tr.app = apptest.Start(t, apptest.Options{Config: prices + tr.config, Model: func(r sim.Request) sim.Reply {
 		if tr.isTitle != nil && tr.isTitle(r) {
 			return sim.Say("Shop questions")
 		}
@@ -80,7 +82,7 @@ func (tr *trial) start(model sim.Script, compact bool) ask {
 		"DIZGIN_URL=" + tr.wire.URL, "DIZGIN_KEY=" + tr.app.As(auth.Runner, query.DefaultTenant).Key,
 	})
 	variables := clients.Variables(protocol.ForAPI(tr.API).Traits().API, providerFor[tr.API])
-	return tr.launch(t, shell{variables: variables, folder: tr.folder, env: env}, compact)
+	return tr.launch(t, shell{variables: variables, folder: tr.folder, env: env}, flags)
 }
 
 func (tr *trial) runs(filter query.Filter) []view.Run {

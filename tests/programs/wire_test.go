@@ -29,6 +29,8 @@ const capturesVariable = "DIZGIN_CAPTURES"
 type wire struct {
 	URL           string
 	sent, refused atomic.Int64
+	// failed counts the errors that are the provider's, and not the gateway's.
+	failed atomic.Int64
 }
 
 func tap(t *testing.T, gateway string) *wire {
@@ -47,6 +49,8 @@ func tap(t *testing.T, gateway string) *wire {
 		proxy.ModifyResponse = func(answer *http.Response) error {
 			if answer.Header.Get("X-Dizgin-Reason") != "" {
 				w.refused.Add(1)
+			} else if answer.StatusCode >= http.StatusBadRequest && r.Method == http.MethodPost {
+				w.failed.Add(1)
 			}
 			capture(t, number, r, body, answer)
 			return nil

@@ -38,6 +38,11 @@ tenants:
   acme: {}
 tools:
   wire_money: {description: Sends money., url: "$TOOLS/unused", effect: irreversible}
+  wire_funds: {effect: irreversible}
+  credit: {effect: irreversible}
+  void: {effect: irreversible, key: args.order}
+  open_file: {effect: read, approve_when: 'args.of == "ada"'}
+gateway: {hold: 100ms}
 `
 
 // CrewAI pins an older openai than the others need, so it has an environment of its own.

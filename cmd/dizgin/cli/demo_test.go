@@ -24,7 +24,7 @@ func TestTheDemoShowsItsStoriesAndLeavesNothingBehind(t *testing.T) {
 	apptest.Eventually(t, "the demo has printed its key", func() bool { return strings.HasSuffix(running.stdout.String(), "\n}\n") })
 	welcome := printed{stdout: running.stdout.String()}
 	require.Contains(t, welcome.json("sign_in").Str, "/signin/link?token=")
-	require.Len(t, welcome.json("stories").Array(), len(demo.Stories())+3)
+	require.Len(t, welcome.json("stories").Array(), len(demo.Stories())+4)
 
 	visitor := s.with("DIZGIN_URL="+welcome.json("url").Str, "DIZGIN_KEY="+welcome.json("key").Str)
 	ending := func(story string, status int) printed {
@@ -38,6 +38,7 @@ func TestTheDemoShowsItsStoriesAndLeavesNothingBehind(t *testing.T) {
 	require.Contains(t, ending("reworded-loop", 1).stderr, "(repeated_action)")
 	require.Contains(t, ending("bad-rollout", 1).stderr, "(repeated_action)")
 	require.Contains(t, ending("guarded-loop", 1).stderr, "(repeated_handoff)")
+	require.Contains(t, ending("guarded-refund", 3).stderr, "(approval)")
 	for _, healthy := range []string{"briefing", "review", "suppliers", "credit", "guarded"} {
 		ending(healthy, 0)
 	}

@@ -22,6 +22,8 @@ const (
 	// ticketEvery is the help desk's pace, and one ticket in disputedEvery makes it loop. As many are about a lost parcel.
 	ticketEvery   = 15 * time.Second
 	disputedEvery = 8
+	// askAgainAfter is the pause before a request that was told to wait is sent again.
+	askAgainAfter = time.Second
 	mostTickets   = int(mostRuns * startEvery / ticketEvery)
 )
 
@@ -35,9 +37,14 @@ type HelpDesk struct {
 }
 
 // ticket is one invocation of the program, and so one guarded run.
-type ticket struct{ name, run, question string }
+type ticket struct {
+	// Without a name, its requests have none of Dizgin's headers.
+	name, run, question string
+	// answered, if set, is told the run and the error of each model call.
+	answered func(run string, err error)
+}
 
-// Start takes a healthy ticket, a disputed one and one about a lost parcel, and then more in the background until ctx ends.
+// Start takes a healthy ticket, a disputed one, one about a lost parcel and a refund, and then more in the background until ctx ends.
 func (h HelpDesk) Start(ctx context.Context) ([]Opening, error) {
 	openings := []Opening{
 		{Story: "guarded", Shows: "An outside program's three agents answer a customer through the gateway."},
@@ -53,7 +60,8 @@ func (h HelpDesk) Start(ctx context.Context) ([]Opening, error) {
 		go func() { h.warn(ctx, h.work(ctx, t)) }()
 	}
 	go h.flow(ctx, len(openings))
-	return openings, nil
+	refund, err := h.StartRefunds(ctx)
+	return append(openings, refund), err
 }
 
 // flow takes one ticket at a time, so that a pause collects no more.
@@ -82,7 +90,7 @@ func (h HelpDesk) open(ctx context.Context, n int) (ticket, error) {
 		asks = "The parcel " + lost + "."
 	}
 	t := ticket{name: "ticket-" + strconv.Itoa(7_300+n), question: fmt.Sprintf("Order %s%d: %s", smallOrder, 31_500+n, asks)}
-	opened, err := h.post(ctx, "/api/v1/guarded-runs", object{"name": t.name, "workflow": "help-desk"}, http.Header{})
+	opened, _, err := h.post(ctx, "/api/v1/guarded-runs", object{"name": t.name, "workflow": "help-desk"}, http.Header{})
 	t.run = opened.Get("id").Str
 	return t, err
 }
@@ -94,7 +102,7 @@ func (h HelpDesk) work(ctx context.Context, t ticket) error {
 	if failure != nil {
 		outcome = object{"status": "failed", "error": failure.Error()}
 	}
-	_, err := h.post(ctx, "/api/v1/runs/"+t.run+"/finish", outcome, http.Header{})
+	_, _, err := h.post(ctx, "/api/v1/runs/"+t.run+"/finish", outcome, http.Header{})
 	return errors.Join(failure, err)
 }
 
@@ -133,6 +141,8 @@ func (h HelpDesk) converse(ctx context.Context, t ticket, speaker, task string) 
 				result, delegated = object{"report": report}, true
 			case name == waitForDepot:
 				result = depot(len(history) / 2)
+			case name == "refund":
+				result = payOut(args)
 			default:
 				result = order(args)
 			}
@@ -143,20 +153,33 @@ func (h HelpDesk) converse(ctx context.Context, t ticket, speaker, task string) 
 
 func userMessage(text string) object { return object{"role": "user", "content": text} }
 
-// complete asks for an agent's next message.
+// complete asks for an agent's next message. It sends the same request again for as long as the gateway says that it waits.
 func (h HelpDesk) complete(ctx context.Context, t ticket, speaker string, history []any) (gjson.Result, error) {
 	agent := deskAgents()[speaker]
-	completion, err := h.post(ctx, "/gateway/main/v1/chat/completions", object{
+	request := object{
 		"model": "gpt-5-mini", "max_completion_tokens": 2048, "tools": agent.tools,
 		"messages": append([]any{object{"role": "system", "content": agent.prompt}}, history...),
-	}, http.Header{"X-Dizgin-Run": {t.name}, "X-Dizgin-Agent": {speaker}, "X-Dizgin-Wait": {"9m"}})
-	return completion.Get("choices.0.message"), err
+	}
+	header := http.Header{}
+	if t.name != "" {
+		header = http.Header{"X-Dizgin-Run": {t.name}, "X-Dizgin-Agent": {speaker}, "X-Dizgin-Wait": {"9m"}}
+	}
+	for {
+		completion, answered, err := h.post(ctx, "/gateway/main/v1/chat/completions", request, header)
+		if answered.Get("X-Dizgin-Waiting") != "" && wake.Sleep(ctx, askAgainAfter) {
+			continue
+		}
+		if t.answered != nil {
+			t.answered(answered.Get("X-Dizgin-Run-Id"), err)
+		}
+		return completion.Get("choices.0.message"), err
+	}
 }
 
-func (h HelpDesk) post(ctx context.Context, path string, body object, header http.Header) (gjson.Result, error) {
+func (h HelpDesk) post(ctx context.Context, path string, body object, header http.Header) (gjson.Result, http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.URL+path, bytes.NewReader(encoded(body)))
 	if err != nil {
-		return gjson.Result{}, err
+		return gjson.Result{}, nil, err
 	}
 	request.Header = header
 	header.Set("Authorization", "Bearer "+h.Key)
@@ -164,7 +187,7 @@ func (h HelpDesk) post(ctx context.Context, path string, body object, header htt
 	// A transport of its own takes no proxy from the environment.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return gjson.Result{}, err
+		return gjson.Result{}, nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
@@ -173,5 +196,5 @@ func (h HelpDesk) post(ctx context.Context, path string, body object, header htt
 	} else if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s answered %s: %s", path, response.Status, answer)
 	}
-	return gjson.ParseBytes(answer), err
+	return gjson.ParseBytes(answer), response.Header, err
 }

@@ -20,6 +20,9 @@ const (
 	tracer       = "tracer"
 	waitForDepot = "wait_for_depot"
 
+	// refunds is the agent that may call the tool `refund`, which the config marks irreversible.
+	refunds = "refunds"
+
 	// sumUp asks for the summary of a history, and soFar opens the history that begins with it.
 	sumUp = "Sum up this conversation, so that you can go on from the summary alone."
 	soFar = "This continues an earlier conversation. "
@@ -39,18 +42,20 @@ func deskAgents() map[string]deskAgent {
 	toOrders, toBilling := function("transfer_to_orders", object{}), function("transfer_to_billing", object{})
 	lookUp := function("order", object{"order_id": object{"type": "string"}})
 	trace, wait := function(tracer, object{"task": object{"type": "string"}}), function(waitForDepot, object{})
+	refund := function("refund", object{"order_id": object{"type": "string"}, "amount_usd": object{"type": "number"}})
 	return map[string]deskAgent{
 		"front_desk": {"You greet a shop's customers, and send each to the right desk.", []object{toOrders, toBilling}, frontDesk},
 		"orders":     {"You look up orders. Questions about money are for billing.", []object{lookUp, trace, toBilling}, ordersDesk},
 		"billing":    {"You explain charges. Disputed orders are for the orders desk.", []object{toOrders}, billingDesk},
 		tracer:       {"You find lost parcels.", []object{wait}, tracerDesk},
+		refunds:      {"You pay customers back for orders that went wrong.", []object{lookUp, refund}, refundsDesk},
 	}
 }
 
 func frontDesk(sim.Request) sim.Reply { return sim.Call("transfer_to_orders", object{}) }
 
 func ordersDesk(r sim.Request) sim.Reply {
-	id, _, _ := strings.Cut(strings.TrimPrefix(r.Input(), "Order "), ":")
+	id := orderIn(r)
 	switch {
 	case strings.HasPrefix(r.Input(), soFar):
 		return sim.Say("Your parcel is with your neighbour at number 12. We are sorry that the courier left no note.")
@@ -85,6 +90,26 @@ func billingDesk(r sim.Request) sim.Reply {
 	}
 	found := lookedUp(r)
 	return sim.Say(fmt.Sprintf("Order %s was delivered %d days ago, and you paid $%.2f.", found.Get("order_id").Str, found.Get("days_ago").Int(), found.Get("total_usd").Num))
+}
+
+func refundsDesk(r sim.Request) sim.Reply {
+	id, found := orderIn(r), lookedUp(r)
+	switch results := r.Results(); len(results) {
+	case 0:
+		return sim.Call("order", object{"order_id": id})
+	case 1:
+		return sim.Say("I am sorry about that. The order is within its 30 days, so I will refund it in full.").
+			And("refund", object{"order_id": id, "amount_usd": found.Get("total_usd").Num})
+	default:
+		paid := gjson.Parse(results[1])
+		return sim.Say(fmt.Sprintf("We have refunded $%.2f to your card. Your receipt is %s.", paid.Get("amount_usd").Num, paid.Get("receipt").Str))
+	}
+}
+
+// orderIn is the id of the order that a ticket is about.
+func orderIn(r sim.Request) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(r.Input(), "Order "), ":")
+	return id
 }
 
 // lookedUp is the order, once the conversation holds it.

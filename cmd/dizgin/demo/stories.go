@@ -97,9 +97,12 @@ func suppliers(n int) []byte {
 
 func complaint(orderPrefix string) func(int) []byte {
 	return func(n int) []byte {
-		said := pick([]string{"It arrived broken.", "I was sent the wrong size.", "The parcel was empty.", "It stopped working after a day."}, n)
-		return encoded(object{"order_id": orderPrefix + strconv.Itoa(48_200+n), "complaint": said})
+		return encoded(object{"order_id": orderPrefix + strconv.Itoa(48_200+n), "complaint": complaintOf(n)})
 	}
+}
+
+func complaintOf(n int) string {
+	return pick([]string{"It arrived broken.", "I was sent the wrong size.", "The parcel was empty.", "It stopped working after a day."}, n)
 }
 
 // table is an example's own simulated rows, and any more.

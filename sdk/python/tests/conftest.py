@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scenarios")
+pytest.register_assert_rewrite("harness", "scenarios", "gate_scenarios")
 
 from bank import Bank  # noqa: E402
 from harness import Admin, Model, RawModel, Relay  # noqa: E402

@@ -10,7 +10,11 @@ import pytest
 import dizgin
 from harness import MICROS_PER_CALL, PATIENCE, ROOT, call, documented, eventually, in_background, say
 
-EFFECTS = {"read": ["search"], "irreversible": ["refund"], "write": [dizgin.Tool("ship", key="order")]}
+EFFECTS = {
+    "read": ["search", "open_file"],
+    "irreversible": ["refund", dizgin.Tool("credit", key="order")],
+    "write": [dizgin.Tool("ship", key="order")],
+}
 BANK = {"read": ["balance"], "write": [dizgin.Tool("pay", key="order")]}
 
 
@@ -19,33 +23,53 @@ class Shop:
         self.done, self.keys = [], []
         self.after = lambda: None
 
-    def tools(self):
-        def act(*what):
-            self.done.append(what)
-            self.keys.append(dizgin.idempotency_key())
-            self.after()
+    def act(self, *what):
+        self.done.append(what)
+        self.keys.append(dizgin.idempotency_key())
+        self.after()
 
+    def tools(self):
         def search(query: str) -> str:
             """Searches the help pages."""
-            act("search", query)
+            self.act("search", query)
             return "No results."
 
         def refund(order: int, amount: int) -> str:
             """Pays an order back."""
-            act("refund", order, amount)
+            self.act("refund", order, amount)
             return f"Refunded {amount}."
 
         def ship(order: int) -> str:
             """Ships an order."""
-            act("ship", order)
+            self.act("ship", order)
             return f"Parcel {len(self.done)} is on its way."
 
         def email(to: str) -> str:
             """Sends an email. Nobody declares it."""
-            act("email", to)
+            self.act("email", to)
             return "Sent."
 
         return [search, refund, ship, email]
+
+    def all_tools(self):
+        """Adds those that the server's config gates."""
+
+        def credit(order: int, amount: int) -> str:
+            """Adds to an account."""
+            self.act("credit", order, amount)
+            return f"Done for {amount}."
+
+        def void(order: int, amount: int) -> str:
+            """Voids a charge. Only the config says that it cannot be undone."""
+            self.act("void", order, amount)
+            return f"Done for {amount}."
+
+        def open_file(of: str) -> str:
+            """Reads a customer's file."""
+            self.act("open_file", of)
+            return f"The file of {of} is empty."
+
+        return [*self.tools(), credit, void, open_file]
 
     def raises(self, error):
         def fail():

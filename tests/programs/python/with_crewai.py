@@ -2,8 +2,8 @@ import time
 
 from crewai.tools import tool
 
-from crewai import Agent, Crew, Task
-from harness import MAX_STEPS, MODEL, RESEARCHER, SHOPKEEPER, check_job, read_file, serve
+from crewai import LLM, Agent, Crew, Task
+from harness import MAX_STEPS, MODEL, RESEARCHER, SHOPKEEPER, STREAMS, check_job, read_file, refund, serve
 
 
 @tool("check_job")
@@ -13,7 +13,7 @@ def check(wait_seconds: int) -> str:
     return f"{check_job(wait_seconds)}Checked at {time.strftime('%H:%M:%S')}."
 
 
-llm = f"openai/{MODEL}"
+llm = LLM(f"openai/{MODEL}", stream=STREAMS)
 read = tool(read_file)
 researcher = Agent(role="Researcher", goal="Find facts.", backstory=RESEARCHER, llm=llm, tools=[read])
 shopkeeper = Agent(
@@ -21,7 +21,7 @@ shopkeeper = Agent(
     goal="Help the owner.",
     backstory=SHOPKEEPER,
     llm=llm,
-    tools=[read, check],
+    tools=[read, check, tool(refund)],
     allow_delegation=True,
     max_iter=MAX_STEPS,
 )

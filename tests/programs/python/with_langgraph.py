@@ -1,10 +1,11 @@
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-from harness import COMPACTS, MODEL, RESEARCHER, SHOPKEEPER, check_job, read_file, serve
+from harness import CHAINS, COMPACTS, MODEL, RESEARCHER, SHOPKEEPER, STREAMS, check_job, read_file, refund, serve
 
-model = f"openai:{MODEL}"
+model = ChatOpenAI(model=MODEL, streaming=STREAMS, use_previous_response_id=CHAINS)
 researcher = create_agent(model, [read_file], system_prompt=RESEARCHER)
 
 
@@ -15,7 +16,7 @@ def research(task: str) -> str:
 
 agent = create_agent(
     model,
-    [read_file, check_job, research],
+    [read_file, check_job, refund, research],
     system_prompt=SHOPKEEPER,
     middleware=[SummarizationMiddleware(model, trigger=("messages", 6), keep=("messages", 2))] if COMPACTS else [],
     checkpointer=InMemorySaver(),

@@ -1,7 +1,19 @@
 from pydantic_ai import Agent, capture_run_messages
 from pydantic_ai.models.openai import OpenAICompaction
 
-from harness import COMPACTS, MODEL, RESEARCHER, SHOPKEEPER, check_job, read_file, serve
+from harness import (
+    CHAINS,
+    COMPACTS,
+    CONVERSATION,
+    MODEL,
+    RESEARCHER,
+    SHOPKEEPER,
+    STREAMS,
+    check_job,
+    read_file,
+    refund,
+    serve,
+)
 
 researcher = Agent(f"openai:{MODEL}", instructions=RESEARCHER, tools=[read_file])
 
@@ -11,10 +23,17 @@ async def research(task: str) -> str:
     return (await researcher.run(task)).output
 
 
+async def watch(_, events) -> None:
+    """With a handler of its events, an agent streams."""
+    async for _ in events:
+        pass
+
+
 agent = Agent(
     f"openai:{MODEL}",
     instructions=SHOPKEEPER,
-    tools=[read_file, check_job, research],
+    tools=[read_file, check_job, refund, research],
+    model_settings={"openai_previous_response_id": "auto" if CHAINS else None, "openai_conversation_id": CONVERSATION},
     capabilities=[OpenAICompaction(message_count_threshold=6)] if COMPACTS else [],
 )
 history = []
@@ -23,7 +42,8 @@ history = []
 def answer(message: str) -> str:
     with capture_run_messages() as messages:
         try:
-            return agent.run_sync(message, message_history=list(history)).output
+            handler = watch if STREAMS else None
+            return agent.run_sync(message, message_history=list(history), event_stream_handler=handler).output
         finally:
             history[:] = messages
 

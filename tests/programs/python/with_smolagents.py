@@ -2,12 +2,13 @@ import sys
 
 import smolagents
 
-from harness import MAX_STEPS, MODEL, RESEARCHER, check_job, read_file, serve
+from harness import MAX_STEPS, MODEL, RESEARCHER, STREAMS, check_job, read_file, refund, serve
 
 Agent = getattr(smolagents, sys.argv[1])
 model = smolagents.OpenAIModel(MODEL)
 read, check = smolagents.tool(read_file), smolagents.tool(check_job)
 researcher = Agent(tools=[read], model=model, name="research", description=RESEARCHER)
-agent = Agent(tools=[read, check], model=model, managed_agents=[researcher], max_steps=MAX_STEPS)
+tools = [read, check, smolagents.tool(refund)]
+agent = Agent(tools=tools, model=model, managed_agents=[researcher], max_steps=MAX_STEPS, stream_outputs=STREAMS)
 
 serve(lambda message: agent.run(message, reset=False))

@@ -4,12 +4,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from dizgin import _admits
 from dizgin._declarations import Args, Effect, Tool, declare
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, around
 from dizgin._tools import Call
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_decorated: set[str] = set()
+_admits.finders.add(lambda _: _decorated)
 
 
 def tool(
@@ -29,6 +33,7 @@ def tool(
 
     def decorate(function: F) -> F:
         declare(effect, Tool(function, key=key, poll=poll, repeatable=repeatable, timeout=timeout))
+        _decorated.add(function.__name__)
         signature = inspect.signature(function)
 
         async def guard(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Any:

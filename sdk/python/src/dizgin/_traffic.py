@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote
 
-from dizgin import _hosted
+from dizgin import _admits, _hosted
 from dizgin._errors import DizginError
 from dizgin._io import IO, Proceed, wrap
 from dizgin._session import Session, agent_name, session
@@ -35,9 +35,10 @@ def watch() -> None:
 
 
 async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, request: Any, **options: Any) -> Any:
+    body = b""
     if _is_model_call(request) and isinstance(request.stream, library.ByteStream):
         try:
-            _hosted.check_request(b"".join(request.stream))
+            _hosted.check_request(body := b"".join(request.stream))
         except DizginError as error:
             return _refusal(library, request, error)
     run = session.get()
@@ -46,6 +47,8 @@ async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, requ
     request.headers.update(run.headers)
     if name := agent_name():
         request.headers["X-Dizgin-Agent"] = quote(name)
+    if body and (admitted := _admits.header(request, body)):
+        request.headers[_admits.HEADER] = admitted
     while not run.failure:
         response = await proceed(client, request, **options)
         if response.status_code != 403 or "X-Dizgin-Waiting" not in response.headers or caller_waits.get():

@@ -22,7 +22,7 @@ from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from crewai import LLM, Agent, Task
-from dizgin import _traffic
+from dizgin import _admits, _traffic
 from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, wrap
@@ -33,6 +33,8 @@ from dizgin._tools import Call, running
 __all__ = ["attach"]
 
 _STREAM_READERS = ("_handle_streaming_response", "_ahandle_streaming_response")
+# The name of every tool that an agent has been given, but for delegations.
+_tool_names: set[str] = set()
 
 
 def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irreversible: Iterable[object] = ()) -> None:
@@ -43,8 +45,21 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(BaseTool, _run_tool, "run", "arun", "_run", "_arun", overrides=True)
     wrap(CrewStructuredTool, _invoke_tool, "invoke", "ainvoke", overrides=True)
     wrap(LLM, _complete_answer, "_handle_emit_call_events")
+    wrap(BaseTool, _give_tool, "to_structured_tool")
+    _admits.finders.add(_admitted_tools)
     _traffic.watch()
     declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool | CrewStructuredTool))
+
+
+async def _give_tool(io: IO, proceed: Proceed, tool: BaseTool, /) -> Any:
+    if not isinstance(tool, BaseAgentTool):
+        _tool_names.add(sanitize_tool_name(tool.name))
+    return await proceed(tool)
+
+
+def _admitted_tools(request: object) -> Iterable[str]:
+    # Outside an agent, LLM.call runs bare functions.
+    return _tool_names if agent.get() else ()
 
 
 async def _complete_answer(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Any:

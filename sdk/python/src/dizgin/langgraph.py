@@ -1,19 +1,22 @@
 """The adapter for LangGraph, and for LangChain's agents, which are built on it."""
 
 import base64
+import functools
+import gc
 from collections.abc import Iterable
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import _get_runnable_config_param
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, interrupt
 
-from dizgin import _mcp, _traffic
+from dizgin import _admits, _mcp, _traffic
 from dizgin._declarations import Args, declare_all
 from dizgin._errors import Declined, NotDone
 from dizgin._io import IO, Proceed, wrap
@@ -29,6 +32,8 @@ _INNER_NODES = {"agent", "model", "tools", "generate_structured_response"}
 _MCP_BRIDGES = ("langchain.mcp.", "langchain_mcp_adapters.")
 # It builds none but LangGraph's own types, since a reviewer can write a result.
 _serializer = JsonPlusSerializer(allowed_msgpack_modules=None)
+# The name of every tool that this process has made, but for handoffs.
+_tool_names: set[str] = set()
 
 
 def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irreversible: Iterable[object] = ()) -> None:
@@ -40,8 +45,34 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(BaseTool, _run_body, "_run", "_arun", overrides=True)
     wrap(BaseTool, _parse_arguments, "_to_args_and_kwargs", overrides=True)
     wrap(BaseChatModel, _generate, "generate", "agenerate")
+    _watch_tools()
     _traffic.watch()
     declare_all(read, write, irreversible, lambda tool: isinstance(tool, BaseTool))
+
+
+@functools.cache
+def _watch_tools() -> None:
+    """A model is given only the tools' schemas, which do not show whether a LangChain tool will run the call."""
+    wrap(BaseTool, _make_tool, "__init__")
+    for made_earlier in gc.get_objects():
+        if BaseTool in type(made_earlier).__mro__:
+            _note(made_earlier)
+    _admits.finders.add(lambda _: _tool_names if caller_waits.get() or var_child_runnable_config.get() else ())
+
+
+async def _make_tool(io: IO, proceed: Proceed, tool: BaseTool, /, *args: Any, **kwargs: Any) -> None:
+    await proceed(tool, *args, **kwargs)
+    _note(tool)
+
+
+def _note(tool: BaseTool) -> None:
+    # A tool whose constructor failed has no fields.
+    if "name" in vars(tool) and not _hands_off(tool):
+        _tool_names.add(tool.name)
+
+
+def _hands_off(tool: BaseTool) -> bool:
+    return "__handoff_destination" in (tool.metadata or {})
 
 
 def _agent() -> str:
@@ -140,7 +171,7 @@ class _ToolCall(Call):
             args = {next(iter(tool.args), "input"): given}
         functions = [getattr(tool, "func", None), getattr(tool, "coroutine", None)]
         super().__init__(tool.name, args, call_id, known_as=functions, target=tool, method=method)
-        self.hands_off = "__handoff_destination" in (tool.metadata or {})
+        self.hands_off = _hands_off(tool)
         self.suspend = _suspension()
         self._tool, self._given, self._run = tool, given, run
 

@@ -5,6 +5,7 @@ import functools
 import json
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from agents import (
@@ -31,7 +32,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from agents.tracing.processors import BackendSpanExporter
 
-from dizgin import _hosted, _mcp, _openai_builtin, _traffic
+from dizgin import _admits, _hosted, _mcp, _openai_builtin, _traffic
 from dizgin._declarations import Args, declare_all, find
 from dizgin._errors import Declined, DizginError, NotDone
 from dizgin._io import IO, Async, Proceed, wrap
@@ -41,6 +42,9 @@ from dizgin._tools import Call, running
 
 __all__ = ["attach"]
 
+# The tools of the turn at hand that are admitted before they run.
+_tool_names: ContextVar[tuple[str, ...]] = ContextVar("dizgin_tool_names", default=())
+
 
 def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irreversible: Iterable[object] = ()) -> None:
     """Guards every agent of this process, with its tools. A tool that is not listed counts as a write."""
@@ -49,6 +53,7 @@ def attach(*, read: Iterable[object] = (), write: Iterable[object] = (), irrever
     wrap(MCPServer, _mcp.call_tool, "call_tool", overrides=True)
     wrap(BackendSpanExporter, _export, "_export_with_deadline")
     _openai_builtin.watch()
+    _admits.finders.add(_admitted_tools)
     _traffic.watch()
     declare_all(read, write, irreversible, _can_gate)
 
@@ -57,6 +62,11 @@ def _can_gate(tool: object) -> bool:
     if isinstance(tool, ShellTool):
         return tool.executor is not None
     return isinstance(tool, FunctionTool | CustomTool | LocalShellTool | ApplyPatchTool | ComputerTool)
+
+
+def _admitted_tools(request: Any) -> Iterable[str]:
+    # The variable outlives the turn, and the program may go on to ask a model by itself.
+    return _tool_names.get() if request.headers.get("User-Agent", "").startswith("Agents/Python") else ()
 
 
 async def _export(io: IO, proceed: Proceed, exporter: BackendSpanExporter, items: list[Any], deadline: Any) -> None:
@@ -81,6 +91,7 @@ async def _begin_turn(io: IO, proceed: Proceed, worker: AgentBase[Any], /, *args
     tools = await proceed(worker, *args, **kwargs)
     _hosted.check_names(getattr(tool, "name", None) for tool in tools if not _can_gate(tool))
     _hosted.check_names(map(_handoff_name, getattr(worker, "handoffs", ())), "it is a handoff")
+    _tool_names.set(tuple(tool.name for tool in tools if _can_gate(tool) and not _passes(tool)))
     return [_gated(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
 
@@ -95,11 +106,16 @@ def _names(tool: FunctionTool) -> list[object]:
     return [tool.qualified_name, mcp_name, agent_name, getattr(tool, "__wrapped__", None)]
 
 
+def _passes(tool: object) -> bool:
+    """Whether it is an agent as a tool that nobody has listed."""
+    return isinstance(tool, FunctionTool) and tool._is_agent_tool and not find(tool.name, *_names(tool))
+
+
 def _gated(tool: FunctionTool) -> FunctionTool:
     """A copy that asks first. Its errors and timeouts reach Dizgin before the SDK words them for the model."""
     if getattr(tool.on_invoke_tool, "_dizgin_gates", None) == tool.qualified_name:
         return tool  # a subclass's get_all_tools has it from its parent's
-    if tool._is_agent_tool and not find(tool.name, *_names(tool)):
+    if _passes(tool):
         return tool
     bare = set_function_tool_failure_error_function(copy.copy(tool), None)
     bare.timeout_behavior, bare._is_agent_tool = "raise_exception", False

@@ -6,6 +6,7 @@ from crewai.tools import BaseTool, tool
 
 import dizgin.crewai
 from crewai import LLM, Agent, Crew, Task
+from gate_scenarios import GateScenarios
 from harness import PATIENCE, call, in_background, say
 from scenarios import EFFECTS, Scenarios, Shop, check_docs, check_example, check_healthy_team, guarded
 
@@ -34,12 +35,12 @@ def crew(*workers, prompt="Help the customer."):
     return Crew(agents=list(workers), tasks=[Task(description=prompt, expected_output="A line.", agent=workers[0])])
 
 
-class CrewScenarios(Scenarios):
+class CrewScenarios(Scenarios, GateScenarios):
     attempts = 3
 
     @pytest.fixture
     def agent(self, shop, llm):
-        return lambda prompt: crew(worker(llm, shop.tools()), prompt=prompt).kickoff().raw
+        return lambda prompt: crew(worker(llm, shop.all_tools()), prompt=prompt).kickoff().raw
 
     def test_delegation_and_a_second_task(self, llm, shop, model, admin, workflow):
         search, _, _, email = shop.tools()
@@ -93,6 +94,13 @@ class TestToolCalling(CrewScenarios):
     @pytest.fixture
     def llm(self):
         return LLM(model="m", provider="openai")
+
+
+class TestStreamed(GateScenarios):
+    @pytest.fixture
+    def agent(self, shop):
+        llm = LLM(model="m", provider="openai", stream=True)
+        return lambda prompt: crew(worker(llm, shop.all_tools()), prompt=prompt).kickoff().raw
 
 
 class TestText(CrewScenarios):

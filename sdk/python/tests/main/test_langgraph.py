@@ -17,6 +17,7 @@ from langgraph.types import Command
 from langgraph_supervisor import create_supervisor
 
 import dizgin.langgraph
+from gate_scenarios import GateScenarios
 from harness import call, documented, say, together
 from scenarios import EFFECTS, Scenarios, Shop, check_approval, check_docs, check_example, check_healthy_team, guarded
 
@@ -34,13 +35,13 @@ def asked(graph):
     return lambda prompt: graph.invoke({"messages": [("user", prompt)]})["messages"][-1].text
 
 
-class TestBlocking(Scenarios):
+class TestBlocking(Scenarios, GateScenarios):
     @pytest.fixture
     def agent(self, shop):
-        return asked(clerk(shop.tools()))
+        return asked(clerk(shop.all_tools()))
 
 
-class TestAsyncStreamedAnthropic(Scenarios):
+class TestAsyncStreamedAnthropic(Scenarios, GateScenarios):
     @pytest.fixture
     def agent(self, shop):
         def awaited(function):
@@ -53,7 +54,7 @@ class TestAsyncStreamedAnthropic(Scenarios):
             # LangChain's own client would be shared with the next event loop.
             async with anthropic.DefaultAsyncHttpxClient() as http:
                 llm = ChatAnthropic(model="m", streaming=True, http_async_client=http)
-                graph = clerk([awaited(function) for function in shop.tools()], llm)
+                graph = clerk([awaited(function) for function in shop.all_tools()], llm)
                 return (await graph.ainvoke({"messages": [("user", prompt)]}))["messages"][-1].text
 
         return lambda prompt: asyncio.run(ask(prompt))
@@ -123,6 +124,28 @@ def test_an_approval_interrupts_and_a_finished_sibling_is_not_repeated(model, ad
     assert (state["ticket"], state["messages"][-1].text) == ("T-1", "All done.")
     assert sorted(shop.done) == [("email", "ada"), ("refund", 7, 100), ("ticket", 2)]
     assert [run["status"] for run in admin.runs(workflow)] == ["succeeded"]
+
+
+def test_a_tool_that_the_config_gates_interrupts(model, admin, workflow, order):
+    shop = Shop()
+    graph = clerk(shop.all_tools(), checkpointer=InMemorySaver())
+    model.turns(call("void", order=order, amount=100), say("All done."))
+    with dizgin.run(workflow, name=workflow):
+        assert "__interrupt__" in graph.invoke(ASK, THREAD)
+    assert graph.get_state(THREAD).next == ("tools",)
+    admin.decide(admin.item(workflow), "approve")
+    with dizgin.run(workflow, name=workflow):
+        assert graph.invoke(None, THREAD)["messages"][-1].text == "All done."
+    assert shop.done == [("void", order, 100)]
+
+
+def test_a_call_that_no_tool_will_run_is_held_by_the_gateway(model, workflow):
+    def wire_funds(amount: int) -> str:
+        """Sends money. The program would call this bare function."""
+
+    model.turns(call("wire_funds", amount=5))
+    with pytest.raises(dizgin.Waiting, match="approval"), dizgin.run(workflow, wait=0):
+        ChatOpenAI(model="m").bind_tools([wire_funds]).invoke("Pay Ada.")
 
 
 def test_a_paused_model_call_interrupts(model, admin, workflow):

@@ -4,9 +4,10 @@ import sys
 import pytest
 from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_default_openai_client
 from agents.mcp import MCPServerStdio
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, OpenAI
 
 import dizgin.openai_agents
+from gate_scenarios import GateScenarios
 from harness import PATIENCE, call, in_background, say
 from scenarios import EFFECTS, Scenarios, Shop, check_approval, check_docs, check_example, check_healthy_team, guarded
 
@@ -32,16 +33,26 @@ def asked(agent, streamed=False):
     return lambda prompt: asyncio.run(ask(prompt))
 
 
-class TestResponses(Scenarios):
+class TestResponses(Scenarios, GateScenarios):
     @pytest.fixture
     def agent(self, shop):
-        return asked(clerk(shop.tools()))
+        return asked(clerk(shop.all_tools()))
 
 
-class TestStreamedChat(Scenarios):
+class TestStreamedChat(Scenarios, GateScenarios):
     @pytest.fixture
     def agent(self, shop):
-        return asked(clerk(shop.tools()), streamed=True)
+        return asked(clerk(shop.all_tools()), streamed=True)
+
+
+def test_a_call_outside_the_frameworks_is_held_by_the_gateway(model, workflow, order):
+    async def program():
+        await Runner.run(clerk(Shop().all_tools()), "Hello.")
+        OpenAI().responses.create(model="m", input="Call void.")
+
+    model.calls(say("Hello."), call("void", order=order, amount=100))
+    with pytest.raises(dizgin.Waiting, match="approval"), dizgin.run(workflow, wait=0):
+        asyncio.run(program())
 
 
 @pytest.mark.parametrize("streamed", [False, True])
