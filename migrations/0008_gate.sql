@@ -2,7 +2,7 @@
 
 -- The answers that the gate has held, by which the same request finds its answer again. The task's state says if it still stands.
 CREATE TABLE gateway_held (
-    -- A digest of the request, with the tenant and the key.
+    -- A digest of the request, with the tenant and the key. A first request has a second row, for its opening.
     mark    TEXT PRIMARY KEY,
     task_id TEXT NOT NULL,
     -- The model call that gave the answer.

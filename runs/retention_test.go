@@ -3,12 +3,14 @@ package runs_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/store"
@@ -26,7 +28,14 @@ steps:
 )
 
 var retained = apptest.Options{
-	Config: `tools:
+	Model: func(r sim.Request) sim.Reply {
+		if strings.Contains(string(r.Body), "Pay order 8.") {
+			return sim.Call("pay", `{"order":8}`)
+		}
+		return sim.Say("Fine.")
+	},
+	Config: `gateway: {hold: 1ms}
+tools:
   pay: {url: $TOOLS/pay, effect: irreversible, key: args.order}
   lossy: {url: $TOOLS/lossy, effect: write}`,
 	Tools: map[string]http.HandlerFunc{"pay": apptest.Answer(`{"paid":true}`), "lossy": apptest.Drop},
@@ -59,7 +68,13 @@ func TestRetentionDeletesAllOfATaskAndKeepsWhatMustOutliveIt(t *testing.T) {
 		_, err := app.Runs.Commands.Cancel(ctx, apptest.Admin, guarded, "")
 		require.NoError(t, err)
 
-		doomed := []string{"tasks", "runs", "transitions", "payloads", "effects", "review_items", "gateway_links", "gateway_sayings"}
+		held := app.Do("POST", "/gateway/main/v1/responses", map[string]any{
+			"model": "m", "input": "Pay order 8.", "conversation": app.Do("POST", "/gateway/main/v1/conversations", `{}`).OK().JSON("id").Str,
+		}).Header.Get("X-Dizgin-Run-Id")
+		_, err = app.Runs.Commands.Cancel(ctx, apptest.Admin, held, "")
+		require.NoError(t, err)
+
+		doomed := []string{"tasks", "runs", "transitions", "payloads", "effects", "review_items", "gateway_links", "gateway_sayings", "gateway_held", "gateway_owed"}
 		if !app.DB.Shared() {
 			byTask, err := db.All(ctx, app.DB, db.Value[string],
 				`SELECT m.name FROM sqlite_schema m, pragma_table_info(m.name) c WHERE m.type = 'table' AND c.name IN ('task', 'task_id')`)
@@ -70,7 +85,7 @@ func TestRetentionDeletesAllOfATaskAndKeepsWhatMustOutliveIt(t *testing.T) {
 		require.NoError(t, store.Purge(ctx, app.DB, began))
 		require.Equal(t, before, rowsIn(t, app.DB, doomed...), "nothing is old enough yet")
 
-		spent := int64(app.Get(paid).Usage.Cost + app.Get(guarded).Usage.Cost)
+		spent := int64(app.Get(paid).Usage.Cost + app.Get(guarded).Usage.Cost + app.Get(held).Usage.Cost)
 		require.NoError(t, store.Purge(ctx, app.DB, time.Now().Add(time.Second)))
 		for table, rows := range rowsIn(t, app.DB, doomed...) {
 			require.Positive(t, before[table], table)

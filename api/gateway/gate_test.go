@@ -294,6 +294,27 @@ func TestAProgramThatAsksInOtherWordsKeepsItsItem(t *testing.T) {
 	require.Equal(t, []string{`{"amount":5,"order":1}`}, argsIn(response.OK()))
 }
 
+func TestAConversationThatGoesOnWithoutItsFirstAnswerKeepsItsItem(t *testing.T) {
+	refunds := func(r sim.Request) sim.Reply { return sim.Say("One moment.").And("refund", `{"order":7}`) }
+	const first, next = "Refund order 7.\nIt came broken.", "It is approved now."
+	for name, history := range map[string][]any{
+		"another message":  {user(first), user(next)},
+		"joined messages":  {user(first + "\n\n" + next)},
+		"the words it had": {user(first), object{"role": "assistant", "content": "One moment."}, user(next)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			app := apptest.Start(t, apptest.Options{Config: gatedTools + "gateway: {hold: 1ms}", Model: refunds})
+			held := app.Do(http.MethodPost, chatPath, chatAPI.ask(first))
+			rule(app, awaitItems(t, app, 1)[0], "approve", nil)
+			sequel := with(chatAPI.ask(""), "messages", history)
+			requireRefused(t, app.As(auth.Runner, "default").Do(http.MethodPost, chatPath, sequel), "approval")
+			requireRefused(t, app.Do(http.MethodPost, chatPath, chatAPI.ask("Refund order 7.\nIt is late.")), "approval")
+			released := app.Do(http.MethodPost, chatPath, sequel).OK()
+			require.Equal(t, []any{runOf(held), []string{`{"order":7}`}}, []any{runOf(released), argsIn(released)})
+		})
+	}
+}
+
 func TestAnAdapterTakesOverAReleasedCall(t *testing.T) {
 	apptest.Each(t, apptest.Options{Config: gatedTools, Model: doesAsTold}, func(t *testing.T, app *apptest.App) {
 		a, p := openAdapter(t, app, "both"), payingProgram(chatAPI, app.Client, refundOf(1), runHeader, "both")

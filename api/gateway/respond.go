@@ -20,13 +20,14 @@ const (
 	headerRun     = "X-Dizgin-Run-Id"
 	headerReason  = "X-Dizgin-Reason"
 	headerWaiting = "X-Dizgin-Waiting"
+	headerHeld    = "X-Dizgin-Held"
 )
 
 // refusal is an error of Dizgin's own, as the caller's SDK is to see it.
 type refusal struct {
 	status          int
 	reason, message string
-	retry           bool
+	retry, held     bool
 	waiting         kernel.Wait
 }
 
@@ -45,7 +46,9 @@ func (x *exchange) refusalOf(err error) *refusal {
 		return r
 	}
 	if r, ok := errors.AsType[guarded.Refusal](err); ok {
-		return refuse(r.Why)
+		refused := refuse(r.Why)
+		refused.message, refused.held = r.Error(), r.Held
+		return refused
 	}
 	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		r := &refusal{status: int(p.Kind), reason: p.Code, message: p.Message, retry: p.Kind == problem.Overloaded || p.Kind == problem.Unavailable}
@@ -81,6 +84,9 @@ func (x *exchange) fail(err error) {
 	header.Set(headerReason, r.reason)
 	if r.waiting != "" {
 		header.Set(headerWaiting, string(r.waiting))
+	}
+	if r.held {
+		header.Set(headerHeld, "true")
 	}
 	if r.status == http.StatusTooManyRequests {
 		header.Set("Retry-After", "1")

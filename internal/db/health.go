@@ -3,7 +3,9 @@ package db
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -15,6 +17,12 @@ import (
 // Healthy reports whether writes are working. It turns false when one meets an outage, such as a
 // full disk or a lost server, and true again by itself. After damage it stays false.
 func (d *DB) Healthy() bool { return !d.Damaged() && !d.down.Load() && d.stalled.Load() == 0 }
+
+// IsAway reports whether a read failed because the database cannot be reached.
+func (d *DB) IsAway(err error) bool {
+	_, cut := errors.AsType[*net.OpError](err)
+	return !d.Healthy() || isOutage(err) || cut || errors.Is(err, io.ErrUnexpectedEOF)
+}
 
 func (d *DB) markDown(cause error) {
 	if d.life.Err() != nil || d.down.Swap(true) {

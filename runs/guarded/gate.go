@@ -12,6 +12,7 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm"
+	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/guarded/held"
@@ -30,7 +31,11 @@ type heldRow struct {
 
 // requestMark is the same for the same request from the same key.
 func (call *ModelCall) requestMark() string {
-	return markOf(call.Caller, strings.Join([]string{"request", call.Name, call.Thread, call.Request.Path, call.model, call.conversation.Identity()}, "\x00"))
+	return call.heldMark("request", call.conversation.Identity())
+}
+
+func (call *ModelCall) heldMark(kind, conversation string) string {
+	return markOf(call.Caller, strings.Join([]string{kind, call.Name, call.Thread, call.Request.Path, call.model, conversation}, "\x00"))
 }
 
 // findHeld gives the latest answer that was held for the same request. wire is empty unless the request is to get that answer.
@@ -38,17 +43,50 @@ func (g *Gateway) findHeld(ctx context.Context, call *ModelCall) (row heldRow, w
 	if len(g.tools.Gated()) == 0 || call.Request.Protocol.Traits().NoConversation {
 		return row, "", nil
 	}
-	err = g.db.QueryRow(ctx, `SELECT task_id, number FROM gateway_held WHERE mark = $1`, call.requestMark()).Scan(&row.task, &row.number)
-	if err != nil {
-		return row, "", db.Optional(err)
-	}
-	task, err := g.store.Task(ctx, row.task)
-	if problem.Is(err, problem.NotFound) {
-		return row, "", nil
-	} else if err != nil {
+	row, task, err := g.lookUpHeld(ctx, call.requestMark())
+	if task == nil {
 		return row, "", err
 	}
 	return row, task.HeldWire(row.number, g.store.Now().UnixMilli()), nil
+}
+
+// unanswered finds the run of a conversation that has gone on while its first answer is held. No answer in its history can show that run.
+func (g *Gateway) unanswered(ctx context.Context, call *ModelCall) (string, error) {
+	if len(g.tools.Gated()) == 0 {
+		return "", nil
+	}
+	var marks []any
+	for _, opening := range call.conversation.EarlierOpenings() {
+		marks = append(marks, call.heldMark("opening", opening))
+	}
+	if marks == nil {
+		return "", nil
+	}
+	row, task, err := g.lookUpHeld(ctx, marks...)
+	if task == nil || !task.Withholds(row.number, g.store.Now().UnixMilli()) {
+		return "", err
+	}
+	return row.task, nil
+}
+
+// lookUpHeld gives the latest row with one of those marks, and its task if that is still stored.
+func (g *Gateway) lookUpHeld(ctx context.Context, marks ...any) (row heldRow, _ *kernel.Task, err error) {
+	places := make([]string, len(marks))
+	for i := range marks {
+		places[i] = fmt.Sprint("$", i+1)
+	}
+	err = g.db.QueryRow(ctx, `SELECT task_id, number FROM gateway_held WHERE mark IN (`+strings.Join(places, ", ")+`)
+		ORDER BY task_id DESC, number DESC LIMIT 1`, marks...).Scan(&row.task, &row.number)
+	if err != nil {
+		return row, nil, db.Optional(err)
+	}
+	found, err := g.store.Task(ctx, row.task)
+	if problem.Is(err, problem.NotFound) {
+		return row, nil, nil
+	} else if err != nil {
+		return row, nil, err
+	}
+	return row, found.Task, nil
 }
 
 // holding is an answer on its way into the gate.
@@ -126,13 +164,27 @@ func (h *holding) store(ctx context.Context, tx *db.Tx, number int) error {
 	if h.request.Twin {
 		return nil
 	}
-	changed, err := tx.Exec(ctx, `INSERT INTO gateway_held (mark, task_id, number) VALUES ($1, $2, $3)
-		ON CONFLICT (mark) DO UPDATE SET task_id = excluded.task_id, number = excluded.number WHERE gateway_held.task_id = $4 AND gateway_held.number = $5`,
-		h.call.requestMark(), h.call.Run, number, h.seen.task, h.seen.number)
+	const upsert = `INSERT INTO gateway_held (mark, task_id, number) VALUES ($1, $2, $3)
+		ON CONFLICT (mark) DO UPDATE SET task_id = excluded.task_id, number = excluded.number`
+	call := h.call
+	changed, err := tx.Exec(ctx, upsert+` WHERE gateway_held.task_id = $4 AND gateway_held.number = $5`, call.requestMark(), call.Run, number, h.seen.task, h.seen.number)
 	if err != nil || changed != 1 {
 		return cmp.Or(err, store.ErrConflict)
 	}
-	return h.call.setOwed(ctx, tx, h.call.Request.Conversation, h.answer.OwedIfDropped())
+	if opening := call.conversation.Opening(); opening != "" && call.Name == "" {
+		_, err = tx.Exec(ctx, upsert, call.heldMark("opening", opening), call.Run, number)
+	}
+	return cmp.Or(err, call.oweFor(ctx, tx, h.answer.ID, h.answer.OwedIfDropped()))
+}
+
+// links let a program go on from what the provider keeps of an answer that it never got. A stream's first event names the answer.
+func (h *holding) links(reply chat.Reply) []store.Rows {
+	// A conversation's size stays as it was, so that the request's mark does.
+	rows := h.call.keptLinks(h.call.from.tokens, h.call.Request.Conversation)
+	if h.answer.ID != h.call.Request.Conversation {
+		rows = append(rows, h.call.keptLinks(h.call.keptTokens(reply), h.answer.ID)...)
+	}
+	return []store.Rows{{Into: upsertLinks, Values: rows}}
 }
 
 // sealerOf seals a held answer with a secret of its request. So the database holds no text of a tenant that keeps only digests.
@@ -160,6 +212,14 @@ func (g *Gateway) findOwed(ctx context.Context, call *ModelCall) (items string, 
 		err = g.db.QueryRow(ctx, `SELECT items FROM gateway_owed WHERE mark = $1`, keptLink(call.Caller, id).mark).Scan(&items)
 	}
 	return items, db.Optional(err)
+}
+
+// oweFor notes what the provider's copy of an answer lacks, under both names by which a request may use it.
+func (call *ModelCall) oweFor(ctx context.Context, tx *db.Tx, answerID, items string) error {
+	if !call.Request.Protocol.Traits().KeepsAnswers {
+		return nil
+	}
+	return cmp.Or(call.setOwed(ctx, tx, answerID, items), call.setOwed(ctx, tx, call.Request.Conversation, items))
 }
 
 // setOwed replaces what a response or a conversation lacks. It does nothing without an id.

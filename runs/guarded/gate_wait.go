@@ -97,7 +97,7 @@ func (w *waiting) wait(ctx context.Context) (*Delivery, error) {
 		if w.store.Draining() {
 			return delivery, problem.New(problem.Unavailable, "node_unavailable", "This node is shutting down. The call still waits; send the same request again.")
 		}
-		refusal.Message += " Send the same request again to wait for it; the model is not asked twice."
+		return delivery, Refusal{Why: refusal.Why, Held: true}
 	}
 	return delivery, err
 }
@@ -159,7 +159,7 @@ func (w *waiting) collect(ctx context.Context, patience time.Duration) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	return nil, Refusal{commit.Reply.Why}
+	return nil, Refusal{Why: commit.Reply.Why}
 }
 
 // tell writes the rest of the answer under those rulings.
@@ -205,10 +205,10 @@ func (w *waiting) release(ctx context.Context, rulings []kernel.Ruling, told hel
 			return nil
 		},
 		With: func(ctx context.Context, tx *db.Tx) error {
-			if *rows == nil || !call.Request.Protocol.Traits().KeepsAnswers {
+			if *rows == nil {
 				return nil
 			}
-			return cmp.Or(call.setOwed(ctx, tx, told.ID, told.Owed), call.setOwed(ctx, tx, call.Request.Conversation, told.Owed))
+			return call.oweFor(ctx, tx, told.ID, told.Owed)
 		},
 	})
 }

@@ -82,9 +82,18 @@ type Delivery struct {
 }
 
 // Refusal is the error of a call that its run may not make, or whose answer it may not have.
-type Refusal struct{ *kernel.Why }
+type Refusal struct {
+	*kernel.Why
+	// Held is set if the gate keeps the answer for the same request.
+	Held bool
+}
 
-func (r Refusal) Error() string { return r.Message }
+func (r Refusal) Error() string {
+	if r.Held {
+		return r.Message + " Send the same request again to wait for it; the model is not asked twice."
+	}
+	return r.Message
+}
 
 // Call admits a model call, makes it and charges it, and returns once the charge is durable and the gate has ruled on its tool
 // calls. The caller may have the delivery's Rest unless there is an error. After the caller has been forwarded anything, there is a delivery.
@@ -98,10 +107,7 @@ func (g *Gateway) Call(ctx context.Context, call *ModelCall) (*Delivery, error) 
 	}
 	var delivery *Delivery
 	atGate, err := g.identify(ctx, call)
-	if _, known := errors.AsType[*problem.Problem](err); err != nil && !known && !g.db.Healthy() {
-		err = store.ErrNoDatabase() // The search for its run was the first to meet the trouble.
-	}
-	if err == nil && atGate == nil {
+	if err = g.explainOutage(err); err == nil && atGate == nil {
 		delivery, atGate, err = g.ask(ctx, call, added)
 	}
 	if atGate != nil {
@@ -206,7 +212,7 @@ func (g *Gateway) admit(ctx context.Context, call *ModelCall, patience time.Dura
 	}
 	commit, err := g.applyAndWait(ctx, call.Caller, &change, patience, budgetPatience)
 	if call.Run = change.Task; err == nil && commit.Reply.Why != nil {
-		err = Refusal{commit.Reply.Why}
+		err = Refusal{Why: commit.Reply.Why}
 	}
 	return commit, err
 }
@@ -266,7 +272,9 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome, gate
 		return in
 	}
 	change.Check = func(_ *kernel.Task, decision *kernel.Decision) error {
-		if *change.Rows, isHeld = nil, decision.Reply.Held; result.Fault == nil && decision.Reply.Why == nil && !isHeld {
+		if *change.Rows, isHeld = nil, decision.Reply.Held; isHeld {
+			*change.Rows = gate.links(outcome.Reply)
+		} else if result.Fault == nil && decision.Reply.Why == nil {
 			*change.Rows = found
 		}
 		return nil
@@ -287,7 +295,7 @@ func (g *Gateway) charge(call *ModelCall, number int, outcome *llm.Outcome, gate
 	case commit == nil:
 		return problem.New(problem.Unavailable, "not_recorded", "The call could not be recorded, so its answer is not passed on. Try again shortly.")
 	case commit.Reply.Why != nil:
-		return Refusal{commit.Reply.Why}
+		return Refusal{Why: commit.Reply.Why}
 	case result.Fault != nil && (!outcome.Verbatim || switchedOff != "" || gate != nil):
 		return result.Fault
 	}

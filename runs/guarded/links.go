@@ -27,6 +27,10 @@ var upsertLinks = db.NewInsert("gateway_links",
 	[]string{"mark TEXT", "history TEXT", "task_id TEXT", "passed BOOLEAN", "tokens BIGINT", "role TEXT"},
 	"ON CONFLICT (mark, history, task_id) DO UPDATE SET passed = excluded.passed, tokens = excluded.tokens, role = excluded.role")
 
+func (l link) row(task string) []any {
+	return []any{l.mark, l.history, task, l.passed, l.tokens, l.role}
+}
+
 // markOf stands for something that only a key's own traffic can show.
 func markOf(c Caller, shown string) string {
 	return string(kernel.Digest([]byte(c.Tenant + "\x00" + c.Who.ID + "\x00" + shown)))
@@ -69,6 +73,9 @@ func (g *Gateway) continued(ctx context.Context, call *ModelCall) (link, error) 
 	task, err := g.quoted(ctx, call)
 	if task == "" && err == nil {
 		task, err = g.told(ctx, call)
+	}
+	if task == "" && err == nil {
+		task, err = g.unanswered(ctx, call)
 	}
 	return link{task: task}, err
 }
@@ -143,20 +150,8 @@ func (g *Gateway) kept(ctx context.Context, c Caller, request *protocol.Request)
 
 // links are the ways in which a later request may show that it carries on from this answer.
 func (call *ModelCall) links(given *traffic.Given, reply chat.Reply, answerID string) (rows [][]any) {
-	request := call.Request
-	add := func(l link) { rows = append(rows, []any{l.mark, l.history, call.Run, l.passed, l.tokens, l.role}) }
-	if request.Protocol.Traits().KeepsAnswers {
-		tokens := call.from.tokens + request.Demand.Tokens + reply.Seen.Output
-		if reply.Usage != nil {
-			tokens = reply.Usage.Total()
-		}
-		for i, id := range [...]string{answerID, request.Conversation} {
-			if l := keptLink(call.Caller, id); id != "" && (i == 0 || id != answerID) {
-				l.tokens = tokens
-				add(l)
-			}
-		}
-	}
+	add := func(l link) { rows = append(rows, l.row(call.Run)) }
+	rows = call.keptLinks(call.keptTokens(reply), answerID, call.Request.Conversation)
 	if !call.isKnownByHistory(given) {
 		return rows
 	}
@@ -172,6 +167,26 @@ func (call *ModelCall) links(given *traffic.Given, reply chat.Reply, answerID st
 		add(from)
 	}
 	return rows
+}
+
+// keptLinks gives the rows for responses or conversations of that size, if the provider keeps such things.
+func (call *ModelCall) keptLinks(tokens int64, ids ...string) (rows [][]any) {
+	for _, id := range slices.Compact(ids) {
+		if id != "" && call.Request.Protocol.Traits().KeepsAnswers {
+			l := keptLink(call.Caller, id)
+			l.tokens = tokens
+			rows = append(rows, l.row(call.Run))
+		}
+	}
+	return rows
+}
+
+// keptTokens is the size of the history that the provider has after that reply.
+func (call *ModelCall) keptTokens(reply chat.Reply) int64 {
+	if reply.Usage != nil {
+		return reply.Usage.Total()
+	}
+	return call.from.tokens + call.Request.Demand.Tokens + reply.Seen.Output
 }
 
 // isKnownByHistory reports whether only its history can tell which run a call's sequel belongs to.

@@ -5,6 +5,7 @@ package guarded
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -177,5 +178,13 @@ func (r *Runs) share(ctx context.Context, who auth.Principal, task string, o vie
 		return nil
 	}
 	_, err := r.db.Exec(ctx, `UPDATE runs SET shared_at = $2 WHERE root_id = '' AND id = $1 AND (shared_at = 0 OR shared_at > $2)`, task, at)
+	return err
+}
+
+// explainOutage names the cause of a failed read, which may be the first to meet the trouble.
+func (r *Runs) explainOutage(err error) error {
+	if _, known := errors.AsType[*problem.Problem](err); err != nil && !known && r.db.IsAway(err) {
+		return store.ErrNoDatabase()
+	}
 	return err
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
-	"github.com/dizgin/dizgin/runs/store"
 )
 
 // Toolbox makes calls of the configured tools for programs, so that these need none of the tools' credentials.
@@ -115,10 +114,7 @@ func (b *Toolbox) Call(ctx context.Context, call ServedCall) (ServedResult, erro
 		err = b.serve(ctx, q)
 	}
 	if err != nil {
-		if _, known := errors.AsType[*problem.Problem](err); !known && !b.db.Healthy() {
-			err = store.ErrNoDatabase()
-		}
-		return ServedResult{Run: q.run.id}, err
+		return ServedResult{Run: q.run.id}, b.explainOutage(err)
 	}
 	return b.resultOf(ctx, q)
 }

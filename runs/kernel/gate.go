@@ -122,6 +122,11 @@ func (t *Task) HeldWire(call int, now int64) Ref {
 	return ""
 }
 
+// Withholds reports whether the answer of a model call is still to be handed out.
+func (t *Task) Withholds(call int, now int64) bool {
+	return t.HeldWire(call, now) != "" && t.heldAnswer(call).GivenTo == ""
+}
+
 func (t *Task) hasLapsed(a *HeldAnswer, now int64) bool {
 	ops := t.opsOf(a)
 	if a.GivenTo != "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/clients"
 	"github.com/dizgin/dizgin/internal/llm/sim"
 	"github.com/dizgin/dizgin/runs/query"
 	"github.com/dizgin/dizgin/tests/apptest"
@@ -26,7 +27,9 @@ func gateScenarios(p program) (all []scenario) {
 	for _, way := range append([]string{""}, p.ways...) {
 		flags, name := strings.Fields(way), strings.NewReplacer("--", "-", " ", "").Replace(way)
 		all = append(all, scenario{"gate" + name, func(t *testing.T, tr *trial) { aRefundWaitsForEachDecision(t, tr.gated("", flags)) }})
-		all = append(all, scenario{"hold-ends" + name, func(t *testing.T, tr *trial) { anApprovalOutlastsItsHold(t, tr.gated("gateway: {hold: 1s}", flags)) }})
+		all = append(all, scenario{"hold-ends" + name, func(t *testing.T, tr *trial) {
+			anApprovalOutlastsItsHold(t, tr.gated("gateway: {hold: 1s}", flags), p.forgets || p.ID == clients.OpenAIAgents.ID && strings.Contains(way, "--previous-response"))
+		}})
 	}
 	return all
 }
@@ -156,18 +159,18 @@ func aRefundWaitsForEachDecision(t *testing.T, tl *till) {
 	tl.requireHealthy()
 }
 
-func anApprovalOutlastsItsHold(t *testing.T, tl *till) {
-	assert.Contains(t, tl.askForRefund("Refund order 7.", 7)(), "Dizgin: approval")
+// A program that startsOver keeps nothing of a first turn that failed.
+func anApprovalOutlastsItsHold(t *testing.T, tl *till, startsOver bool) {
+	assert.Contains(t, tl.askForRefund("Refund order 7.", 7)(), "It goes on when a reviewer decides.")
 	require.EqualValues(t, 1, tl.asked.Load(), "a program that tries again gets the stored answer")
 	require.Empty(t, tl.paid())
 
 	tl.decide(tl.awaitItem(), "approve", args{})
-	again := "It is approved, so go on."
-	if tl.forgets {
-		again = "Refund order 7."
+	if startsOver {
+		require.Contains(t, tl.tell("Refund order 7.", tl.finish(doneWith(7)))(), doneWith(7))
+	} else {
+		require.Contains(t, tl.askForRefund("It is approved, so go on.", 7)(), doneWith(7))
 	}
-	shown := tl.askForRefund(again, 7)
-	require.Contains(t, shown(), doneWith(7))
 	require.Equal(t, "7 30\n", tl.paid())
 	tl.requireSettled(1, 1)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
@@ -15,6 +17,41 @@ import (
 
 // Identity is the same for a request that is sent again, whether or not it then asks for a stream.
 func (c *Conversation) Identity() string { return c.promptMark() + " " + c.history() }
+
+// Opening stands for a conversation that has had no answer yet. It is empty for any other.
+func (c *Conversation) Opening() string {
+	if c.stateful() || !c.isFresh() {
+		return ""
+	}
+	return c.openingMark(c.opening())
+}
+
+func (c *Conversation) openingMark(text string) string {
+	return c.promptMark() + " " + short(xxh3.HashString(strings.TrimSpace(text)))
+}
+
+// EarlierOpenings gives what Opening may have been when the conversation was sent before, if it has had no whole answer since.
+// A client may have kept the words that were streamed, and may have joined a later message to the first as more lines.
+func (c *Conversation) EarlierOpenings() (openings []string) {
+	const mostItems, mostLines, longest = 32, 32, 256 << 10
+	if c.stateful() || len(c.items) > mostItems {
+		return nil
+	}
+	messages := c.messages(0, len(c.items))
+	begun := slices.IndexFunc(messages, func(m chat.Message) bool { return m.Role == chat.Assistant })
+	if begun >= 0 {
+		messages = messages[:begun]
+	}
+	text := strings.TrimSpace(textOf(slices.DeleteFunc(messages, func(m chat.Message) bool { return m.Role != chat.User })))
+	if begun >= 0 {
+		return []string{c.openingMark(text)}
+	}
+	for end := strings.LastIndexByte(text, '\n'); end >= 0 && len(text) <= longest && len(openings) < mostLines; end = strings.LastIndexByte(text, '\n') {
+		text = strings.TrimSpace(text[:end])
+		openings = append(openings, c.openingMark(text))
+	}
+	return openings
+}
 
 // Secret is the same for requests with the same Identity, and cannot be worked out from anything that is stored of them.
 func (c *Conversation) Secret() [sha256.Size]byte {

@@ -84,6 +84,10 @@ class GateScenarios:
         assert shop.done == [("credit", order, amount) for amount in amounts]
         check_one_item(admin, workflow, ["succeeded"] * len(amounts))
 
+
+class UnstreamedGateScenarios(GateScenarios):
+    """A stream that the gateway holds raises when its hold ends."""
+
     @pytest.mark.usefixtures("left_to_the_gateway")
     def test_a_hold_that_ends_is_waited_out(self, agent, model, admin, workflow, shop, order, caplog):
         model.turns(call("credit", order=order, amount=100), say("All done."))

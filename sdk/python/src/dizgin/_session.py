@@ -1,11 +1,12 @@
 """The open run of the code that is executing, and waiting for its admissions."""
 
+import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from dizgin._errors import DizginError, Invalid, Stopped, Waiting
 from dizgin._io import IO
@@ -51,17 +52,44 @@ class Session:
 
     async def admit(self, io: IO, endpoint: str, body: Any = None, suspend: Suspend | None = None) -> Answer:
         """Asks until the decision is neither to wait nor to stop. `suspend` raises a framework's own pause."""
-        try:
+        with self._failing():
             return await self._admit(io, endpoint, body, suspend)
+
+    async def wait_to_resend(self, io: IO, refused: Any, since: float, suspend: Suspend | None = None) -> None:
+        """Returns when a model call that was first sent at `since` may go again. `refused` is its last response, if any."""
+        if refused is None or "X-Dizgin-Held" not in refused.headers:
+            await self.admit(io, "admission", suspend=suspend)
+        else:
+            # The run itself may go on. The gateway holds each new sending for as long as it held the last.
+            waiting = Waiting(refused.headers["X-Dizgin-Reason"], "A tool call in the model's answer is held.", self.url)
+            log.warning("Waiting. %s", waiting)
+            if time.monotonic() >= since + self._patience(suspend):
+                with self._failing():
+                    self._give_up("", waiting, suspend)
+        # Another node may not have seen a lifted switch yet.
+        await io.sleep(_BETWEEN_POLLS_SECONDS)
+
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
         except Invalid:
             raise
         except DizginError as error:
             self.failure = error
             raise
 
+    def _patience(self, suspend: Suspend | None) -> float:
+        return self.wait if self.wait is not None else 0 if suspend else math.inf
+
+    def _give_up(self, subject: str, waiting: Waiting, suspend: Suspend | None) -> NoReturn:
+        if suspend:
+            self.suspended[subject] = waiting
+            suspend({"reason": waiting.reason, "message": waiting.message, "run": self.name, "url": self.url})
+        raise waiting
+
     async def _admit(self, io: IO, endpoint: str, body: Any, suspend: Suspend | None) -> Answer:
-        patience = self.wait if self.wait is not None else 0 if suspend else math.inf
-        until, hold, told = time.monotonic() + patience, 0.0, ""
+        until, hold, told = time.monotonic() + self._patience(suspend), 0.0, ""
         subject = body["id"] if body else ""
         while not self.failure:
             answer = await self.server.ask(io, self.path(endpoint), body, hold=hold)
@@ -76,10 +104,7 @@ class Session:
                 log.warning("Waiting. %s", waiting)
             left = until - time.monotonic() if answer["on"] in ("person", "switch") else math.inf
             if left <= 0:
-                if suspend:
-                    self.suspended[subject] = waiting
-                    suspend({"reason": waiting.reason, "message": waiting.message, "run": self.name, "url": self.url})
-                raise waiting
+                self._give_up(subject, waiting, suspend)
             if hold:
                 await io.sleep(_BETWEEN_POLLS_SECONDS)
             hold = min(left, _POLL_SECONDS)

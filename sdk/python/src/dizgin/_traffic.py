@@ -7,6 +7,7 @@ runs. So the names are added where a request is sent. A request outside a run, o
 import functools
 import importlib
 import importlib.util
+import time
 import warnings
 from contextvars import ContextVar
 from types import ModuleType
@@ -19,8 +20,6 @@ from dizgin._io import IO, Proceed, wrap
 from dizgin._session import Session, agent_name, session
 
 _MODEL_PATHS = ("/chat/completions", "/v1/responses", "/v1/messages")
-# Another node may not have seen a lifted switch yet.
-RESEND_SECONDS = 0.1
 
 # Set by an adapter that can do better than to block inside the request.
 caller_waits: ContextVar[bool] = ContextVar("dizgin_caller_waits", default=False)
@@ -49,16 +48,16 @@ async def _send(library: ModuleType, io: IO, proceed: Proceed, client: Any, requ
         request.headers["X-Dizgin-Agent"] = quote(name)
     if body and (admitted := _admits.header(request, body)):
         request.headers[_admits.HEADER] = admitted
+    since = time.monotonic()
     while not run.failure:
         response = await proceed(client, request, **options)
         if response.status_code != 403 or "X-Dizgin-Waiting" not in response.headers or caller_waits.get():
             return response
         await io.close(response)
         try:
-            await run.admit(io, "admission")
+            await run.wait_to_resend(io, response, since)
         except DizginError as error:
             run.failure = error
-        await io.sleep(RESEND_SECONDS)
     return _refusal(library, request, run.failure)
 
 

@@ -3,6 +3,7 @@
 import base64
 import functools
 import gc
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +24,7 @@ from dizgin._io import IO, Proceed, wrap
 from dizgin._server import describe
 from dizgin._session import Session, Suspend, agent_finders, session
 from dizgin._tools import Call, running
-from dizgin._traffic import RESEND_SECONDS, caller_waits
+from dizgin._traffic import caller_waits
 
 __all__ = ["attach"]
 
@@ -97,6 +98,7 @@ async def _generate(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> A
     run = session.get()
     if run is None:
         return await proceed(*args, **kwargs)
+    since = time.monotonic()
     while True:
         token = caller_waits.set(True)
         try:
@@ -104,13 +106,13 @@ async def _generate(io: IO, proceed: Proceed, /, *args: Any, **kwargs: Any) -> A
         except Exception as error:
             if not await _only_waits(io, run, error):
                 raise
+            refused = getattr(error, "response", None)
         else:
             run.suspended.pop("", None)
             return reply
         finally:
             caller_waits.reset(token)
-        await run.admit(io, "admission", suspend=_suspension())
-        await io.sleep(RESEND_SECONDS)
+        await run.wait_to_resend(io, refused, since, _suspension())
 
 
 async def _only_waits(io: IO, run: Session, error: Exception) -> bool:

@@ -6,7 +6,7 @@ from crewai.tools import BaseTool, tool
 
 import dizgin.crewai
 from crewai import LLM, Agent, Crew, Task
-from gate_scenarios import GateScenarios
+from gate_scenarios import GateScenarios, UnstreamedGateScenarios
 from harness import PATIENCE, call, in_background, say
 from scenarios import EFFECTS, Scenarios, Shop, check_docs, check_example, check_healthy_team, guarded
 
@@ -35,7 +35,7 @@ def crew(*workers, prompt="Help the customer."):
     return Crew(agents=list(workers), tasks=[Task(description=prompt, expected_output="A line.", agent=workers[0])])
 
 
-class CrewScenarios(Scenarios, GateScenarios):
+class CrewScenarios(Scenarios, UnstreamedGateScenarios):
     attempts = 3
 
     @pytest.fixture

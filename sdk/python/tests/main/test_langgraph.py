@@ -17,7 +17,7 @@ from langgraph.types import Command
 from langgraph_supervisor import create_supervisor
 
 import dizgin.langgraph
-from gate_scenarios import GateScenarios
+from gate_scenarios import GateScenarios, UnstreamedGateScenarios
 from harness import call, documented, say, together
 from scenarios import EFFECTS, Scenarios, Shop, check_approval, check_docs, check_example, check_healthy_team, guarded
 
@@ -35,7 +35,7 @@ def asked(graph):
     return lambda prompt: graph.invoke({"messages": [("user", prompt)]})["messages"][-1].text
 
 
-class TestBlocking(Scenarios, GateScenarios):
+class TestBlocking(Scenarios, UnstreamedGateScenarios):
     @pytest.fixture
     def agent(self, shop):
         return asked(clerk(shop.all_tools()))

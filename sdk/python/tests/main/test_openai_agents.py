@@ -7,7 +7,7 @@ from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI, OpenAI
 
 import dizgin.openai_agents
-from gate_scenarios import GateScenarios
+from gate_scenarios import GateScenarios, UnstreamedGateScenarios
 from harness import PATIENCE, call, in_background, say
 from scenarios import EFFECTS, Scenarios, Shop, check_approval, check_docs, check_example, check_healthy_team, guarded
 
@@ -33,7 +33,7 @@ def asked(agent, streamed=False):
     return lambda prompt: asyncio.run(ask(prompt))
 
 
-class TestResponses(Scenarios, GateScenarios):
+class TestResponses(Scenarios, UnstreamedGateScenarios):
     @pytest.fixture
     def agent(self, shop):
         return asked(clerk(shop.all_tools()))
