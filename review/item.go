@@ -196,6 +196,9 @@ func (i *Item) Show(who auth.Principal, now time.Time, from Source) {
 		return
 	}
 	i.Content = Content{Subject: i.asked.Subject, Detail: i.asked.Why.Detail, Schema: from.Schema}
+	if i.asked.InCode {
+		i.Schema = nil // The tool's is not that of the code which calls it.
+	}
 	if i.Kind == kernel.BreakerItem {
 		i.Schema = breakerSchema(from.Payloads.Get(i.asked.Value))
 	}

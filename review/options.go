@@ -29,6 +29,8 @@ func options(a *kernel.Item) []Option {
 	case a.Kind == kernel.EffectItem:
 		approve, edit = "It went through", "It went through, with this result"
 		reject, retry = "It did not go through", "Send it again, with the same key"
+	case a.InCode:
+		approve, edit, reject = "Run this code as shown", "Run my code", "Do not run this code"
 	case a.Tool != "":
 		approve, edit = "Call "+a.Tool+" as shown", "Call "+a.Tool+" with my arguments"
 		reject, retry = "Do not call "+a.Tool, "Ask the agent again"

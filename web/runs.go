@@ -102,7 +102,7 @@ func asWritten[T ~string](value T) string { return string(value) }
 
 func runReasons() []guard.Reason {
 	return append(guard.Reasons(),
-		kernel.ReasonKillSwitch, kernel.ReasonApproval, kernel.ReasonReview, kernel.ReasonEffectUnknown, kernel.ReasonRestored, kernel.ReasonRejected,
+		kernel.ReasonKillSwitch, kernel.ReasonApproval, kernel.ReasonRuleFailed, kernel.ReasonReview, kernel.ReasonEffectUnknown, kernel.ReasonRestored, kernel.ReasonRejected,
 		kernel.ReasonReviewExpired, kernel.ReasonQueueFull, kernel.ReasonUnreviewed, kernel.ReasonContract, kernel.ReasonMergeMismatch,
 		kernel.ReasonExpression, kernel.ReasonModelFailed, kernel.ReasonToolFailed)
 }

@@ -161,7 +161,8 @@ func (r *timelineRow) describeMark(s *trace.Span) {
 		r.badge(e.Observed, ui.Neutral, "observed only")
 	case kernel.AnswerRejected:
 		r.icon, r.tone, r.note, r.message = ui.IconFailed, ui.Bad, lowerWords(e.Reason), e.Detail
-	case kernel.RecordWritten:
+	case kernel.AnswerReleased:
+		r.icon, r.name, r.output = ui.IconPlay, "Answer handed to the program", e.Output
 		r.icon, r.name, r.output = ui.IconDocument, "record."+e.Label, e.Input
 	case kernel.Projected:
 		r.icon, r.name, r.output = ui.IconPulse, "Projection", e.Output

@@ -279,6 +279,37 @@ func TestAnExpiredItemAFullQueueAndAStopReleaseNothing(t *testing.T) {
 	})
 }
 
+func TestAKeyThatIsRevokedWhileItWaitsGetsNoCall(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Config: gatedTools, Model: doesAsTold})
+	answer := payingProgram(chatAPI, app.As(auth.Runner, ""), refundOf(1)).stepLater()
+	item := awaitItems(t, app, 1)[0]
+	app.Do(http.MethodDelete, "/api/v1/keys/"+app.Do(http.MethodGet, "/api/v1/keys", nil).JSON("items.0.id").Str, nil).OK()
+	rule(app, item, "approve", nil)
+	require.Equal(t, http.StatusUnauthorized, answer().Status)
+	require.Zero(t, number(t, app, `SELECT COUNT(*) FROM effects`))
+}
+
+func TestARuleJudgesCodeThatSpellsOutItsArguments(t *testing.T) {
+	runs := func(r sim.Request) sim.Reply { return sim.Call("exec", object{"code": r.Messages[0].Text}) }
+	app := apptest.Start(t, apptest.Options{Config: gatedTools + "gateway: {hold: 1ms}", Model: runs})
+	for code, passes := range map[string]bool{
+		`text(await tools.Bash({command: "git status"}))`:                      true,
+		`await tools.Bash({command: "ls"}); tools.Bash({command: 'git push'})`: false,
+		`const command = "ls"; await tools.Bash({command})`:                    false,
+		`await tools.Bash({cmd: "ls"})`:                                        false,
+		`await tools.book({seat: "4A"})`:                                       false,
+	} {
+		response := app.Do(http.MethodPost, chatPath, chatAPI.ask(code))
+		if passes {
+			require.Len(t, argsIn(response.OK()), 1, code)
+			continue
+		}
+		requireRefused(t, response, "approval")
+		item := app.Do(http.MethodGet, "/api/v1/reviews?run="+runOf(response), nil).OK().JSON("items.0")
+		require.Equal(t, "Run this code as shown", app.Do(http.MethodGet, "/api/v1/reviews/"+item.Get("id").Str, nil).OK().JSON("options.0.label").Str)
+	}
+}
+
 func TestAProgramThatAsksInOtherWordsKeepsItsItem(t *testing.T) {
 	app := apptest.Start(t, apptest.Options{Config: gatedTools + "gateway: {hold: 1ms}", Model: doesAsTold})
 	p := payingProgram(messagesAPI, app.Client, refundOf(1), runHeader, "chat")

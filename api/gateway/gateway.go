@@ -107,9 +107,11 @@ func unescaped(text string) string {
 	return text
 }
 
+func (x *exchange) key() string { return cmp.Or(protocol.CallerKey(x.r.Header), door.Bearer(x.r)) }
+
 func (x *exchange) caller(name string) (guarded.Caller, error) {
 	header := x.r.Header
-	who, err := x.door.Key(x.r, cmp.Or(protocol.CallerKey(header), door.Bearer(x.r)))
+	who, err := x.door.Key(x.r, x.key())
 	caller := CallerOf(who, header)
 	if caller.Name, caller.Thread = cmp.Or(caller.Name, name), subAgentID(header); caller.Name == "" {
 		caller.Name = cmp.Or(sessionName(header), traceName(header.Get("Traceparent")))
@@ -143,7 +145,7 @@ func (x *exchange) meter(caller guarded.Caller) error {
 	retries := header.Get("X-Stainless-Retry-Count")
 	x.call = &guarded.ModelCall{
 		Caller: caller, Provider: x.provider, Request: request, Query: x.r.URL.RawQuery, Header: header,
-		Retry: retries != "" && retries != "0", Patience: patience, Forward: x.forward,
+		Retry: retries != "" && retries != "0", Patience: patience, Forward: x.forward, StillLetIn: x.door.Recheck(x.r, x.key()),
 	}
 	for name := range strings.FieldsFuncSeq(header.Get("X-Dizgin-Admits"), func(c rune) bool { return c == ',' }) {
 		x.call.Admits = append(x.call.Admits, unescaped(strings.TrimSpace(name)))

@@ -56,6 +56,15 @@ func TestACancelledRequestDoesNotMakeItsCall(t *testing.T) {
 	}
 }
 
+func TestAKeyThatIsRevokedWhileItWaitsMakesNoCall(t *testing.T) {
+	app := apptest.Start(t, shop(""))
+	held := connect(t, app.As(auth.Runner, "")).hold("refund", order)
+	app.Do("DELETE", "/api/v1/keys/"+app.Do("GET", "/api/v1/keys", nil).JSON("items.0.id").Str, nil).OK()
+	decide(t, app, "approve")
+	held.result().fails("invalid_key")
+	require.Empty(t, app.Tools.Calls("refund"))
+}
+
 func TestAnApprovalOutlastsTheHoldAndTheRun(t *testing.T) {
 	dbtest.Locations(t, func(t *testing.T, location string) {
 		var c clock

@@ -10,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
+	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/guarded"
@@ -57,6 +58,7 @@ func (x *exchange) call(ctx context.Context, request *sdk.CallToolRequest) (*sdk
 	served, err := x.toolbox.Call(x.r.Context(), guarded.ServedCall{
 		Caller: x.caller, Tool: request.Params.Name, Args: request.Params.Arguments,
 		Request: x.request, MayLinger: x.r.Header.Get(headerVersion) < firstSessionless, Patience: x.patience,
+		StillLetIn: x.door.Recheck(x.r, door.Bearer(x.r)),
 		Waiting: func(message string) {
 			if progress.ProgressToken == nil {
 				x.w.keepAlive()

@@ -14,7 +14,9 @@ import (
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/llm/chat"
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/guard"
+	"github.com/dizgin/dizgin/runs/guard/textcall"
 	"github.com/dizgin/dizgin/runs/guarded/held"
 	"github.com/dizgin/dizgin/runs/guarded/traffic"
 	"github.com/dizgin/dizgin/runs/kernel"
@@ -115,7 +117,8 @@ func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
 		if err != nil {
 			args = stored.MustPayload(asked.Args)
 		}
-		if !found.inCode && (found.tool.LetsPass(call.Tenant, args) || call.Name != "" && slices.Contains(call.Admits, asked.Name)) {
+		if found.inCode && g.letsCodePass(call.Tenant, asked, found.tool) ||
+			!found.inCode && (found.tool.LetsPass(call.Tenant, args) || call.Name != "" && slices.Contains(call.Admits, asked.Name)) {
 			continue
 		}
 		entry := kernel.GatedCall{
@@ -138,6 +141,16 @@ func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
 	h.request.Key, h.request.Waiter = markOf(call.Caller, "key"), call.waiter
 	h.wire, h.evidence = sealerOf(call.secret).Seal(nil, nil, answer.Encode(), nil), call.conversation.Evidence(outcome.Reply.Message)
 	return h
+}
+
+// letsCodePass reports whether code spells out each of its calls of a tool, and none needs the gate. Codex makes every call from code.
+func (g *Gateway) letsCodePass(tenant string, code chat.ToolCall, tool *tools.Tool) bool {
+	code.Name = tools.BareName(code.Name)
+	calls := textcall.LiteralArgs(code, func(name string) bool { return g.tools.Resolve(name) == tool })
+	return calls != nil && !slices.ContainsFunc(calls, func(spelt string) bool {
+		args, err := guard.Canonical([]byte(spelt))
+		return err != nil || !tool.LetsPass(tenant, args)
+	})
 }
 
 // input stores the payloads. It looks for a twin anew each time, since the decision is made again if one has just come first.

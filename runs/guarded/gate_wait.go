@@ -107,7 +107,8 @@ func (w *waiting) left() time.Duration { return time.UnixMilli(w.call.waiter.Unt
 // goesOn reports whether to keep waiting after that outcome of asking.
 func (w *waiting) goesOn(err error) bool {
 	refusal, refused := errors.AsType[Refusal](err)
-	final := err == nil || refused && refusal.On == "" || errors.Is(err, kernel.ErrNotHeld) || problem.Is(err, problem.NotFound) || errors.Is(err, store.ErrUndecidable)
+	final := err == nil || refused && refusal.On == "" || errors.Is(err, kernel.ErrNotHeld) || errors.Is(err, store.ErrUndecidable) ||
+		problem.Is(err, problem.NotFound) || problem.Is(err, problem.Unauthorized)
 	return !final && w.left() > 0 && !w.store.Draining()
 }
 
@@ -147,6 +148,9 @@ func (w *waiting) collect(ctx context.Context, patience time.Duration) ([]byte, 
 	ask := w.change(kernel.Collect{})
 	commit, err := w.applyAndWait(ctx, w.call.Caller, &ask, patience, patience)
 	for err == nil && commit.Reply.Why == nil {
+		if err := w.call.StillLetIn(); err != nil {
+			return nil, err
+		}
 		var told held.Told
 		rulings, final := commit.Reply.Rulings, commit.Reply.Final
 		if told, err = w.tell(ctx, rulings); err != nil || final {

@@ -54,6 +54,8 @@ type ModelCall struct {
 	Patience time.Duration
 	// Forward gets the events of a stream that the caller may have before the call is charged.
 	Forward llm.Sink
+	// StillLetIn refuses a key that was revoked while the call waited.
+	StillLetIn func() error
 	// Run is set to the id of its run as soon as that is known.
 	Run string
 

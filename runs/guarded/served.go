@@ -60,6 +60,8 @@ type ServedCall struct {
 	Patience time.Duration
 	// Waiting is told why the call has no outcome yet, whenever that changes and every few seconds.
 	Waiting func(message string)
+	// StillLetIn refuses a key that was revoked while the call waited.
+	StillLetIn func() error
 }
 
 // ServedResult is what a client is told of its call.

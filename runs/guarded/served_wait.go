@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/wake"
 	"github.com/dizgin/dizgin/runs/kernel"
 	"github.com/dizgin/dizgin/runs/store"
@@ -43,6 +44,9 @@ func (b *Toolbox) serve(ctx context.Context, q *servedRequest) (err error) {
 		}
 		q.asked.MayBeGone = q.asked.MayBeGone || q.MayLinger && why.On == kernel.OnPerson
 		if err := q.rest(ctx, pause, watcher, beats.C); err != nil {
+			return err
+		}
+		if err := q.StillLetIn(); problem.Is(err, problem.Unauthorized) {
 			return err
 		}
 		if answered := q.answered.Load(); answered != nil && !answered.Outcome.Owed {

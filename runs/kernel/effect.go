@@ -86,6 +86,9 @@ func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, vetting Vetting) bool 
 	case op.ApprovedContract != "" || d.task.Contracts[op.Name] != tool.Contract:
 		d.askApproval(r, op, &Why{Reason: ReasonContractChanged, Message: fmt.Sprintf(
 			"The definition of %s changed while the run waited, so a person must accept this call.%s", op.Name, d.historyNote(op))})
+	case op.isInCode():
+		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
+			"This code may call %s, so a person must approve it before it runs.%s", op.Name, d.historyNote(op))})
 	case tool.Irreversible:
 		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
 			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.historyNote(op))})

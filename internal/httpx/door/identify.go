@@ -43,6 +43,14 @@ func (d *Door) Key(r *http.Request, key string) (auth.Principal, error) {
 	return who, err
 }
 
+// Recheck gives a function that fails once a key which was let in has been revoked, for a request that waits.
+func (d *Door) Recheck(r *http.Request, key string) func() error {
+	return func() error {
+		_, err := d.access.Authenticate(r.Context(), key)
+		return err
+	}
+}
+
 // Require is middleware that answers with a problem unless it can identify the caller, whom Who then gives.
 func (d *Door) Require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -25,15 +25,21 @@ func RunsCode(tool string) bool {
 
 // Named lists the wanted tools that the code of a call names. A word in a string or a comment, such as a shell command, names none.
 func Named(call chat.ToolCall, wanted func(name string) bool) []string {
+	code, isPython := codeOf(call)
+	return namedIn(code, isPython, true, wanted)
+}
+
+// codeOf is empty for a call that runs none.
+func codeOf(call chat.ToolCall) (code string, isPython bool) {
 	isPython, runs := interpreters[call.Name]
 	if !runs {
-		return nil
+		return "", false
 	}
-	code := call.Args
+	code = call.Args
 	if args := gjson.Parse(code); args.IsObject() && gjson.Valid(code) {
 		code = cmp.Or(args.Get("code").Str, args.Get("script").Str, args.Get("source").Str, args.Get("input").Str)
 	}
-	return namedIn(code, isPython, true, wanted)
+	return code, isPython
 }
 
 var (
