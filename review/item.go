@@ -238,6 +238,8 @@ func title(a *kernel.Item) string {
 		return fmt.Sprintf("Was the %s call made after the backup?", a.Tool)
 	case a.Kind == kernel.EffectItem:
 		return fmt.Sprintf("Did the %s call go through?", a.Tool)
+	case a.InCode:
+		return fmt.Sprintf("Run this code, which may call %s?", a.Tool)
 	case a.Tool != "":
 		return fmt.Sprintf("Call %s with these arguments?", a.Tool)
 	}

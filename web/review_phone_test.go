@@ -106,6 +106,11 @@ func TestAReviewerFollowsANoticeOnAPhoneAndDecides(t *testing.T) {
 	b.WaitText("Decided: “Call refund as shown”")
 	b.Screenshot("phone-decided")
 	require.JSONEq(t, args, p.released())
+
+	b.Go(p.Base + "/runs/" + p.Do("GET", "/api/v1/runs", nil).JSON("items.0.id").Str)
+	b.WaitText("Answer handed to the program")
+	require.NotContains(t, b.Text("main"), "role: assistant")
+	b.Inspect("trace-released")
 }
 
 func TestAValueThatIsOneTextIsShownAndEditedAsLines(t *testing.T) {

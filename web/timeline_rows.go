@@ -17,8 +17,10 @@ import (
 type timelineRow struct {
 	id   string
 	kind trace.Kind
-	tone ui.Tone
-	icon ui.IconName
+	// isAnswer is set on a mark whose output is a model's answer.
+	isAnswer bool
+	tone     ui.Tone
+	icon     ui.IconName
 	// note follows the name in a quieter colour; message is a sentence that is shown whole.
 	name, note, message string
 	badges              []rowBadge
@@ -162,7 +164,8 @@ func (r *timelineRow) describeMark(s *trace.Span) {
 	case kernel.AnswerRejected:
 		r.icon, r.tone, r.note, r.message = ui.IconFailed, ui.Bad, lowerWords(e.Reason), e.Detail
 	case kernel.AnswerReleased:
-		r.icon, r.name, r.output = ui.IconPlay, "Answer handed to the program", e.Output
+		r.icon, r.name, r.output, r.isAnswer = ui.IconPlay, "Answer handed to the program", e.Output, true
+	case kernel.RecordWritten:
 		r.icon, r.name, r.output = ui.IconDocument, "record."+e.Label, e.Input
 	case kernel.Projected:
 		r.icon, r.name, r.output = ui.IconPulse, "Projection", e.Output
@@ -201,7 +204,7 @@ func (s *site) fillPreviews(v *visit, run string, rows []timelineRow) error {
 	slices.Sort(refs)
 	heads, err := s.reader.Heads(v.ctx, v.who, run, slices.Compact(refs))
 	eachRow(rows, func(r *timelineRow) {
-		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model {
+		if r.asked, r.result = briefly(heads[r.input].Text), briefly(heads[r.output].Text); r.kind == trace.Model || r.isAnswer {
 			r.result = brieflyAnswered(heads[r.output])
 		}
 	})
