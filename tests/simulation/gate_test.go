@@ -206,7 +206,7 @@ func (g *gateSchedule) collect(p *program, connection kernel.Waiter) {
 	case !reply.Final:
 	case g.chance(0.1):
 		g.faults["a commit's reply was lost"]++
-	case g.chance(0.1):
+	case g.chance(0.12):
 		g.faults["a release was lost"]++
 		p.connections = slices.DeleteFunc(p.connections, func(other kernel.Waiter) bool { return other == connection })
 	default:

@@ -97,7 +97,7 @@ func (r *literalReader) readMember(sign string) bool {
 var constants = map[string]string{"true": "true", "false": "false", "null": "null", "True": "true", "False": "false", "None": "null"}
 
 func (r *literalReader) readValue() bool {
-	isOfNumber := func(token string) bool { return len(token) == 1 && strings.Contains("-.0123456789", token) }
+	isOfNumber := func(token string) bool { return len(token) == 1 && strings.ContainsAny(token, "-.0123456789") }
 	switch token := r.next(); {
 	case token == "{":
 		return r.readList("{}", "}", func() bool { return r.readMember(":") })
@@ -117,7 +117,7 @@ func (r *literalReader) readValue() bool {
 
 // writeString takes only the escapes that mean the same in both languages.
 func (r *literalReader) writeString(token string) bool {
-	if len(token) < 2 || !strings.Contains("\"'`", token[:1]) || token[0] == '`' && strings.Contains(token, "${") {
+	if len(token) < 2 || !strings.ContainsAny(token[:1], "\"'`") || token[0] == '`' && strings.Contains(token, "${") {
 		return false
 	}
 	quotes := 1
