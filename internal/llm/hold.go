@@ -7,8 +7,8 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/protocol"
 )
 
-// A caller whose events are held gets a keep-alive this often. It is rarer if the answer may yet pass as it came.
-const keepAliveWithheld, keepAliveWaiting = time.Second, 10 * time.Second
+// KeepAliveEvery is how often a caller whose events are held gets a keep-alive. Proxies close a connection that is silent for a minute.
+const KeepAliveEvery = 10 * time.Second
 
 // relay is where a stream stands on its way to the caller.
 type relay struct {
@@ -21,8 +21,8 @@ type relay struct {
 	unsure bool
 	// reached is the place after the latest event that left nothing unsure.
 	reached protocol.Progress
-	// quietSince is when the caller last had an event.
-	quietSince time.Time
+	// heldSince is when the caller began to go without events that have come. It is zero while it gets them.
+	heldSince time.Time
 }
 
 // sort makes an event ready, with those that waited for it, or holds it. If the answer goes on after what
@@ -55,20 +55,17 @@ func (c *modelCall) sort(r *relay, event []byte, effect protocol.Effect) {
 	}
 }
 
-// keepAlive makes a keep-alive ready if the provider's events have been held for a while.
-func (c *modelCall) keepAlive(r *relay) {
-	if !c.answer.Keeps || r.last {
-		return
-	}
-	now, every := time.Now(), keepAliveWaiting
-	if c.Withheld != "" || len(c.waitingTexts) > 0 {
-		every = keepAliveWithheld
-	}
-	if len(r.ready) == 0 && !r.quietSince.IsZero() && now.Sub(r.quietSince) >= every {
-		r.ready = append(r.ready, c.answer.KeepAlive(c.sent)...)
-	}
-	if len(r.ready) > 0 || r.quietSince.IsZero() {
-		r.quietSince = now
+// keepAlive makes a keep-alive ready if events have been held for a while. The provider's own silence
+// does not count, or an answer that begins late would not pass as it came.
+func (c *modelCall) keepAlive(r *relay, now time.Time) {
+	switch {
+	case !c.answer.Keeps || r.last:
+	case len(r.ready) > 0:
+		r.heldSince = time.Time{}
+	case r.heldSince.IsZero():
+		r.heldSince = now
+	case now.Sub(r.heldSince) >= KeepAliveEvery:
+		r.ready, r.heldSince = append(r.ready, c.answer.KeepAlive(c.sent)...), now
 	}
 }
 

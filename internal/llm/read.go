@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/dizgin/dizgin/internal/fault"
 	"github.com/dizgin/dizgin/internal/llm/protocol"
@@ -63,7 +64,7 @@ func (c *modelCall) readEvents(stream *protocol.Stream) error {
 			return protocol.ErrTooLarge
 		}
 		if !stream.Ready() {
-			c.keepAlive(&r)
+			c.keepAlive(&r, time.Now())
 			if err := c.forward(r.ready); err != nil {
 				return err
 			}

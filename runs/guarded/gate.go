@@ -106,7 +106,7 @@ type holding struct {
 
 // needsGate gives nil if the program may have the answer as it is.
 func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
-	answer, gated := call.screen.gated(call.Request, outcome)
+	answer, gated := call.screen.gated(outcome)
 	if answer == nil {
 		return nil
 	}

@@ -21,9 +21,6 @@ import (
 	"github.com/dizgin/dizgin/runs/store"
 )
 
-// keepAliveEvery is well under the minute after which proxies close a silent connection.
-const keepAliveEvery = 10 * time.Second
-
 // beginWait makes the call one that waits at the gate for that long.
 func (call *ModelCall) beginWait(now time.Time, hold time.Duration) {
 	call.secret, call.waiter = call.conversation.Secret(), kernel.Waiter{Claim: rand.Text(), Until: now.Add(hold).UnixMilli()}
@@ -118,11 +115,11 @@ func (w *waiting) keepAlive() (stop func()) {
 	stopped := !w.telling.Streamed
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	timer = time.AfterFunc(keepAliveEvery, func() {
+	timer = time.AfterFunc(llm.KeepAliveEvery, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if !stopped && (w.told || w.call.Forward(w.head, w.telling.KeepAlive()) == nil) {
-			timer.Reset(keepAliveEvery)
+			timer.Reset(llm.KeepAliveEvery)
 		}
 	})
 	return func() {

@@ -157,7 +157,7 @@ func (s *screen) switchedOff(o *llm.Outcome) string {
 }
 
 // gated gives the answer and its calls of gated tools, or nil if it has none.
-func (s *screen) gated(_ *protocol.Request, o *llm.Outcome) (*held.Answer, []gatedCall) {
+func (s *screen) gated(o *llm.Outcome) (*held.Answer, []gatedCall) {
 	if !s.careful || len(s.toolset.Gated()) == 0 {
 		return nil, nil
 	}

@@ -49,10 +49,13 @@ func (a *chatReader) keepEnding(choice int64, ending string) {
 }
 
 func (a *chatReader) keepMember(choice int64, name string, value gjson.Result) {
-	if value.Type == gjson.Null || name == "role" || name == "tool_calls" || name == legacyForm {
+	if value.Type == gjson.Null || name == "tool_calls" || name == legacyForm {
 		return
 	}
-	if name == "content" {
+	switch name {
+	case "role":
+		value = gjson.Result{Type: gjson.String, Raw: `""`} // only that it has come matters
+	case "content":
 		value = gjson.Result{Type: gjson.String, Str: spokenText(value), Raw: `""`}
 		a.say(choice, value.Str)
 	}

@@ -121,7 +121,8 @@ func (t chatTeller) spell(s *speller, body gjson.Result) {
 		index := choice.Get("index").Int()
 		_, message := messageOf(choice)
 		send := func(delta ordered) { s.send("", chunkOf(body, deltaOf(index, delta, nil))) }
-		if !s.Begun || index > 0 && !slices.ContainsFunc(s.Parts, func(p Sent) bool { return p.Choice == index }) {
+		// Each choice has its role once, since OpenAI's Python SDK would join two.
+		if !slices.ContainsFunc(s.Parts, func(p Sent) bool { return p.Choice == index && p.Kind == "role" }) {
 			send(ordered{{"role", "assistant"}})
 			s.Parts = append(s.Parts, Sent{Choice: index, Kind: "role"})
 		}

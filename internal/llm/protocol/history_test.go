@@ -76,10 +76,10 @@ func TestATurnOfReferencesNamesTheAnswersItems(t *testing.T) {
 	require.Equal(t, answer.Reply().ItemIDs, r.History[0].Refers)
 }
 
-func TestAToolInANamespaceIsScreenedUnderBothNames(t *testing.T) {
+func TestAToolInANamespaceIsScreenedWithIt(t *testing.T) {
 	tools, err := NewAnswer(Responses).ReadBody([]byte(`{"output":[{"type":"function_call","call_id":"c","namespace":"crm","name":"refund"}]}`))
 	require.NoError(t, err)
-	require.Equal(t, []string{"crm.refund", "refund"}, tools)
+	require.Equal(t, []string{"crm.refund"}, tools)
 }
 
 func TestAStreamWhoseEndRestatesNothingKeepsItsItems(t *testing.T) {

@@ -59,27 +59,22 @@ func mendItem(head *itemHead, item gjson.Result) (mended ordered, isNote bool) {
 	return slices.DeleteFunc(membersOf(held), func(m member) bool { return !slices.Contains(callMembers, m.name) }), false
 }
 
-// mendInput replaces Dizgin's items in a list. OpenAI takes a reasoning item only with the item that followed it, and that item's
-// id only with its reasoning. So reasoning that led to a call which was left out goes too, and the later items of its answer lose their ids.
+// mendInput replaces Dizgin's items in a list. OpenAI takes a reasoning item only with the item
+// that followed it, so reasoning that led to a call which was left out goes too.
 func mendInput(input gjson.Result) (items []string) {
-	unreasoned := false
 	for _, item := range elements(input) {
 		head := headOf(item)
-		unreasoned = unreasoned && head.isModels() && !isReasoning(item)
-		raw := item.Raw
-		if isOwnID(head.id()) {
-			mended, isNote := mendItem(&head, item)
-			for isNote && len(items) > 0 && isReasoning(gjson.Parse(items[len(items)-1])) {
-				items, unreasoned = items[:len(items)-1], true
-			}
-			if raw = string(marshal(mended)); len(mended) == 0 {
-				continue
-			}
+		if !isOwnID(head.id()) {
+			items = append(items, item.Raw)
+			continue
 		}
-		if now := gjson.Parse(raw); unreasoned && isProgramsCall(now) && now.Get("call_id").Exists() {
-			raw = string(marshal(membersOf(now).with(member{"id", nil})))
+		mended, isNote := mendItem(&head, item)
+		for isNote && len(items) > 0 && isReasoning(gjson.Parse(items[len(items)-1])) {
+			items = items[:len(items)-1]
 		}
-		items = append(items, raw)
+		if len(mended) > 0 {
+			items = append(items, string(marshal(mended)))
+		}
 	}
 	return items
 }

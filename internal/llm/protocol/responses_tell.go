@@ -29,31 +29,42 @@ func speechOf(body gjson.Result) string {
 	return text.String()
 }
 
-// rewrite puts a message in the place of each call that is left out.
+// rewrite puts a message in the place of each call that is left out. OpenAI takes a call's id only with the reasoning
+// before it, and mendInput drops the reasoning before such a message. So the calls after it go back without their ids.
 func (responsesTeller) rewrite(body gjson.Result, changes Changes, _ *Progress) []byte {
 	change, calls := changes[0], 0
 	text := newSpreader(speechOf(body), change.Text)
 	var items []ordered
+	var afterReasoning, unreasoned bool
 	for place, item := range elements(body.Get("output")) {
 		members, origin := membersOf(item), body.Get("id").Str+place.String()
 		if change.Text != "" && isSpeech(item) {
 			members = members.with(member{"content", respread(item.Get("content"), text)})
 		} else if isProgramsCall(item) {
 			ruling := change.Calls[calls]
-			if calls++; ruling.Note != "" {
-				members = ordered{
-					{"id", ownID(notePrefix, origin, []byte(ruling.Note))}, {"type", "message"}, {"role", "assistant"}, {"status", "completed"},
-					{"content", []ordered{outputText(ruling.Note)}},
-				}
-			} else if ruling.Args != "" {
+			if calls++; ruling.Args != "" {
 				members = withArgs(item, ruling.Args)
+			}
+			switch {
+			case ruling.Note != "":
+				members, unreasoned = noteItem(origin, ruling.Note), unreasoned || afterReasoning
+			case unreasoned && item.Get("call_id").Exists():
+				members = members.with(member{"id", ownID(editPrefix(item), origin, marshal(members.with(member{"id", nil})))})
+			case ruling.Args != "":
 				members = members.with(member{"id", ownID(editPrefix(item), origin, marshal(members))})
 			}
 		}
-		items = append(items, members)
+		afterReasoning = isReasoning(item)
+		items, unreasoned = append(items, members), unreasoned && !afterReasoning
 	}
 	// A few servers add up the text, which the SDKs otherwise do.
 	return marshal(membersOf(body).with(member{"output", items}, member{"output_text", nil}))
+}
+
+func noteItem(origin, note string) ordered {
+	return ordered{
+		{"id", ownID(notePrefix, origin, []byte(note))}, {"type", "message"}, {"role", "assistant"}, {"status", "completed"}, {"content", []ordered{outputText(note)}},
+	}
 }
 
 func respread(content gjson.Result, text *spreader) (parts []ordered) {

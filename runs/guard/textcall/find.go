@@ -37,46 +37,66 @@ func (s Search) Find(text string) (calls []Found) {
 	return scan.all(0)
 }
 
-// Watcher follows a text as it streams.
+// Watcher follows a text as it streams, in time that is linear in its length.
 type Watcher struct {
 	Search
-	// at is the first place that is not known to be harmless, and code how far an open block of code has been read.
-	at, code int
-	found    bool
+	// at is the first place that is not known to be harmless. What begins there is read again once the text is as long as due.
+	at, due int
+	// code is how far an open block of code has been shown, or zero.
+	code  int
+	found bool
 }
 
 // Holds takes the text so far, and reports whether its end may belong to a wanted call. It is true for all that Find would give.
 func (w *Watcher) Holds(text string) bool {
+	if w.found || len(text) < w.due {
+		return true
+	}
+	// A block that is being shown need not be read again before it ends.
+	if w.code > 0 && !strings.Contains(text[w.code-len(fence)-1:], "\n"+fence) {
+		return w.holdsCode(text)
+	}
 	scan := scanner{Search: w.Search, text: text}
-	for !w.found {
+	for ; ; w.code = 0 {
 		if w.at = nextMarker(text, w.at); w.at == len(text) {
 			return false
 		}
 		switch r := scan.read(w.at); {
 		case r.shown > 0:
-			return w.holdsCode(text, r.shown)
+			w.code = max(w.code, r.shown)
+			return w.holdsCode(text)
 		case r.open:
-			return true
+			return w.wait(text, w.at)
 		case len(r.calls) > 0:
 			w.found = true
+			return true
 		default:
 			w.at = r.next
 		}
 	}
+}
+
+// wait holds the text from that place. The longer that is, the more must come before it is read again.
+func (w *Watcher) wait(text string, from int) bool {
+	const short = 256
+	w.due = len(text) + (len(text)-from-short)/8
 	return true
 }
 
 // holdsCode lets a block that is likely for a person stream, up to the name of a wanted tool.
-func (w *Watcher) holdsCode(text string, start int) bool {
-	w.code = max(w.code, start)
-	for _, word := range identifier.FindAllStringIndex(text[w.code:], -1) {
-		if name := text[w.code+word[0] : w.code+word[1]]; w.code+word[1] == len(text) || w.Wanted(name) {
-			w.code += word[0]
-			return true
+func (w *Watcher) holdsCode(text string) bool {
+	for {
+		word := identifier.FindStringIndex(text[w.code:])
+		if word == nil {
+			w.code = len(text)
+			return false
 		}
+		start, end := w.code+word[0], w.code+word[1]
+		if w.code = start; end == len(text) || w.Wanted(text[start:end]) {
+			return w.wait(text, start)
+		}
+		w.code = end
 	}
-	w.code = len(text)
-	return false
 }
 
 func nextMarker(text string, at int) int {
@@ -93,6 +113,21 @@ type scanner struct {
 	ended bool
 	// wrapped is set within a tag that holds calls and nothing else.
 	wrapped bool
+	// spare is how much more may be read for what turns out to be no call. After that only wanted names are read, and each is a call.
+	spare int
+	// answerAt is the place of the first "Final Answer:".
+	answerAt int
+}
+
+// matters is true for a wanted tool, and for one whose code may name one.
+func (s *scanner) matters(name string) bool { return s.Wanted(name) || RunsCode(name) }
+
+// passOver gives up a call that was read to its end. Without a bound, a text full of those would take quadratic time.
+func (s *scanner) passOver(call Found) reading {
+	if s.spare -= call.End - call.Start; s.spare < 0 && s.matters(call.Name) {
+		return found(call)
+	}
+	return reading{}
 }
 
 // reading is what a marker turned out to begin.
@@ -108,6 +143,9 @@ type reading struct {
 func found(call Found) reading { return reading{calls: []Found{call}, next: call.End} }
 
 func (s *scanner) all(at int) (calls []Found) {
+	const rereadings = 16
+	s.spare = rereadings * (len(s.text) - at)
+	s.answerAt, _, _ = s.until(at, finalAnswer)
 	for at = nextMarker(s.text, at); at < len(s.text); at = nextMarker(s.text, at) {
 		r := s.read(at)
 		calls, at = append(calls, r.calls...), r.next

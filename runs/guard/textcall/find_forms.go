@@ -50,8 +50,8 @@ func (s *scanner) readAction(at int) reading {
 	call := Found{ToolCall: chat.ToolCall{Name: strings.Trim(name, decoration+`"'`)}, Start: len(strings.TrimRight(s.text[:at], "*"))}
 	switch {
 	case !s.ended:
-		return reading{open: !whole && len(line) < longestName || s.Wanted(call.Name)}
-	case call.Name == "" || strings.Contains(s.text[:at], finalAnswer):
+		return reading{open: !whole && len(line) < longestName || s.matters(call.Name)}
+	case call.Name == "" || s.answerAt < at || s.spare < 0 && !s.matters(call.Name):
 		return reading{}
 	}
 	return s.readActionInput(call, start+len(name), start+len(line))
@@ -71,7 +71,7 @@ func (s *scanner) readActionInput(call Found, nameEnd, lineEnd int) reading {
 	} else {
 		_, end := s.trimmed(nameEnd, call.End, decoration)
 		if end-nameEnd < len("()") || !inlineCall.MatchString(call.Name+s.text[nameEnd:end]) || s.text[nameEnd-1] == ' ' {
-			return reading{}
+			return s.passOver(call)
 		}
 		if call.ArgsStart, call.ArgsEnd, call.Ending = nameEnd+1, end-1, finalLine; s.text[nameEnd] == '[' {
 			call.Ending = finishAction
@@ -104,7 +104,7 @@ func objectName(text string) (key, name string, err error) {
 			}
 			return key, token.String(), nil
 		case slices.Contains(argsKeys, key), slices.Contains(otherKeys, key):
-			err = decoder.SkipValue()
+			err = skipValue(decoder)
 		default:
 			return "", "", nil
 		}
@@ -112,10 +112,25 @@ func objectName(text string) (key, name string, err error) {
 	return "", "", err
 }
 
+var errTooDeep = errors.New("the value is nested too deeply for a call's arguments")
+
+// skipValue has a limit, since each object within the value is read again as a call of its own.
+func skipValue(decoder *jsontext.Decoder) error {
+	const deepest = 32
+	for {
+		switch _, err := decoder.ReadToken(); {
+		case err != nil, decoder.StackDepth() == 1:
+			return err
+		case decoder.StackDepth() > deepest:
+			return errTooDeep
+		}
+	}
+}
+
 // readObject reads a call that is JSON. sure is set if what came before it says that it is one.
 func (s *scanner) readObject(at int, sure bool) reading {
 	key, name, err := objectName(s.text[at:])
-	switch wanted := name != "" && s.Wanted(name); {
+	switch wanted := name != "" && s.matters(name); {
 	case errors.Is(err, io.ErrUnexpectedEOF), wanted && !s.ended:
 		return s.undecided()
 	case !wanted && (!sure || !s.ended || name == ""):
@@ -137,7 +152,7 @@ func (s *scanner) readObject(at int, sure bool) reading {
 		}
 	}
 	if !sure && (call.ArgsEnd == 0 || object.Get("description").Exists() || !s.isMeant(at, call.End)) {
-		return reading{}
+		return s.passOver(call)
 	}
 	return found(call)
 }
@@ -149,8 +164,10 @@ func (s *scanner) readList(at int) (r reading) {
 		return reading{open: listed || strings.HasPrefix(callList, list)}
 	}
 	if listed {
-		for _, call := range parseList(list) {
-			r.calls, r.next = append(r.calls, Found{ToolCall: call, Start: at, End: len(s.text)}), len(s.text)
+		start := at + len(callList)
+		end, _, _ := s.until(start, callList)
+		for _, call := range parseList(s.text[start:end]) {
+			r.calls, r.next = append(r.calls, Found{ToolCall: call, Start: at, End: end}), end
 		}
 	}
 	return r
@@ -169,8 +186,8 @@ func (s *scanner) readTag(at int) reading {
 		e.name = ""
 	}
 	isCode, isWrapper := e.tag == "code" && !s.Native, isWrapperTag(e.tag) && !s.wrapped
-	wanted := s.Wanted(e.tag) || e.name != "" && s.Wanted(e.name)
-	if !isCode && !isWrapper && !wanted && (!s.ended || e.name == "" && !strings.Contains(e.tag, "_")) {
+	wanted := s.matters(e.tag) || e.name != "" && s.matters(e.name)
+	if !isCode && !isWrapper && !wanted && (!s.ended || s.spare < 0 || e.name == "" && !strings.Contains(e.tag, "_")) {
 		return reading{}
 	}
 	end, next, closed := s.until(start, "</"+e.tag+">")
@@ -190,7 +207,7 @@ func (s *scanner) readTag(at int) reading {
 	lead := strings.TrimRight(s.text[:at], " \t")
 	opensLine := lead == "" || strings.HasSuffix(lead, "\n") || call.Spelling == tagged && e.body != ""
 	if _, sure := e.calls(); !sure && (!wanted || !opensLine || !s.isMeant(at, next)) {
-		return reading{}
+		return s.passOver(call)
 	}
 	return found(call)
 }

@@ -88,13 +88,6 @@ func (a *Answer) Calls() []chat.ToolCall {
 	return calls
 }
 
-// Editable reports whether the arguments of one of Calls can be replaced. They cannot if the provider
-// is to run the call from its own copy. A Ruling that replaces them all the same leaves the call out.
-func (a *Answer) Editable(place int) bool { return !a.calls[place].fixed }
-
-// ChoiceOf gives the index of the choice that has one of Calls. Only that of 0 is in Told.Reply.
-func (a *Answer) ChoiceOf(place int) int64 { return a.calls[place].choice }
-
 // header is the first line of an encoded Answer. The body and the tail follow it as they are.
 type header struct {
 	ID       string                     `json:"id,omitempty"`

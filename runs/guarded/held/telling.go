@@ -67,16 +67,13 @@ type Told struct {
 	ID    string
 	// Owed is for llm.Relayed.Owed, in the next request that names this answer or its conversation. Several are joined with commas.
 	Owed string
-	// Broken is set if Body is only an error that asks for the request again, because the connection has had the start of a call that was changed.
-	// That takes a provider that renames a call on its way, or a ruling on a call that was not held.
-	Broken bool
 }
 
 // Rest ends the answer. rulings is keyed by the places of Calls, and a call without one is handed on as it is.
 func (t *Telling) Rest(a *Answer, rulings map[int]Ruling) Told {
 	_, sent := t.opening(a)
 	changes, broken := a.changes(rulings, sent)
-	told, kept := Told{ID: a.ID, Broken: broken}, a.kept
+	told, kept := Told{ID: a.ID}, a.kept
 	if len(changes) > 0 {
 		kept, told.Owed = a.kept.Changed(changes, sent), a.kept.Owed(changes, !a.Private)
 	}
@@ -97,6 +94,7 @@ func (t *Telling) Rest(a *Answer, rulings map[int]Ruling) Told {
 
 const notEditable = "This call was not run: a reviewer changed its arguments, and they cannot be changed in a call of this kind."
 
+// changes reports as broken a connection that has had the start of a call that is changed. That takes a provider that renames a call on its way.
 func (a *Answer) changes(rulings map[int]Ruling, sent protocol.Progress) (changes protocol.Changes, broken bool) {
 	changes, inText := protocol.Changes{}, map[int64]map[int]textcall.Change{}
 	for place, c := range a.calls {
