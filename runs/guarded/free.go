@@ -15,7 +15,7 @@ func (g *Gateway) PassFree(ctx context.Context, c Caller, provider string, reque
 	if err := g.admitFree(ctx, &c, provider, request); err != nil {
 		return llm.Head{}, nil, err
 	}
-	return g.sendFree(ctx, c, provider, call)
+	return g.sendFree(ctx, c, provider, request, call)
 }
 
 func (g *Gateway) admitFree(ctx context.Context, c *Caller, provider string, request *protocol.Request) error {
@@ -32,7 +32,10 @@ func (g *Gateway) admitFree(ctx context.Context, c *Caller, provider string, req
 	return g.claimStored(ctx, c.Tenant, request)
 }
 
-func (g *Gateway) sendFree(ctx context.Context, c Caller, provider string, call llm.Call) (llm.Head, []byte, error) {
+func (g *Gateway) sendFree(ctx context.Context, c Caller, provider string, request *protocol.Request, call llm.Call) (llm.Head, []byte, error) {
+	if request != nil {
+		call.Body = request.Patched(protocol.Options{}) // Its history may have an answer that the gate changed.
+	}
 	release, err := g.engine.Pools.Acquire(ctx, g.providers.Pool(provider), c.Tenant)
 	if err != nil {
 		return llm.Head{}, nil, err

@@ -20,7 +20,7 @@ func (g *Gateway) PassStorage(ctx context.Context, c Caller, provider string, s 
 	if err := g.admitStorage(ctx, &c, s, items); err != nil {
 		return llm.Head{}, nil, err
 	}
-	head, body, err := g.sendFree(ctx, c, provider, call)
+	head, body, err := g.sendFree(ctx, c, provider, items, call)
 	if err != nil || !s.Creates() || head.Status >= http.StatusMultipleChoices {
 		return head, body, err
 	}

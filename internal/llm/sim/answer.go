@@ -113,10 +113,15 @@ func prefix(text string, n int) string {
 	return text[:n]
 }
 
-func chunks(text string) []string {
+func (a *answer) chunks(text string) []string {
 	var parts []string
 	for text != "" {
-		part := prefix(text, chunkBytes)
+		size := chunkBytes
+		if a.ChunkBytes != nil {
+			_, first := utf8.DecodeRuneInString(text)
+			size = max(first, a.ChunkBytes())
+		}
+		part := prefix(text, size)
 		parts, text = append(parts, part), text[len(part):]
 	}
 	return parts

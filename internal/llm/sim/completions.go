@@ -52,16 +52,16 @@ func (c completions) stream(a *answer, request []byte) []event {
 		events = append(events, event{chunk: chunk, data: c.envelope(a, kind, object{"index": 0, "delta": delta, "finish_reason": finish})})
 	}
 	send(false, object{"role": "assistant", "content": ""}, nil)
-	for _, part := range chunks(a.Commentary + a.Text) {
+	for _, part := range a.chunks(a.Commentary + a.Text) {
 		send(true, object{"content": part}, nil)
 	}
-	for _, part := range chunks(a.Refusal) {
+	for _, part := range a.chunks(a.Refusal) {
 		send(true, object{"refusal": part}, nil)
 	}
 	for i, call := range a.Calls {
 		opening := object{"index": i, "id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": ""}}
 		send(false, object{"tool_calls": []object{opening}}, nil)
-		for _, part := range chunks(call.Args) {
+		for _, part := range a.chunks(call.Args) {
 			send(true, object{"tool_calls": []object{{"index": i, "function": object{"arguments": part}}}}, nil)
 		}
 	}

@@ -33,7 +33,7 @@ func (messages) blocks(a *answer) []block {
 	var blocks []block
 	add := func(whole, emptied object, delta, field, text string, last ...object) {
 		b := block{whole: whole, opening: merged(whole, emptied)}
-		for _, part := range chunks(text) {
+		for _, part := range a.chunks(text) {
 			b.deltas = append(b.deltas, object{"type": delta, field: part})
 		}
 		b.deltas = append(b.deltas, last...)
@@ -48,7 +48,7 @@ func (messages) blocks(a *answer) []block {
 		add(object{"type": "compaction", "content": a.Summary}, object{"content": nil}, "", "", "", object{"type": "compaction_delta", "content": a.Summary})
 	}
 	if a.Thinking != "" {
-		signature := "signed-" + a.id
+		signature := signatureOf(a.Thinking)
 		add(object{"type": "thinking", "thinking": a.Thinking, "signature": signature}, object{"thinking": "", "signature": ""},
 			"thinking_delta", "thinking", a.Thinking, object{"type": "signature_delta", "signature": signature})
 	}

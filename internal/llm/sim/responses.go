@@ -78,7 +78,7 @@ func (r responses) stream(a *answer, _ []byte) []event {
 		events = append(events, event{name: "response." + kind, data: data, chunk: data["delta"] != nil})
 	}
 	spell := func(kind string, at object, field, text string) {
-		for _, part := range chunks(text) {
+		for _, part := range a.chunks(text) {
 			send(kind+".delta", at, object{"delta": part})
 		}
 		send(kind+".done", at, object{field: text})

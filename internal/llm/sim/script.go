@@ -87,7 +87,12 @@ type Reply struct {
 	// NoUsage leaves usage out, as some compatible servers do.
 	NoUsage bool
 
-	// Delay comes before the first byte, and ChunkDelay before each chunk (16 bytes) of a stream. Both end if the caller leaves.
+	// Strict answers 400 in its place if a real provider would refuse the request's history.
+	Strict bool
+	// ChunkBytes gives the size of each next chunk of a stream. Without it they have 16 bytes.
+	ChunkBytes func() int
+
+	// Delay comes before the first byte, and ChunkDelay before each chunk of a stream. Both end if the caller leaves.
 	Delay, ChunkDelay time.Duration
 	// Status, when set, answers with that HTTP error in the API's own shape, with Text as its message.
 	Status int

@@ -34,6 +34,8 @@ const largestRequest = 64 << 20
 type dialect interface {
 	// schemaPath is where a request has the schema of its answer.
 	schemaPath() string
+	// check gives the error with which a real provider would refuse a request's history.
+	check(kept *storage, request []byte) error
 	whole(*answer) object
 	stream(a *answer, request []byte) []event
 	failure(status int, message string) object
@@ -170,7 +172,13 @@ func (p *Provider) complete(w http.ResponseWriter, r *http.Request, body []byte,
 		return
 	}
 	request.Messages = append(p.storage.history(body), request.Messages...)
-	a := newAnswer(request, p.script(request))
+	reply := p.script(request)
+	if reply.Strict {
+		if err := api.check(&p.storage, body); err != nil {
+			reply = Reply{Status: http.StatusBadRequest, Text: err.Error()}
+		}
+	}
+	a := newAnswer(request, reply)
 	if spoken == protocol.Responses && a.Status == 0 {
 		p.storage.keep(a)
 	}

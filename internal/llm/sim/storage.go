@@ -90,8 +90,16 @@ func (s *storage) serve(w http.ResponseWriter, r *http.Request, body []byte) boo
 	return true
 }
 
+func (s *storage) placeOfAnswer(id string) int {
+	return slices.IndexFunc(s.answers, func(a *answer) bool { return "resp_"+a.id == id })
+}
+
+func placeOf(items []object, id any) int {
+	return slices.IndexFunc(items, func(item object) bool { return item["id"] == id })
+}
+
 func (s *storage) serveResponse(r *http.Request, id string, listed bool) object {
-	i := slices.IndexFunc(s.answers, func(a *answer) bool { return "resp_"+a.id == id })
+	i := s.placeOfAnswer(id)
 	switch {
 	case i < 0:
 		return nil
@@ -129,7 +137,7 @@ func (c *conversation) described(id string) object {
 }
 
 func (c *conversation) serveItems(r *http.Request, body []byte, id, itemID string) object {
-	i := slices.IndexFunc(c.items, func(item object) bool { return item["id"] == itemID })
+	i := placeOf(c.items, itemID)
 	switch {
 	case r.Method == http.MethodPost:
 		added := storedItems(gjson.GetBytes(body, "items"))
