@@ -1,7 +1,8 @@
-// Package sdks_test runs the official Go and JavaScript SDKs against the gateway. Their programs are in go/ and js/.
+// Package sdks_test runs the official Go, JavaScript and Python SDKs against the gateway. Their programs are in go/, js/ and python/.
 package sdks_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"os"
@@ -44,6 +45,10 @@ func TestJavaScriptSDKs(t *testing.T) {
 	check(t, node, "js/client.js")
 }
 
+func TestPythonSDKs(t *testing.T) {
+	check(t, testenv.Program(t, "the Python environment (make python)", "../../.cache/python/main/bin/python"), "python/client.py")
+}
+
 type outcome struct {
 	Parsed json.RawMessage
 	Raised string
@@ -51,6 +56,22 @@ type outcome struct {
 
 // random matches what the simulated provider makes anew for each answer.
 var random = regexp.MustCompile(`[A-Z2-7]{26}|"created(_at)?":\d+`)
+
+var conversations = []string{"chat", "responses", "messages", "chat_stream", "responses_stream", "messages_stream"}
+
+// start runs a client. The function that it gives waits for its outcomes.
+func start(t *testing.T, program string, args ...string) func() map[string]outcome {
+	var output bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Stdout, cmd.Stderr = &output, t.Output()
+	require.NoError(t, cmd.Start())
+	return func() (outcomes map[string]outcome) {
+		require.NoError(t, cmd.Wait())
+		require.NoError(t, json.Unmarshal(output.Bytes(), &outcomes))
+		require.Len(t, outcomes, 9)
+		return outcomes
+	}
+}
 
 func check(t *testing.T, program string, args ...string) {
 	app := apptest.Start(t, apptest.Options{
@@ -60,14 +81,8 @@ func check(t *testing.T, program string, args ...string) {
 			sim.Say("It is sunny in İzmir ☀."),
 		),
 	})
-	run := func(openaiURL, anthropicURL, key string) (outcomes map[string]outcome) {
-		cmd := exec.CommandContext(t.Context(), program, append(args, openaiURL, anthropicURL, key)...)
-		cmd.Stderr = t.Output()
-		output, err := cmd.Output()
-		require.NoError(t, err)
-		require.NoError(t, json.Unmarshal(output, &outcomes))
-		require.Len(t, outcomes, 9)
-		return outcomes
+	run := func(openaiURL, anthropicURL, key string) map[string]outcome {
+		return start(t, program, append(args, openaiURL, anthropicURL, key)...)()
 	}
 	through := func(tenant string) map[string]outcome {
 		return run(app.URL+"/gateway/main/v1", app.URL+"/gateway/claude", app.As(auth.Runner, tenant).Key)
@@ -77,7 +92,6 @@ func check(t *testing.T, program string, args ...string) {
 		require.NoError(t, err)
 		return page.Items
 	}
-	conversations := []string{"chat", "responses", "messages", "chat_stream", "responses_stream", "messages_stream"}
 
 	t.Run("they parse what they would directly", func(t *testing.T) {
 		direct, guarded := run(app.Provider.URL+"/v1", app.Provider.URL, "any"), through("plain")
@@ -114,4 +128,6 @@ func check(t *testing.T, program string, args ...string) {
 		}
 		require.Len(t, runsOf("switched"), 7)
 	})
+
+	t.Run("they parse what the gate has changed", func(t *testing.T) { checkGate(t, program, args) })
 }

@@ -64,10 +64,14 @@ func signatureOf(thinking string) string {
 }
 
 func (messages) check(_ *storage, request []byte) error {
-	var open openCalls
+	var open, made openCalls
 	var faults []error
+	role := "user"
 	for _, message := range gjson.GetBytes(request, "messages").Array() {
-		var made openCalls
+		// Messages of one role in a row are one turn.
+		if message.Get("role").Str != role {
+			faults, open, made, role = append(faults, open.unanswered()), made, nil, message.Get("role").Str
+		}
 		for _, block := range message.Get("content").Array() {
 			switch kind := block.Get("type").Str; {
 			case kind == "tool_use":
@@ -82,9 +86,8 @@ func (messages) check(_ *storage, request []byte) error {
 				return errors.New("text must not follow a tool_use block")
 			}
 		}
-		faults, open = append(faults, open.unanswered()), made
 	}
-	return errors.Join(append(faults, open.unanswered())...)
+	return errors.Join(append(faults, open.unanswered(), made.unanswered())...)
 }
 
 // longestID is OpenAI's limit on the id of an item.

@@ -21,6 +21,8 @@ const (
 	tool     = "lookup"
 	question = "What is the weather in İzmir?"
 	result   = "Sunny."
+	// goOn follows an answer that has no call.
+	goOn = "Go on."
 )
 
 type clients struct {
@@ -72,7 +74,9 @@ func (c clients) chat(ctx context.Context, stream bool) (any, error) {
 		var whole openai.ChatCompletionAccumulator
 		chunks := c.openai.Chat.Completions.NewStreaming(ctx, params)
 		for chunks.Next() {
-			whole.AddChunk(chunks.Current())
+			if !whole.AddChunk(chunks.Current()) {
+				return nil, errors.New("the accumulator refused a chunk")
+			}
 		}
 		return &whole.ChatCompletion, chunks.Err()
 	}
@@ -81,7 +85,13 @@ func (c clients) chat(ctx context.Context, stream bool) (any, error) {
 		return nil, err
 	}
 	message := first.Choices[0].Message
-	params.Messages = append(params.Messages, message.ToParam(), openai.ToolMessage(result, message.ToolCalls[0].ID))
+	params.Messages = append(params.Messages, message.ToParam())
+	for _, call := range message.ToolCalls {
+		params.Messages = append(params.Messages, openai.ToolMessage(result, call.ID))
+	}
+	if len(message.ToolCalls) == 0 {
+		params.Messages = append(params.Messages, openai.UserMessage(goOn))
+	}
 	second, err := ask()
 	return []any{first, second}, err
 }
@@ -110,12 +120,17 @@ func (c clients) responses(ctx context.Context, stream bool) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	output, err := json.Marshal(map[string]string{"type": "function_call_output", "call_id": first.Output[len(first.Output)-1].CallID, "output": result})
-	if err != nil {
-		return nil, err
+	var input []map[string]string
+	for _, item := range first.Output {
+		if item.Type == "function_call" {
+			input = append(input, map[string]string{"type": "function_call_output", "call_id": item.CallID, "output": result})
+		}
+	}
+	if input == nil {
+		input = append(input, map[string]string{"role": "user", "content": goOn})
 	}
 	params.PreviousResponseID = openai.String(first.ID)
-	params.SetExtraFields(map[string]any{"input": []json.RawMessage{output}})
+	params.SetExtraFields(map[string]any{"input": input})
 	second, err := ask()
 	return []any{first, second}, err
 }
@@ -143,8 +158,16 @@ func (c clients) messages(ctx context.Context, stream bool) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer := anthropic.NewToolResultBlock(first.Content[len(first.Content)-1].ID, result, false)
-	params.Messages = append(params.Messages, first.ToParam(), anthropic.NewUserMessage(answer))
+	var answers []anthropic.ContentBlockParamUnion
+	for _, block := range first.Content {
+		if block.Type == "tool_use" {
+			answers = append(answers, anthropic.NewToolResultBlock(block.ID, result, false))
+		}
+	}
+	if answers == nil {
+		answers = append(answers, anthropic.NewTextBlock(goOn))
+	}
+	params.Messages = append(params.Messages, first.ToParam(), anthropic.NewUserMessage(answers...))
 	second, err := ask()
 	return []any{first, second}, err
 }

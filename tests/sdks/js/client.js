@@ -11,6 +11,9 @@ const name = "lookup";
 const parameters = { type: "object", properties: { city: { type: "string" } } };
 const question = { role: "user", content: "What is the weather in İzmir?" };
 const result = "Sunny.";
+// It follows an answer that has no call.
+const goOn = { role: "user", content: "Go on." };
+const orGoOn = (results) => (results.length > 0 ? results : [goOn]);
 
 async function chat(stream) {
   const messages = [question];
@@ -18,7 +21,7 @@ async function chat(stream) {
   const ask = () => (stream ? openai.chat.completions.stream(request).finalChatCompletion() : openai.chat.completions.create(request));
   const first = await ask();
   const { message } = first.choices[0];
-  messages.push(message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: result });
+  messages.push(message, ...orGoOn((message.tool_calls ?? []).map(({ id }) => ({ role: "tool", tool_call_id: id, content: result }))));
   return [first, await ask()];
 }
 
@@ -27,7 +30,8 @@ async function responses(stream) {
   const request = { model, input, tools: [{ type: "function", name, parameters }] };
   const ask = () => (stream ? openai.responses.stream(request).finalResponse() : openai.responses.create(request));
   const first = await ask();
-  input.push(...first.output, { type: "function_call_output", call_id: first.output.at(-1).call_id, output: result });
+  const calls = first.output.filter(({ type }) => type === "function_call");
+  input.push(...first.output, ...orGoOn(calls.map(({ call_id }) => ({ type: "function_call_output", call_id, output: result }))));
   return [first, await ask()];
 }
 
@@ -38,10 +42,9 @@ async function messages(stream) {
   };
   const ask = () => (stream ? anthropic.messages.stream(request).finalMessage() : anthropic.messages.create(request));
   const first = await ask();
-  history.push(
-    { role: "assistant", content: first.content },
-    { role: "user", content: [{ type: "tool_result", tool_use_id: first.content.at(-1).id, content: result }] },
-  );
+  const calls = first.content.filter(({ type }) => type === "tool_use");
+  const results = calls.map(({ id }) => ({ role: "user", content: [{ type: "tool_result", tool_use_id: id, content: result }] }));
+  history.push({ role: "assistant", content: first.content }, ...orGoOn(results));
   return [first, await ask()];
 }
 
