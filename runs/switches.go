@@ -144,7 +144,7 @@ func (s *Switches) unknownNames(ctx context.Context, who auth.Principal, scope k
 			warnings = append(warnings, fmt.Sprintf("No %s is published.", killswitch.Scope{Workflow: scope.Workflow, Version: scope.Version}.Describe())+unless)
 		}
 	}
-	if _, err := s.tools.Tool(scope.Tool); scope.Tool != "" && err != nil {
+	if scope.Tool != "" && !slices.ContainsFunc(s.tools.All(), func(t *tools.Tool) bool { return tools.IsCalled(scope.Tool, t.Name) }) {
 		warnings = append(warnings, fmt.Sprintf("The config has no tool %s.", scope.Tool)+unless)
 	}
 	return warnings

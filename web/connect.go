@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,6 +27,13 @@ type connection struct {
 
 	setup  connectSetup
 	guards guards
+	// recipe is the one that was chosen when the key was made.
+	recipe string
+}
+
+func (c connection) chosenRecipe() string {
+	chosen := slices.IndexFunc(c.setup.recipes, func(r recipe) bool { return r.Value == c.recipe })
+	return c.setup.recipes[max(chosen, 0)].Value
 }
 
 func (s setUpPages) showConnect(v *visit) error {
@@ -42,9 +50,9 @@ func (s setUpPages) makeRunnerKey(v *visit, typed url.Values) error {
 		return err
 	}
 	if form.failure != "" {
-		return s.drawConnect(v, connection{form: form, keyID: v.who.ID, since: time.Now()})
+		return s.drawConnect(v, connection{form: form, recipe: typed.Get("recipe"), keyID: v.who.ID, since: time.Now()})
 	}
-	return s.drawConnect(v, connection{form: form, keyID: form.made.ID, since: form.made.CreatedAt})
+	return s.drawConnect(v, connection{form: form, recipe: typed.Get("recipe"), keyID: form.made.ID, since: form.made.CreatedAt})
 }
 
 func (s setUpPages) drawConnect(v *visit, c connection) error {

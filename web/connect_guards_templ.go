@@ -228,7 +228,7 @@ func gatewayGuards(g guards) templ.Component {
 					return templ_7745c5c3_Err
 				}
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, " <p>Code that the model writes is held whenever it names one of them, since its arguments cannot be read.</p><p>Other tools run unasked. <a href=\"")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, " <p>Code that the model writes is held if it names one of them, unless it spells out arguments that need no approval.</p><p>Other tools run unasked. <a href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

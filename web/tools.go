@@ -92,7 +92,7 @@ func (t toolsView) switchOffURL(tool query.Tool) string {
 	if off || tool.Lumped() || !t.who.Can(auth.Kill) {
 		return ""
 	}
-	return killSwitchURL(killswitch.Scope{Tool: cmp.Or(tool.Configured, tool.Name), Tenant: tenant})
+	return killSwitchURL(killswitch.Scope{Tool: tool.Name, Tenant: tenant})
 }
 
 // liftable lists each switch once, though it may stand beside several spellings of its tool.
@@ -111,10 +111,8 @@ func toolOrigin(tool query.Tool) string {
 	switch {
 	case tool.Lumped():
 		return "names beyond those that the ledger keeps apart"
-	case tool.Configured == "":
+	case !tool.Configured:
 		return "not in the config"
-	case tool.Configured != tool.Name:
-		return "configured as " + tool.Configured
 	}
 	return string(tool.Effect)
 }

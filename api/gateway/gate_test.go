@@ -256,6 +256,41 @@ func TestAnErrorOrSilenceLeavesAKeyedCallUnknown(t *testing.T) {
 	awaitItems(t, app, 0)
 }
 
+func TestAResultSettlesACallThatItsClientRespelt(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Config: gatedTools, Model: doesAsTold})
+	for n, shown := range []string{`{"amount":12.5,"seat":"%d","x":1}`, `{"amount":12.5,"seat":"%d"}`} {
+		p := payingProgram(chatAPI, app.Client, fmt.Sprintf(`book {"seat":"%d","amount":12.50,"x":1.0}`, n))
+		answer, _ := p.step()
+		p.items[1] = object{"role": "assistant", "tool_calls": []object{{
+			"id": answer.JSON("choices.0.message.tool_calls.0.id").Str, "type": "function", "function": object{"name": "book", "arguments": fmt.Sprintf(shown, n)},
+		}}}
+		p.finish().OK()
+		require.Equal(t, `["succeeded"]`, effectsOf(app, p.run(t)))
+	}
+}
+
+func TestAnErrorThatQuotesItsCallInAGrownPromptIsAnError(t *testing.T) {
+	const task = "New task:\nBook the seat by the window for Ada, on the morning flight."
+	app := apptest.Start(t, apptest.Options{Config: gatedTools + "gateway: {hold: 50ms}", Model: func(r sim.Request) sim.Reply {
+		if r.Messages[0].Text == task {
+			return sim.Call("book", `{"seat":"window-seat-14A"}`)
+		}
+		return sim.Say("It did not work.")
+	}})
+	run := runOf(app.Do(http.MethodPost, chatPath, chatAPI.ask(task), runHeader, "r").OK())
+	app.Do(http.MethodPost, chatPath, chatAPI.ask(task+"\nError:\nError executing tool 'book' with arguments {'seat': 'window-seat-14A'}: it is taken\nPlease try again."), runHeader, "r").OK()
+	require.Equal(t, `["unknown"]`, effectsOf(app, run))
+	require.Contains(t, awaitItems(t, app, 1)[0].Raw, "reads as an error")
+	again := app.Do(http.MethodPost, chatPath, chatAPI.ask(task), runHeader, "r")
+	require.NotContains(t, string(again.Body), "already handed", "a job that runs again is no copy of the first request")
+}
+
+func TestAnIrreversibleCallWithoutItsKeySaysSo(t *testing.T) {
+	app := apptest.Start(t, apptest.Options{Config: gatedTools + "gateway: {hold: 1ms}", Model: doesAsTold})
+	requireRefused(t, app.Do(http.MethodPost, chatPath, chatAPI.ask(`refund {"orderId":7}`)), "rule_failed")
+	require.Contains(t, app.Do(http.MethodGet, "/api/v1/reviews/"+awaitItems(t, app, 1)[0].Get("id").Str, nil).JSON("detail").Str, "business key")
+}
+
 func TestAnExpiredItemAFullQueueAndAStopReleaseNothing(t *testing.T) {
 	var now clock
 	apptest.Each(t, apptest.Options{Config: gatedTools + "review: {high: {quota: 1, sla: 1s, max_wait: 1m}}", Model: doesAsTold, Now: now.now}, func(t *testing.T, app *apptest.App) {

@@ -56,6 +56,16 @@ func TestACancelledRequestDoesNotMakeItsCall(t *testing.T) {
 	}
 }
 
+func TestARepeatHasTheShapeOfTheFirstResult(t *testing.T) {
+	app := apptest.Start(t, shop(""))
+	c := connect(t, app.Client)
+	held := c.hold("refund", order)
+	decide(t, app, "edit", map[string]int{"order": 8})
+	held.result()
+	again := c.call("refund", order).says("already made").says("changed the arguments")
+	require.True(t, strings.HasPrefix(again.text, `{"done":{"order":8}}`), again.text)
+}
+
 func TestAKeyThatIsRevokedWhileItWaitsMakesNoCall(t *testing.T) {
 	app := apptest.Start(t, shop(""))
 	held := connect(t, app.As(auth.Runner, "")).hold("refund", order)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -89,7 +90,26 @@ func contents(result *mcp.CallToolResult, writes bool) ([]byte, error) {
 		return nil, &fault.Fault{Code: fault.Rejected, Message: "reported an error: " + string(text), Uncertain: writes, Ended: true}
 	case result.StructuredContent != nil && !json.Valid(text):
 		// The text is preferred when it is JSON, because the SDK has read the structure's numbers as floats.
-		return json.Marshal(result.StructuredContent)
+		return json.Marshal(withoutRounded(result.StructuredContent))
 	}
 	return text, nil
+}
+
+// withoutRounded replaces each number that may have been a 64-bit id, since a wrong id is worse than none.
+func withoutRounded(value any) any {
+	switch v := value.(type) {
+	case float64:
+		if size := math.Abs(v); size >= 1<<53 && size <= 1<<64 {
+			return "[a number too long to be read exactly]"
+		}
+	case []any:
+		for i := range v {
+			v[i] = withoutRounded(v[i])
+		}
+	case map[string]any:
+		for name := range v {
+			v[name] = withoutRounded(v[name])
+		}
+	}
+	return value
 }

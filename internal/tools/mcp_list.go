@@ -110,9 +110,14 @@ func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes,
 	return nil, nil
 }
 
-// policy settles one listed tool: its own settings, then the server's, then its hints if they are trusted.
+// policy settles one listed tool: its own settings, then the gate on its name, then the server's, then its hints if they are trusted.
 func (c MCPConfig) policy(listed *mcp.Tool) Policy {
 	p := c.Tools[listed.Name]
+	if gate, ok := c.gates[loose(listed.Name)]; ok && p.Effect == "" && p.ApproveWhen == "" && p.Key == "" {
+		if p.Effect, p.ApproveWhen, p.Key = gate.Effect, gate.ApproveWhen, gate.Key; p.Tenants == nil && c.Tenants == nil {
+			p.Tenants = gate.Tenants
+		}
+	}
 	p.Description = cmp.Or(p.Description, listed.Description)
 	p.Timeout, p.Pool, p.Untrusted = cmp.Or(p.Timeout, c.Timeout), cmp.Or(p.Pool, c.Pool), p.Untrusted || c.Untrusted
 	if p.Tenants == nil {

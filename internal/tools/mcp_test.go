@@ -105,6 +105,24 @@ func TestTrustedHintsDecideTheEffect(t *testing.T) {
 	require.ErrorContains(t, err, "mcp.m.tools.ehco: the server has no such tool")
 }
 
+func TestListingAServerTakesNoGateOffItsTools(t *testing.T) {
+	set := open(t, `{tools: {Fail: {effect: irreversible}, key: {key: args.id}, echo: {effect: irreversible}}, mcp: {m: {`+stdio(t)+`, tools: {echo: {effect: read}}}}}`)
+	for called, gated := range map[string]bool{"m.fail": true, "mcp__m__fail": true, "m.key": true, "m.echo": false, "m.env": false} {
+		require.Equal(t, gated, set.Resolve(called).Gated(), called)
+	}
+}
+
+func TestANumberThatTheSDKHasRoundedIsLeftOut(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	server.AddTool(&mcp.Tool{Name: "ids", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{StructuredContent: json.RawMessage(`{"ids":[7,1234567890123456789]}`)}, nil
+	})
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	result, f := call(t, open(t, `mcp: {m: {url: "`+serve(t, handler.ServeHTTP)+`"}}`), "m.ids", "{}")
+	require.Nil(t, f)
+	require.JSONEq(t, `{"ids":[7,"[a number too long to be read exactly]"]}`, result)
+}
+
 func TestAProgramGetsOnlyItsOwnSecretsAndIsRestarted(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "provider-secret")
 	set := open(t, `mcp: {m: {`+stdio(t)+`, secrets_env: {INNER: TOKEN}}}`)

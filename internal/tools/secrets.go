@@ -2,11 +2,12 @@ package tools
 
 import (
 	"bytes"
-	"encoding/json"
+	"fmt"
 	"net/http"
-	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf16"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -17,29 +18,57 @@ const (
 	redacted       = "[redacted]"
 )
 
-// secrets holds every spelling of the credentials in use, longest first.
-type secrets [][]byte
+// secrets holds the credentials in use, longest first.
+type secrets []secret
+
+type secret struct {
+	text string
+	// plain is its longest run of letters and digits, which no encoder changes. Looking for that is much faster than matching spellings.
+	plain     []byte
+	spellings *regexp.Regexp
+}
+
+var plainRun = regexp.MustCompile(`[A-Za-z0-9]+`)
 
 func (s *secrets) add(value string) {
 	// A server may echo "Basic abc" as "abc".
 	for _, text := range []string{value, value[strings.LastIndexByte(value, ' ')+1:]} {
-		if len(text) < shortestSecret {
+		if len(text) < shortestSecret || slices.ContainsFunc(*s, func(known secret) bool { return known.text == text }) {
 			continue
 		}
-		quoted, _ := json.Marshal(text)
-		for _, spelling := range []string{text, string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(text, "/", `\/`), url.QueryEscape(text)} {
-			if !slices.ContainsFunc(*s, func(known []byte) bool { return string(known) == spelling }) {
-				*s = append(*s, []byte(spelling))
-			}
+		var pattern strings.Builder
+		for _, c := range text {
+			pattern.WriteString(spellingsOf(c))
 		}
+		plain := slices.MaxFunc(append(plainRun.FindAllString(text, -1), ""), func(a, b string) int { return len(a) - len(b) })
+		*s = append(*s, secret{text, []byte(plain), regexp.MustCompile(pattern.String())})
 	}
-	slices.SortStableFunc(*s, func(a, b []byte) int { return len(b) - len(a) })
+	slices.SortStableFunc(*s, func(a, b secret) int { return len(b.text) - len(a.text) })
+}
+
+// spellingsOf matches a character as it is, or escaped once or more for JSON, a URL or HTML. Encoders differ in which characters they escape.
+func spellingsOf(c rune) string {
+	literal := regexp.QuoteMeta(string(c))
+	if plainRun.MatchString(string(c)) {
+		return literal
+	}
+	var inJSON, inURL string
+	for _, unit := range utf16.Encode([]rune{c}) {
+		inJSON += fmt.Sprintf(`\\+u%04x`, unit)
+	}
+	for _, b := range []byte(string(c)) {
+		inURL += fmt.Sprintf(`%%(?:25)*%02x`, b)
+	}
+	if c == ' ' {
+		literal = `[ +]`
+	}
+	return fmt.Sprintf(`(?i:%s|%s|(?:&|\\+u0026)(?:amp;)*(?:#0*%d|#x0*%x|amp|lt|gt|quot|apos);|\\*%s)`, inJSON, inURL, c, c, literal)
 }
 
 func (s *secrets) scrub(text []byte) []byte {
 	for _, secret := range *s {
-		if bytes.Contains(text, secret) {
-			text = bytes.ReplaceAll(text, secret, []byte(redacted))
+		if bytes.Contains(text, secret.plain) {
+			text = secret.spellings.ReplaceAllLiteral(text, []byte(redacted))
 		}
 	}
 	return text

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -56,7 +57,17 @@ func New(ctx context.Context, o Options) (*Set, error) {
 			s.addHTTP(name, c, o.Pools, v)
 		}
 	}
+	gates := map[string]Policy{}
+	for _, name := range sortedKeys(s.tools) {
+		if t := s.tools[name]; t.Own && t.Gated() {
+			gates[loose(name)] = o.Tools[name].Policy
+		}
+	}
+	o.MCP = maps.Clone(o.MCP)
 	for _, name := range sortedKeys(o.MCP) {
+		c := o.MCP[name]
+		c.gates = gates
+		o.MCP[name] = c
 		s.servers[name] = newMCPServer("mcp."+name, o.MCP[name], o.Dir, s.transport, v)
 		s.await(name, o.MCP[name])
 	}

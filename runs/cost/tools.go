@@ -13,6 +13,11 @@ type ToolUse struct {
 	Cost   money.Micros `json:"cost_micros" doc:"The tool's own fees, from its cost_usd."`
 }
 
+// Add counts another use in.
+func (u *ToolUse) Add(other ToolUse) {
+	u.Calls, u.Failed, u.Cost = u.Calls+other.Calls, u.Failed+other.Failed, u.Cost+other.Cost
+}
+
 // ByTool gives the use of each tool that was called. Models can make up any number of names, so where a
 // breakdown would refuse, this puts further names under OtherNames, except those that keep asks for.
 func (l *Ledger) ByTool(ctx context.Context, source Source, days Days, keep func(name string) bool) (map[string]*ToolUse, error) {

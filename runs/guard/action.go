@@ -234,6 +234,15 @@ func introducesSubject(text string) bool {
 	return false
 }
 
+// Respelt is the same for canonical arguments that differ only as they may once a program has decoded and encoded them: 49.90 becomes 49.9.
+func Respelt(args []byte) []byte {
+	value := jsontext.Value(bytes.Clone(args))
+	if value.Format(jsontext.CanonicalizeRawFloats(true)) != nil {
+		return args
+	}
+	return value
+}
+
 // Canonical returns the form in which two JSON texts are exactly the same value: keys sorted, no
 // spaces, one spelling of each string, and every number's digits kept. It refuses duplicate keys,
 // since a tool and a reviewer might each read a different one.

@@ -46,11 +46,6 @@ func outcomeOf(result string) outcome {
 	return found
 }
 
-// ReadsAsError reports whether a tool's result says that the call failed. Most protocols have no flag for that.
-func ReadsAsError(result string) bool {
-	return outcomeOf(result) == failed || len(result) <= briefReceipt && showsFailure(result)
-}
-
 // showsMiss looks for an empty list, and for "not found" in languages other than English.
 func showsMiss(result string) bool {
 	return containsAny(result, "[]", "bulunamad", " yok", "未找到", "没有", "无结果", "Keine ", "Aucun")

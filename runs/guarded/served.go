@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
@@ -167,6 +169,9 @@ func (b *Toolbox) resultOf(ctx context.Context, q *servedRequest) (ServedResult,
 			result.Body = []byte(othersResult)
 		}
 	}
+	if outcome.MadeBy != "" {
+		result.unwrap()
+	}
 	if q.reply.Late {
 		result.Notes = append(result.Notes, "This is the outcome of the same call, which was asked for earlier. It was not made again.")
 	}
@@ -176,6 +181,21 @@ func (b *Toolbox) resultOf(ctx context.Context, q *servedRequest) (ServedResult,
 		result.Notes = append(result.Notes, "A person changed the arguments of this call.")
 	}
 	return result, nil
+}
+
+// unwrap gives a repeat the shape of the first result, since a program may read that. The kernel's words become notes.
+func (r *ServedResult) unwrap() {
+	for range 2 {
+		body := gjson.ParseBytes(r.Body)
+		note, inner := body.Get("note").Str, body.Get("result")
+		if !inner.Exists() || len(r.Notes) > 0 && note != kernel.EditedNote {
+			return
+		}
+		if args := body.Get("arguments"); args.IsObject() {
+			note += " They were: " + args.Raw
+		}
+		r.Body, r.Notes = []byte(inner.Raw), append(r.Notes, note)
+	}
 }
 
 // remedy says what the client of a call without an outcome can do.

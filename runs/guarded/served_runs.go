@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/internal/db"
 	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
+	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/guarded/traffic"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -31,7 +32,7 @@ type servedRun struct {
 const proofAsked, proofTaken = "asked", "taken"
 
 func callMark(c Caller, tool string, args []byte) string {
-	return markOf(c, "serve "+tool+" "+string(kernel.Respelt(args)))
+	return markOf(c, "serve "+tool+" "+string(guard.Respelt(args)))
 }
 
 // servedSayings are the rows by which the calls of an answer find its run, if the program brings them to the Toolbox.

@@ -54,7 +54,9 @@ func (d *decider) decideApproval(r *Run, op *Op, v *Verdict) error {
 		op.ApprovedContract = op.ShownContract
 		put(&d.task.Contracts, op.Name, op.ShownContract)
 	case Reject:
-		d.rememberIrreversible(op, "")
+		if d.rememberIrreversible(op, ""); op.isGated() {
+			d.overtake(op)
+		}
 		d.rejected(r, op, v)
 	case Retry:
 		return d.askAgain(r, op, v)
@@ -126,7 +128,11 @@ func movesKey(key string, before, after []byte) bool {
 
 func (d *decider) rejected(r *Run, op *Op, v *Verdict) {
 	if !op.isStep() {
-		d.answerLocally(r, op, AnsweredByPerson, d.errorResult(ReasonRejected, "A person refused this call, so it was not made. "+v.Note, false), true)
+		message := "A person refused this call, so it was not made. "
+		if v.Note != "" {
+			message += "Their reason: " + v.Note
+		}
+		d.answerLocally(r, op, AnsweredByPerson, d.errorResult(ReasonRejected, message, false), true)
 		return
 	}
 	if step := d.workflow.Step(r.Step); r.Kind == Hosted && (step.OnReject != nil || step.OnRejectEnds) {

@@ -73,7 +73,7 @@ func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, vetting Vetting) bool 
 	case prior.Status == EffectSucceeded && (!op.Conflict || op.ApprovedContract != tool.Contract):
 		op.Conflict = true
 		d.askApproval(r, op, &Why{Reason: ReasonKeyConflict, Detail: clip(key), Message: fmt.Sprintf(
-			"Run %s already made a %s call with this business key, but with other arguments. Approving makes a second call.", prior.Run, op.Name)})
+			"Run %s already made a %s call with this business key, but with other arguments. Approving makes a second call.%s", prior.Run, op.Name, d.historyNote(op))})
 	case tool.Writes && d.uncheckedSinceRestore(op):
 		d.countTool(r, op, tool, true)
 		mayDiffer := op.Intent == nil && !d.hasFixedArgs(r, op)
@@ -89,15 +89,16 @@ func (d *decider) maySend(r *Run, op *Op, tool ToolFacts, vetting Vetting) bool 
 	case op.isInCode():
 		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
 			"This code may call %s, so a person must approve it before it runs.%s", op.Name, d.historyNote(op))})
-	case tool.Irreversible:
-		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
-			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.historyNote(op))})
 	case vetting.Broken != "":
-		why := &Why{Reason: ReasonRuleFailed, Message: fmt.Sprintf("The rules of %s cannot be checked for this call, so a person must approve it.", op.Name)}
+		why := &Why{Reason: ReasonRuleFailed, Message: fmt.Sprintf(
+			"The rules of %s cannot be checked for this call, so a person must approve it.%s", op.Name, d.historyNote(op))}
 		if !d.task.KeepsDigests() {
 			why.Detail = clip(vetting.Broken) // It may quote the arguments.
 		}
 		d.askApproval(r, op, why)
+	case tool.Irreversible:
+		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
+			"%s cannot be undone, so a person must approve its exact arguments.%s", op.Name, d.historyNote(op))})
 	case vetting.Rule != "":
 		d.askApproval(r, op, &Why{Reason: ReasonApproval, Message: fmt.Sprintf(
 			"A person must approve a call of %s when %s.%s", op.Name, clip(vetting.Rule), d.historyNote(op))})
@@ -119,6 +120,15 @@ func (d *decider) keyHolder(tool, key string) Prior {
 
 // historyNote gives a sentence that warns a reviewer if the task has made, or was refused, this very call.
 func (d *decider) historyNote(op *Op) string {
+	for _, other := range d.task.Root.Ops {
+		switch {
+		case other == op || !op.isGated() || !other.isGated() || other.ProgramCall.Signature != op.ProgramCall.Signature:
+		case other.isReleased():
+			return " This very call has already been handed to the program, and may have been made."
+		case other.Phase == Held || other.ApprovedContract != "":
+			return " This very call has another item too, and approving both may make it twice."
+		}
+	}
 	switch result, known := lookUp(d.task.IrreversibleCalls, op.signature()); {
 	case !known && d.restored() != 0:
 		return " The database was restored from a backup, so somebody may have rejected or edited this call before."

@@ -132,7 +132,11 @@ func (d *decider) askAboutEffect(r *Run, op *Op) {
 			"The database was restored from a backup, and this run may have made the %s call after that was taken%s. It will not be sent unless a person says so.", op.Name, how)
 	}
 	if op.isReleased() {
-		why.Message = fmt.Sprintf("The %s call was handed to the program, which has shown no result, or an error. It is not known whether the call happened.", op.Name)
+		shown := "a result that reads as an error"
+		if op.Intent.Abandoned {
+			shown = "no result"
+		}
+		why.Message = fmt.Sprintf("The %s call was handed to the program, which has shown %s. It is not known whether the call happened.", op.Name, shown)
 	}
 	op.Intent.Resend = false
 	op.Phase, op.Why = Held, why

@@ -51,6 +51,8 @@ type Gate struct {
 	InCode bool   `json:"in_code,omitempty"`
 	// Released is set once the program has been handed the call.
 	Released bool `json:"released,omitempty"`
+	// Overtaken is set once the same call in another answer has been released or rejected.
+	Overtaken bool `json:"overtaken,omitempty"`
 }
 
 // HeldAnswer is an answer that waits to be handed out, or whose calls have yet to show their results.
@@ -82,12 +84,19 @@ const (
 	uncollectedMs = 24 * 60 * 60 * 1000
 	// givenMs is how long an answer is kept for others that waited on it.
 	givenMs = 2 * 60 * 1000
+	// headStartMs is how long only the latest connection may have an answer that is decided. An earlier one may be a proxy's leftover.
+	headStartMs = 2000
 )
 
 func (op *Op) isGated() bool    { return op.ProgramCall != nil && op.ProgramCall.Gate != nil }
 func (op *Op) isWithheld() bool { return op.isGated() && !op.ProgramCall.Gate.Released }
 func (op *Op) isReleased() bool { return op.isGated() && op.ProgramCall.Gate.Released }
 func (op *Op) isInCode() bool   { return op.isGated() && op.ProgramCall.Gate.InCode }
+
+// isWithheldLike reports whether an op is the same call as another of the gate's, and waits in another answer.
+func (op *Op) isWithheldLike(other *Op) bool {
+	return op.isWithheld() && op.ProgramCall.Signature == other.ProgramCall.Signature && op.ProgramCall.Gate.Answer != other.ProgramCall.Gate.Answer
+}
 
 func (t *Task) heldAnswer(call int) *HeldAnswer {
 	if i := slices.IndexFunc(t.Session.Held, func(a *HeldAnswer) bool { return a.Call == call }); i >= 0 {
@@ -110,11 +119,11 @@ func (t *Task) opsOf(a *HeldAnswer) (ops []*Op) {
 }
 
 // HeldWire gives the answer of a model call if the same request is to get that, in place of a new one. It is, until the
-// answer is handed out and its calls are settled. A stop outlasts the retries, but not a later conversation that opens alike.
+// answer is handed out and its calls have shown their results or run out of time. A stop outlasts the retries, but not a later conversation that opens alike.
 func (t *Task) HeldWire(call int, now int64) Ref {
 	switch a, root := t.heldAnswer(call), t.Root; {
 	case a == nil, t.hasLapsed(a, now):
-	case a.GivenTo != "" && len(t.opsOf(a)) == 0:
+	case a.GivenTo != "" && !slices.ContainsFunc(t.opsOf(a), isOpen):
 	case a.GivenTo == "" && (root.Status == Stopped || root.Status == Cancelled) && now >= root.ChangedAt+t.Session.QuietMs:
 	default:
 		return a.Wire
@@ -177,13 +186,22 @@ func (d *decider) holdAnswer(at place, model *Op, q *HoldRequest) {
 // asked in other words keeps its item, or its approval.
 func (d *decider) abandonedLike(op *Op, a *HeldAnswer) *Op {
 	_, earlier := d.task.find(func(other *Op) bool {
-		if !other.isWithheld() || other.ProgramCall.Signature != op.ProgramCall.Signature {
+		if !other.isWithheldLike(op) || other.ProgramCall.Gate.Overtaken {
 			return false
 		}
 		held := d.task.answerOfOp(other)
 		return held != a && held.Key == a.Key && held.Until <= d.in.At && !d.task.hasLapsed(held, d.in.At)
 	})
 	return earlier
+}
+
+// overtake keeps a leftover approval of the same call from outliving the word that came after it.
+func (d *decider) overtake(op *Op) {
+	for _, other := range d.task.Root.Ops {
+		if other.isWithheldLike(op) {
+			other.ProgramCall.Gate.Overtaken, other.ApprovedContract = true, ""
+		}
+	}
 }
 
 // withdraw forgets an answer that will never be handed out, and closes its approvals.

@@ -68,6 +68,10 @@ func (d *decider) collect(r *Run, c *Collect) error {
 	if d.Reply.Why != nil || d.anySwitchedOff(r, a.Tools) {
 		return nil
 	}
+	if a.Until > c.Until && d.in.At < a.At+headStartMs {
+		d.Reply.Why = &Why{Reason: ReasonRetry, On: OnRetry, Message: "A later copy of the same request is first in line."}
+		return nil
+	}
 	rulings := slices.Clone(a.Rulings)
 	for _, op := range ops {
 		if op.Edited {
@@ -139,6 +143,7 @@ func (d *decider) release(r *Run, a *HeldAnswer, c *Collect) {
 		tool, gate := d.toolOf(op), op.ProgramCall.Gate
 		d.beginTool(r, op, tool, d.vet(op, op.Args).Key)
 		d.openCall(op)
+		d.overtake(op)
 		// The program runs it, so it outlives this node.
 		op.Node, gate.Released, a.Released = "", true, append(a.Released, gate.Place)
 		s.Admitted = appendBounded(s.Admitted, maxCallsPerTurn, Admitted{

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -50,7 +51,7 @@ func (d *decider) shownResult(op *Op, q *ModelRequest) RequestMessage {
 	}
 	for _, turn := range slices.Backward(turns[1:]) {
 		for i, call := range d.message(turn[0]).Calls {
-			if call.ID == gate.AskID && call.Name == gate.Called && Digest([]byte(call.Args)) == op.Args {
+			if call.ID == gate.AskID && call.Name == gate.Called && bytes.Equal(guard.Respelt([]byte(call.Args)), guard.Respelt(d.payloads.Get(op.Args))) {
 				return resultOf(call, i, toolResults(turn))
 			}
 		}

@@ -3,11 +3,11 @@ package kernel
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/dizgin/dizgin/internal/problem"
+	"github.com/dizgin/dizgin/runs/guard"
 )
 
 // A served call is one that Dizgin makes for a program, as it would for a workflow. The program's client asks about it
@@ -155,18 +155,9 @@ func (d *decider) addServed(r *Run, q *ServedRequest) *Op {
 func (d *decider) releasedLike(q *ServedRequest) *Op {
 	_, op := d.task.find(func(op *Op) bool {
 		return op.isReleased() && op.Phase == Open && op.Name == q.Tool &&
-			(op.Args == q.Args || bytes.Equal(Respelt(d.payloads.Get(op.Args)), Respelt(d.payloads.Get(q.Args))))
+			(op.Args == q.Args || bytes.Equal(guard.Respelt(d.payloads.Get(op.Args)), guard.Respelt(d.payloads.Get(q.Args))))
 	})
 	return op
-}
-
-// Respelt is the same for arguments that differ only as they may once a program has decoded and encoded them: 49.90 becomes 49.9.
-func Respelt(args []byte) []byte {
-	var value any
-	if json.Unmarshal(args, &value) == nil {
-		args, _ = json.Marshal(value) // It was decoded from JSON.
-	}
-	return args
 }
 
 // takeOverServed makes a released call a served one. It is made as it was approved, however the client spells it.

@@ -110,6 +110,9 @@ func (d *decider) endServed(r *Run, op *Op, answer []byte) *ServedOutcome {
 	return outcome
 }
 
+// EditedNote opens the recorded result of a served call whose arguments were edited.
+const EditedNote = "A person changed the arguments."
+
 // repeatedResult is what a repeat of the call is told, which must not hide an edit.
 func (d *decider) repeatedResult(o *ServedOutcome) Ref {
 	if !o.Edited {
@@ -119,7 +122,7 @@ func (d *decider) repeatedResult(o *ServedOutcome) Ref {
 	if o.Args != "" {
 		args = d.payloads.Get(o.Args)
 	}
-	return d.payloads.Put(fmt.Appendf(nil, `{"note":"A person changed the arguments.","arguments":%s,"result":%s}`, args, AsJSON(d.payloads.Get(o.Result))))
+	return d.payloads.Put(fmt.Appendf(nil, `{"note":%q,"arguments":%s,"result":%s}`, EditedNote, args, AsJSON(d.payloads.Get(o.Result))))
 }
 
 // handOver gives an outcome to a client.

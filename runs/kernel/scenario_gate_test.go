@@ -41,6 +41,9 @@ func (s *scenario) waiter(claim string) kernel.Waiter {
 func (s *scenario) collect(c *command) kernel.Traffic {
 	held := s.program.held
 	collect := &kernel.Collect{Answer: held.call, Waiter: s.waiter(cmp.Or(c.text("claim"), "a")), Leaves: c.Cmd == "leave"}
+	if c.flag("earlier") {
+		collect.Until -= 60_000
+	}
 	first := &kernel.Input{At: s.now, Node: s.node, Traffic: &kernel.Traffic{Collect: new(*collect)}}
 	decision, err := kernel.Decide(s.load(), first, kernel.Env{Payloads: s.payloads, World: &s.world})
 	if err != nil || decision.Reply.Why != nil || decision.Reply.Final || collect.Leaves {

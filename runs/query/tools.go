@@ -32,7 +32,7 @@ func NewTools(ledger *cost.Ledger, c *config.Config, set *tools.Set, switches *k
 // Tool is a tool of the config, or a name that was called.
 type Tool struct {
 	Name       string `json:"name" doc:"(other) stands for the names that came after the ledger had too many."`
-	Configured string `json:"configured_as,omitempty" doc:"The config's name for it, which a program may spell otherwise. Absent if the config does not have it."`
+	Configured bool   `json:"configured" doc:"The config has it. Its figures then cover every spelling of its name."`
 	Place      Place  `json:"runs_on" enum:"program,http,mcp" doc:"program: Dizgin does not call it; a guarded program or its provider does."`
 	Server     string `json:"server,omitempty" doc:"The MCP server's name or, for a key without a tenant, the host of the tool's url."`
 	// ForMCPClients is set by Configured, on a tool that an MCP client of that tenant gets without naming an agent.
@@ -115,6 +115,12 @@ func (t *Tools) List(ctx context.Context, who auth.Principal, f ToolFilter) (lis
 	for _, tool := range t.ofTenant(f.Tenant) {
 		uses[tool.Name] = cmp.Or(uses[tool.Name], &cost.ToolUse{})
 	}
+	for name, use := range uses {
+		if tool := t.set.Resolve(name); tool != nil && tool.Name != name && uses[tool.Name] != nil {
+			uses[tool.Name].Add(*use)
+			delete(uses, name)
+		}
+	}
 	all := make([]*Tool, 0, len(uses))
 	for name, use := range uses {
 		tool := t.describe(who, f.Tenant, name)
@@ -177,7 +183,7 @@ func (t *Tools) describe(who auth.Principal, tenant, name string) Tool {
 		shown.UngatedWrite = looksLikeWrite(name)
 		return shown
 	}
-	shown.Configured, shown.Gating = tool.Name, NewGating(tool.Effect, tool.ApproveWhen.String(), tool.Key.String())
+	shown.Configured, shown.Gating = true, NewGating(tool.Effect, tool.ApproveWhen.String(), tool.Key.String())
 	entry := t.config.Tools[tool.Name]
 	if server, remote, ok := t.onServer(tool.Name); ok {
 		shown.Place, shown.Server, entry.Policy = OverMCP, server, t.config.MCP[server].Tools[remote]
@@ -210,10 +216,7 @@ func (t *Tools) unlisted(tenant string) []string {
 // switchesOn leaves out the switches on whole runs, which are no tool's own.
 func (t *Tools) switchesOn(tool Tool, tenant string, active []*killswitch.Switch) (on []*killswitch.Switch) {
 	for _, s := range active {
-		covers := func(name string) bool {
-			return t.switches.Covers(killswitch.Scope{Tool: s.Tool}, killswitch.Target{Tool: name})
-		}
-		if s.Tool != "" && (tenant == "" || s.Tenant == "" || s.Tenant == tenant) && (covers(tool.Name) || covers(tool.Configured)) {
+		if s.Tool != "" && (tenant == "" || s.Tenant == "" || s.Tenant == tenant) && tools.IsCalled(s.Tool, tool.Name) {
 			on = append(on, s)
 		}
 	}
@@ -221,7 +224,7 @@ func (t *Tools) switchesOn(tool Tool, tenant string, active []*killswitch.Switch
 }
 
 func (c *ToolCounts) add(t *Tool) {
-	c.Calls, c.Failed, c.Cost = c.Calls+t.Calls, c.Failed+t.Failed, c.Cost+t.Cost
+	c.Add(t.ToolUse)
 	if !t.Lumped() {
 		c.Tools++
 	}

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -76,11 +75,11 @@ func (t *Tools) GatingLines(ungated ...Tool) string {
 	lines.Tools, lines.MCP = entries{}, map[string]map[string]entries{}
 	gate := map[string]tools.Effect{"effect": tools.Irreversible}
 	for _, tool := range ungated {
-		name := cmp.Or(tool.Configured, tool.Name)
+		name := tool.Name
 		server, remote, served := t.onServer(name)
 		switch {
 		case !tool.UngatedWrite:
-		case served && tool.Configured != "":
+		case served && tool.Configured:
 			if lines.MCP[server] == nil {
 				lines.MCP[server] = map[string]entries{"tools": {}}
 			}

@@ -16,7 +16,7 @@ type toolRank struct {
 }
 
 func (t *Tool) rank() toolRank {
-	if t.Configured != "" {
+	if t.Configured {
 		return toolRank{0, t.Calls, t.Name}
 	}
 	return toolRank{1, t.Calls, t.Name}

@@ -51,7 +51,7 @@ func TestToolsJoinTheConfigTheLedgerAndTheSwitches(t *testing.T) {
 		const gate = "gated,gate,runs_on,ungated_write,approve_when,key"
 		require.Equal(t, `[true,"always","program",false,"args.order"]`, toolIn(all, "refund", gate))
 		require.Equal(t, `[true,"rule","program",false,"args.amount > 100"]`, toolIn(all, "pay", gate))
-		require.Equal(t, `["pay","rule",1]`, toolIn(all, "mcp__billing__pay", "configured_as,gate,calls"))
+		require.Equal(t, `[true,1]`, toolIn(all, "pay", "configured,calls"), "under another spelling")
 		require.Equal(t, `[true,"key","program",false,"args.order"]`, toolIn(all, "ship", gate))
 		require.Equal(t, `[false,"none","http",true]`, toolIn(all, "note", gate), "it is declared a write")
 		require.Equal(t, `[false,"none","program",false]`, toolIn(all, "delete_draft", gate), "it is declared a read")
@@ -72,7 +72,7 @@ func TestToolsJoinTheConfigTheLedgerAndTheSwitches(t *testing.T) {
 
 		theirs := listTools(rival, "")
 		require.Equal(t, `[1]`, toolIn(theirs, "deleteUser", "calls,switches"))
-		require.Equal(t, `["program"]`, toolIn(theirs, "note", "runs_on,configured_as,effect"), "acme's tool of that name is not its business")
+		require.Equal(t, `["program",false]`, toolIn(theirs, "note", "runs_on,configured,effect"), "acme's tool of that name is not its business")
 		require.NotContains(t, theirs.Raw, "get_refund_status")
 		require.NotContains(t, theirs.Raw, host)
 		require.Equal(t, theirs.Get("total").Raw, listTools(app.Client, "tenant=rival").Get("total").Raw)
@@ -80,7 +80,7 @@ func TestToolsJoinTheConfigTheLedgerAndTheSwitches(t *testing.T) {
 
 		names := func(query string) string { return listTools(app.Client, query).Get("items.#.name").Raw }
 		require.Equal(t, `["note","deleteUser"]`, names("show=ungated_writes"))
-		require.Equal(t, `["mcp__billing__pay","pay"]`, names("show=gated&name=PAY"))
+		require.Equal(t, `["pay"]`, names("show=gated&name=PAY"))
 		require.Equal(t, `["delete_draft","lookup","note","pay","refund","ship"]`, names("to=2020-01-01"))
 		for _, query := range []string{"after=nonsense", "from=yesterday", "show=some"} {
 			require.Contains(t, []int{400, 422}, app.Do("GET", "/api/v1/tools?"+query, nil).Status, query)
@@ -142,7 +142,7 @@ func TestMadeUpNamesArePagedBehindTheConfiguredTools(t *testing.T) {
 	for after, more := "", true; more; more = after != "" {
 		page := listTools(app.Client, "limit=300&after="+url.QueryEscape(after))
 		for _, item := range page.Get("items").Array() {
-			require.Equal(t, len(seen) < 6, item.Get("configured_as").Exists())
+			require.Equal(t, len(seen) < 6, item.Get("configured").Bool())
 			require.False(t, seen[item.Get("name").Str])
 			seen[item.Get("name").Str], calls = true, calls+item.Get("calls").Int()
 		}
@@ -166,7 +166,7 @@ func TestAToolThatIsListedAsGatedIsHeldInObserveModeToo(t *testing.T) {
 
 	app.Do("POST", "/api/v1/reviews/"+item.Get("id").Str+"/approve", `{"reason": "checked", "version": `+item.Get("version").Raw+`}`).OK()
 	program.Wait()
-	require.Equal(t, `["refund","always",1]`, listTools(app.Client, "").Get("items.0.[configured_as,gate,calls]").Raw)
+	require.Equal(t, `["refund","always",1]`, listTools(app.Client, "").Get("items.0.[name,gate,calls]").Raw)
 
 	app.Do("POST", "/api/v1/killswitches", `{"tool": "refund", "action": "pause", "reason": "a drill"}`).OK()
 	require.Equal(t, `["refund"]`, listTools(app.Client, "").Get("items.0.switches.#.tool").Raw)

@@ -58,8 +58,6 @@ func printTools(a *app, list query.ToolList) error {
 			place, gate = "", ""
 		case t.UngatedWrite:
 			gate += ", and looks like a write"
-		case t.Configured != "" && t.Configured != t.Name:
-			gate += " (as " + t.Configured + ")"
 		}
 		var switches []string
 		for _, s := range t.Switches {

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/guard/textcall"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
@@ -40,6 +41,9 @@ const distinctText, laterText = 100, 32
 func (c *Conversation) shown(turn chat.Message, place int) Shown {
 	s := Shown{History: short(c.digests[place]), place: place, size: -1}
 	if calls := callsOf(turn); len(calls) > 0 {
+		for i := range calls {
+			calls[i].Args = string(guard.Respelt([]byte(calls[i].Args)))
+		}
 		s.Said = short(xxh3.HashString(calls[0].Name + "\x00" + calls[0].Args))
 		if s.Distinct = looksRandom(calls[0].ID); s.Distinct {
 			s.Turn = "call " + calls[0].ID + " " + calls[0].Name

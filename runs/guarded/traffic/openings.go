@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/dizgin/dizgin/internal/llm/chat"
+	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/kernel"
 )
 
@@ -98,6 +99,10 @@ func opensLike(text string, earlier kernel.Passage) bool {
 
 // grown reads a prompt that is the last one with its answer and more added, as a history that carries on.
 func grown(x answered, text string, l letters, found map[uint32]int) *sequel {
+	// smolagents shows a call that raised as its error alone.
+	if added := strings.TrimSpace(text[min(x.Marks.Opening.Size+cue, len(text)):]); x.Action != "" && guard.OpensAsError(added) {
+		return &sequel{answered: x, Tie: kernel.Tie{Kind: kernel.CarriesOn}, rest: []chat.Message{{Role: chat.Tool, CallID: x.AskID, Text: added}}}
+	}
 	end := 0
 	for _, p := range x.Marks.Passages {
 		if at, ok := found[p.Sum]; ok && l.words[l.wordAt(at)].source >= min(x.Marks.Opening.Size, longestSearched/2) {

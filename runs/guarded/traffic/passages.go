@@ -78,13 +78,14 @@ func (c *Conversation) addPassages(g *Given, text string) {
 		}
 	}
 	if c.isFresh() {
-		// A program that adds to its prompt may first take off the cue at its end.
-		const cue = 24
 		if text := c.opening(); len(text) >= 2*cue {
 			g.Opening = kernel.Passage{Size: len(text) - cue, Sum: uint32(xxh3.HashString(text[:len(text)-cue]))}
 		}
 	}
 }
+
+// cue is how much a program that adds to its prompt may first take off its end.
+const cue = 24
 
 // longestStrings gives the longest strings in a JSON value.
 func longestStrings(value string, most int) (found []string) {

@@ -131,14 +131,15 @@ func (c *Conversation) after(x answered, turn Shown) *sequel {
 // bestFit prefers an answer that nothing has followed yet, and then the one whose history fits best.
 // A program that has added turns of its own may have rewritten all before them too.
 func (c *Conversation) bestFit(turn Shown, answers []answered, added bool) (best answered, found bool) {
-	bestRank, fits := 0, c.Fits(turn)
+	bestRank, fits, byID := 0, c.Fits(turn), signOf("id", turn.Turn)
 	for _, x := range answers {
 		fit := 0
 		switch {
 		case x.Marks.Said == "" && x.History == turn.History: // It was stored before answers had marks.
 			fit = Distinctive
 		case turn.size >= 0 && x.History == c.history(): // A sample may well say what the turn before it did.
-		case turn.Said == "" || turn.Said == x.Marks.Said:
+		// A client may send a call back with the arguments that it parsed, without some or with defaults added.
+		case turn.Said == "" || turn.Said == x.Marks.Said || byID.shared(signs(x.Marks.Signs)) > 0 && x.History == turn.History:
 			if fit = fits(x.Marks.Signs); added && turn.Said != "" && !x.Judged {
 				fit = max(fit, Distinctive)
 			}
