@@ -103,6 +103,7 @@ func TestConnectClaimsOnlyWhatIsTrueOfTheTenantAndTheRecipe(t *testing.T) {
 	require.Equal(t, "ship: once per args.order", b.Text("#guards-mcp ul"))
 	b.Inspect("connect-mcp")
 
+	b.Click(`[name=recipe][value=langgraph]`)
 	b.Click(`form[action="/connect"] button`)
 	b.WaitText("shown only this once")
 	guards := b.Text("#guards")
@@ -139,9 +140,10 @@ func TestConnectsMCPAddressWorksAndLightsUpWithoutAModelCall(t *testing.T) {
 		Tools:  map[string]http.HandlerFunc{"lookup": func(http.ResponseWriter, *http.Request) {}},
 	})
 	b := browserAs(t, app, apptest.Admin, "/connect")
+	b.Click(`[name=recipe][value=mcp]`)
 	b.Click(`form[action="/connect"] button`)
 	b.WaitText("shown only this once")
-	b.Click(`[name=recipe][value=mcp]`)
+	require.True(t, browsertest.Eval[bool](b, `document.querySelector("[name=recipe][value=mcp]").checked`), "making a key keeps the choice")
 	key := regexp.MustCompile(`DIZGIN_KEY=(\S+)`).FindStringSubmatch(b.Text("#variables code"))[1]
 	transport := &mcp.StreamableClientTransport{
 		Endpoint:   b.Text("#recipe-mcp dd:nth-of-type(3)"),

@@ -92,5 +92,6 @@ func textFails(text string) bool {
 	if len(text) <= briefReceipt && receiptWords.MatchString(text) && !strings.Contains(strings.ToLower(text), "not "+strings.ToLower(receiptWords.FindStringSubmatch(text)[1])) {
 		text = receiptAsides.ReplaceAllString(text, "")
 	}
-	return outcomeOf(text) == failed || len(text) <= briefReceipt && showsFailure(text) || len(text) <= briefResult && refusalWords.MatchString(text)
+	// Pydantic AI ends a tool's error so, whatever its words and its length.
+	return strings.HasSuffix(text, "and try again.") || outcomeOf(text) == failed || len(text) <= briefReceipt && showsFailure(text) || len(text) <= briefResult && refusalWords.MatchString(text)
 }

@@ -10,7 +10,8 @@ func TestAWritesResultIsReadAsAnErrorOrAReceipt(t *testing.T) {
 	for _, result := range []string{
 		"Error: card declined", "card declined", "Insufficient funds", "Order not found", "Refund not processed", "HTTP 500", "502 Bad Gateway",
 		"Connection reset by peer", "The request was sent. The bank returned an error.", "Not refunded. Reason: timeout", "Reason: billing error",
-		"Exit code 1", `"Error: no"`, `{"success":false}`, `{"ok":false,"message":"no"}`, `{"status":"declined"}`, `{"status":402}`, `{"code":"card_declined"}`,
+		"Exit code 1", "The bank is down\n\nFix the errors and try again.",
+		`"Error: no"`, `{"success":false}`, `{"ok":false,"message":"no"}`, `{"status":"declined"}`, `{"status":402}`, `{"code":"card_declined"}`,
 		`{"status":"ok","error":"partly"}`, `{"errors":[{"id":1}]}`, `{"refund":{"status":"failed"}}`, `{"message":"Could not pay"}`, `{"exit_code":2}`,
 		`{'success': False}`, `[{"type":"text","text":"{\"isError\":true}"}]`, `{"error": "cut sho`,
 	} {

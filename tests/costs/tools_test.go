@@ -60,12 +60,12 @@ func TestToolsJoinTheConfigTheLedgerAndTheSwitches(t *testing.T) {
 		host := strings.TrimPrefix(app.Tools.URL, "http://")
 		require.Equal(t, `["`+host+`",1,250000]`, toolIn(all, "lookup", "server,calls,cost_micros"))
 		require.NotContains(t, all.Raw, "hush-hush")
-		require.Equal(t, "[9,4,2]", all.Get("total.[tools,gated,ungated_writes]").Raw)
+		require.Equal(t, "[8,3,2]", all.Get("total.[tools,gated,ungated_writes]").Raw)
 
 		for _, c := range []apptest.Client{app.Client, acme, rival} {
 			list, costs := listTools(c, ""), c.Do("GET", "/api/v1/costs?group_by=tool", nil).OK()
 			for _, item := range costs.JSON(`items.#(tool!="")#`).Array() {
-				require.Equal(t, item.Get("[tool_calls,cost_micros]").Raw, toolIn(list, item.Get("tool").Str, "calls,cost_micros"))
+				require.Equal(t, item.Get("[tool_calls,cost_micros]").Raw, toolIn(list, strings.TrimPrefix(item.Get("tool").Str, "mcp__billing__"), "calls,cost_micros"))
 			}
 			require.Equal(t, costs.JSON("total.tool_calls").Int(), list.Get("total.calls").Int())
 		}
@@ -109,6 +109,7 @@ func TestTheSuggestedLinesGateTheirTools(t *testing.T) {
 	require.Equal(t, `[true]`, toolIn(before, "delete <b>all", "ungated_write,gate_with"), "the config cannot hold that name")
 	require.NotContains(t, before.Raw, "hush-hush")
 	for _, name := range gateable {
+		name = strings.Replace(name, "mcp__files__", "files.", 1) // Its row is the configured tool's.
 		lines := gjson.Get(toolIn(before, name, "gate_with"), "0").Str
 		app.Configure(strings.Replace(lines, "  files:\n", "  files:\n"+address, 1))
 		app.Restart()
