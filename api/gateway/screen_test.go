@@ -204,6 +204,25 @@ func TestACallInStreamedTextIsWithheldFromItsFirstByte(t *testing.T) {
 	})
 }
 
+func TestASwitchMatchesANameAsTheGateDoes(t *testing.T) {
+	offAndGated(t, doesAsTold, []string{"send_mail"}, func(t *testing.T, app *apptest.App, reason string) {
+		for name, covered := range map[string]bool{"SendMail": true, "send-mail": true, "crm.send_mail": true, "mcp__crm__send_mail": true, "resend_mail": false} {
+			response := app.Do(http.MethodPost, chatPath, chatAPI.ask(name+" {}"))
+			require.Equal(t, covered, response.Header.Get("X-Dizgin-Reason") == reason, "%s: %s", name, response.Body)
+		}
+	})
+}
+
+func TestAnExampleInTextIsACallOnlyIfThePromptTeachesTheTool(t *testing.T) {
+	const example = "16\n```python\nrefund(order=7)\n```\nThat should do it."
+	offAndGated(t, saysItsInput, []string{"refund"}, func(t *testing.T, app *apptest.App, reason string) {
+		app.Do(http.MethodPost, messagesPath, with(messagesAPI.ask(example), "system", "Teach Python.")).OK()
+		taught := with(messagesAPI.ask(example), "system", "Your code can call refund(order).")
+		requireRefused(t, app.Do(http.MethodPost, messagesPath, taught), reason)
+		app.Do(http.MethodPost, messagesPath, with(taught, "tools", []object{{"name": "refund"}}), runHeader, "native").OK()
+	})
+}
+
 func TestACallInTextIsHandedOnAsItWasRuled(t *testing.T) {
 	const lead = "Thought: I will pay it now.\n"
 	app := apptest.Start(t, apptest.Options{Config: "tools: {refund: {effect: irreversible}}", Model: saysItsInput})

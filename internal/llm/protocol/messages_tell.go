@@ -19,15 +19,18 @@ func (messagesTeller) keepAlive(gjson.Result, *Progress) []byte {
 }
 
 // rewrite puts the notes before the calls, since Anthropic refuses a turn that has text after a call.
+// It also refuses one that ends in thinking, so thinking that led only to calls which are left out goes with them.
 func (messagesTeller) rewrite(body gjson.Result, changes Changes, sent *Progress) []byte {
 	change, content := changes[0], body.Get("content")
 	said := spokenText(content)
 	text := newSpreader(said, change.Text)
 	var blocks []ordered
 	var notes []string
-	calls, notesAt := 0, -1
+	// end is past the last block that is no thinking.
+	calls, notesAt, end := 0, -1, 0
 	for place, block := range elements(content) {
-		switch block.Get("type").Str {
+		kind, before := block.Get("type").Str, len(blocks)
+		switch kind {
 		case "text":
 			old := block.Get("text").Str
 			if now := text.next(old); now != "" || old == "" || int(place.Int()) < len(sent.Parts) {
@@ -49,6 +52,9 @@ func (messagesTeller) rewrite(body gjson.Result, changes Changes, sent *Progress
 		default:
 			blocks = append(blocks, membersOf(block))
 		}
+		if len(blocks) > before && !strings.HasSuffix(kind, "thinking") {
+			end = len(blocks)
+		}
 	}
 	if notes != nil {
 		note := strings.Join(notes, "\n\n")
@@ -57,7 +63,7 @@ func (messagesTeller) rewrite(body gjson.Result, changes Changes, sent *Progress
 		} else if said != "" {
 			note = "\n\n" + note // clients join blocks with nothing between
 		}
-		blocks = slices.Insert(blocks, max(notesAt, 0), ordered{{"type", "text"}, {"text", note}})
+		blocks = slices.Insert(blocks[:max(end, notesAt)], max(notesAt, 0), ordered{{"type", "text"}, {"text", note}})
 	}
 	message := membersOf(body).with(member{"content", blocks})
 	if len(notes) == calls && body.Get("stop_reason").Str == "tool_use" {

@@ -72,6 +72,9 @@ func (messages) check(_ *storage, request []byte) error {
 		if message.Get("role").Str != role {
 			faults, open, made, role = append(faults, open.unanswered()), made, nil, message.Get("role").Str
 		}
+		if message.Get("content.@reverse.0.type").Str == "thinking" {
+			return errors.New("the final block of a message cannot be thinking")
+		}
 		for _, block := range message.Get("content").Array() {
 			switch kind := block.Get("type").Str; {
 			case kind == "tool_use":

@@ -13,7 +13,7 @@ import (
 	"github.com/dizgin/dizgin/internal/llm/chat"
 )
 
-const space = " \t\r\n"
+const space, actionWord = " \t\r\n", "Action"
 
 var (
 	actionLabel = regexp.MustCompile(`^Action[ \d*]{0,8}(:|$)`)
@@ -28,7 +28,7 @@ const longestName = 200
 func (s *scanner) readAction(at int) reading {
 	label := actionLabel.FindString(s.text[at:])
 	switch {
-	case strings.HasPrefix("Action", s.text[at:]), label != "" && !strings.HasSuffix(label, ":"):
+	case strings.HasPrefix(actionWord, s.text[at:]), label != "" && !strings.HasSuffix(label, ":"):
 		return s.undecided()
 	case label == "":
 		return reading{}
