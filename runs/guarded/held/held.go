@@ -20,9 +20,8 @@ import (
 
 // Answer is a whole answer, of which its program has had at most the beginning.
 type Answer struct {
-	// ID is the provider's, and Status that of its response.
-	ID     string
-	Status int
+	// ID is the provider's.
+	ID string
 	// Usage is nil if the provider reported none.
 	Usage *money.Tokens
 	// Private keeps a call's new arguments out of what the model is told of an edit.
@@ -50,7 +49,7 @@ type call struct {
 
 // New keeps the answer of a call that was relayed with llm.Relayed.WithholdsText. written has the calls in each choice's text.
 func New(o *llm.Outcome, written map[int64][]textcall.Found) *Answer {
-	a := &Answer{ID: o.ID, Status: o.Status, Usage: o.Reply.Usage, streamed: o.Streamed, written: written}
+	a := &Answer{ID: o.ID, Usage: o.Reply.Usage, streamed: o.Streamed, written: written}
 	if a.kept, a.sent = o.Keep(); o.Streamed {
 		a.tail = o.Held
 	}
@@ -91,7 +90,6 @@ func (a *Answer) Calls() []chat.ToolCall {
 // header is the first line of an encoded Answer. The body and the tail follow it as they are.
 type header struct {
 	ID       string                     `json:"id,omitempty"`
-	Status   int                        `json:"status"`
 	Usage    *money.Tokens              `json:"usage,omitempty"`
 	Private  bool                       `json:"private,omitzero"`
 	Path     string                     `json:"path"`
@@ -106,7 +104,7 @@ type header struct {
 // Encode gives the bytes that Decode takes.
 func (a *Answer) Encode() []byte {
 	line, err := json.Marshal(header{
-		ID: a.ID, Status: a.Status, Usage: a.Usage, Private: a.Private, Path: a.kept.Path,
+		ID: a.ID, Usage: a.Usage, Private: a.Private, Path: a.kept.Path,
 		Streamed: a.streamed, Sent: a.sent, Written: a.written, Choices: a.choices, Body: len(a.kept.Body),
 	}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
@@ -126,7 +124,7 @@ func Decode(encoded []byte) (*Answer, error) {
 		return nil, errors.New("read a held answer: it is cut short")
 	}
 	a := &Answer{
-		ID: h.ID, Status: h.Status, Usage: h.Usage, Private: h.Private, kept: protocol.Kept{Path: h.Path, Body: rest[:h.Body:h.Body]},
+		ID: h.ID, Usage: h.Usage, Private: h.Private, kept: protocol.Kept{Path: h.Path, Body: rest[:h.Body:h.Body]},
 		streamed: h.Streamed, sent: h.Sent, tail: rest[h.Body:], written: h.Written,
 	}
 	if a.kept.Protocol() == nil {
