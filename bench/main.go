@@ -73,6 +73,7 @@ func (b *bench) chosen(only string) ([]contest, error) {
 		b.gatewayRate("gateway-sustained", 4, traffic{connections: 50, promptBytes: 4 << 10, config: "gateway: {quiet_after: 1s}"}),
 		b.gatewayRate("gateway-large", 1, traffic{connections: 50, promptBytes: 400 << 10}),
 		b.gatewayRate("gateway-streamed", 1, traffic{connections: 50, promptBytes: 4 << 10, streamed: true}),
+		b.gatewayRate("gateway-gated", 1, traffic{connections: 50, promptBytes: 4 << 10, config: "  refund: {effect: irreversible, key: args.order}"}),
 	})
 	var chosen []contest
 	for name := range strings.SplitSeq(only, ",") {

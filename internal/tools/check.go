@@ -80,6 +80,7 @@ func (c *checker) tool(name string, t Config) {
 		_, err := schema.Compile(t.Input)
 		c.refuse(err != nil, path+".input", "%v", err)
 		c.refuse(err == nil && gjson.GetBytes(t.Input, "type").Str != "object", path+".input", "models pass arguments as an object; add type: object")
+		c.ruleFits(path, t)
 	}
 	c.headers(path, t.Headers)
 	c.account(path, t.Account)
@@ -89,6 +90,21 @@ func (c *checker) tool(name string, t Config) {
 	c.policy(path, t.Policy)
 	c.refuse(t.Cache && t.Effect == "", path+".cache", "only reads are cached; add effect: read")
 	c.refuse(t.Poll && t.Effect != Read && !t.Repeatable, path+".poll", "a write is not made twice in a row, so it cannot be polled; set effect: read, or repeatable: true")
+}
+
+// ruleFits refuses a rule on an argument that the input cannot have. With has(), such a rule would let every call through.
+func (c *checker) ruleFits(path string, t Config) {
+	rule, err := expr.Compile(t.ApproveWhen, "args")
+	input := gjson.ParseBytes(t.Input)
+	if err != nil || input.Get("additionalProperties").Type != gjson.False || input.Get("patternProperties").Exists() {
+		return
+	}
+	for _, read := range rule.References() {
+		if len(read) > 1 && !input.Get("properties").Map()[read[1]].Exists() {
+			c.add(path+".approve_when", "the tool's input has no %q", read[1])
+			return
+		}
+	}
 }
 
 // ownTool checks a tool that programs run themselves. A setting that only a url makes sense of shows that the url was forgotten.

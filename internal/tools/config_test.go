@@ -45,7 +45,9 @@ func tool(t *testing.T, set *tools.Set, name string) *tools.Tool {
 func TestMistakesNameTheirPlaceAndNoSecret(t *testing.T) {
 	const at = `url: "http://127.0.0.1/a"`
 	for config, path := range map[string]string{
-		`tools: {a: {token_env: T}}`:                                "tools.a.token_env",
+		`tools: {a: {token_env: T}}`: "tools.a.token_env",
+		`tools: {a: {approve_when: "has(args.amout)", input: {type: object, properties: {amount: {}}, additionalProperties: false}}}`: "tools.a.approve_when",
+
 		`tools: {a: {approve_when: "1 + 1"}}`:                       "tools.a.approve_when",
 		`tools: {a: {approve_when: "amount > 1"}}`:                  "tools.a.approve_when",
 		`tools: {a: {effect: irreversible, approve_when: "true"}}`:  "tools.a.approve_when",

@@ -35,7 +35,7 @@ func (responsesTeller) rewrite(body gjson.Result, changes Changes, _ *Progress) 
 	change, calls := changes[0], 0
 	text := newSpreader(speechOf(body), change.Text)
 	var items []ordered
-	var afterReasoning, unreasoned bool
+	var afterReasoning, unreasoned, spoke bool
 	for place, item := range elements(body.Get("output")) {
 		members, origin := membersOf(item), body.Get("id").Str+place.String()
 		if change.Text != "" && isSpeech(item) {
@@ -47,6 +47,10 @@ func (responsesTeller) rewrite(body gjson.Result, changes Changes, _ *Progress) 
 			}
 			switch {
 			case ruling.Note != "":
+				if spoke {
+					ruling.Note = "\n\n" + ruling.Note // Clients join messages with nothing between.
+				}
+				spoke = true
 				members, unreasoned = noteItem(origin, ruling.Note), unreasoned || afterReasoning
 			case unreasoned && item.Get("call_id").Exists():
 				members = members.with(member{"id", ownID(editPrefix(item), origin, marshal(members.with(member{"id", nil})))})
@@ -54,7 +58,7 @@ func (responsesTeller) rewrite(body gjson.Result, changes Changes, _ *Progress) 
 				members = members.with(member{"id", ownID(editPrefix(item), origin, marshal(members))})
 			}
 		}
-		afterReasoning = isReasoning(item)
+		afterReasoning, spoke = isReasoning(item), spoke || isSpeech(item)
 		items, unreasoned = append(items, members), unreasoned && !afterReasoning
 	}
 	// A few servers add up the text, which the SDKs otherwise do.
