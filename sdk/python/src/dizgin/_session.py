@@ -56,12 +56,12 @@ class Session:
             return await self._admit(io, endpoint, body, suspend)
 
     async def wait_to_resend(self, io: IO, refused: Any, since: float, suspend: Suspend | None = None) -> None:
-        """Returns when a model call that was first sent at `since` may go again. `refused` is its last response, if any."""
+        """Returns when a model call, first sent at `since`, may go again. `refused` is its last response, if any."""
         if refused is None or "X-Dizgin-Held" not in refused.headers:
             await self.admit(io, "admission", suspend=suspend)
         else:
             # The run itself may go on. The gateway holds each new sending for as long as it held the last.
-            waiting = Waiting(refused.headers["X-Dizgin-Reason"], "A tool call in the model's answer is held.", self.url)
+            waiting = Waiting(refused.headers["X-Dizgin-Reason"], "A call in the model's answer is held.", self.url)
             log.warning("Waiting. %s", waiting)
             if time.monotonic() >= since + self._patience(suspend):
                 with self._failing():
