@@ -185,7 +185,7 @@ func watchAStopBeLifted(t *testing.T, app *apptest.App, b *browsertest.Browser) 
 	person.say("user", enough).ask()
 	b.WaitText("a person sent a new message")
 	b.Wait("!(" + looping + ")")
-	require.NotRegexp(t, `Stopped: |without progress`, b.Text("#run"))
+	b.Wait(`!/Stopped: |without progress/.test(document.querySelector("#run").innerText)`)
 
 	person.say("user", "One more thing: who wrote the last ones?").ask()
 	b.WaitText("Cost, since last message")
