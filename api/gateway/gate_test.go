@@ -202,6 +202,7 @@ func TestOnlyWhatARuleCoversIsHeld(t *testing.T) {
 		`book {"row":4}`:                             "rule_failed",
 	} {
 		response := app.Do(http.MethodPost, chatPath, chatAPI.ask(prompt))
+		require.Equal(t, reason != "", response.Header.Get("X-Dizgin-Held") == "true", "however short the hold")
 		require.Equal(t, reason, response.Header.Get("X-Dizgin-Reason"), prompt)
 		require.Equal(t, reason == "", len(argsIn(response)) == 1, prompt)
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/dizgin/dizgin/internal/format/stored"
 	"github.com/dizgin/dizgin/internal/llm"
 	"github.com/dizgin/dizgin/internal/llm/chat"
-	"github.com/dizgin/dizgin/internal/problem"
 	"github.com/dizgin/dizgin/internal/tools"
 	"github.com/dizgin/dizgin/runs/guard"
 	"github.com/dizgin/dizgin/runs/guard/textcall"
@@ -23,73 +22,7 @@ import (
 	"github.com/dizgin/dizgin/runs/store"
 )
 
-// The gate stores an answer that calls a gated tool, in place of handing it on. This file stores it and finds it again; gate_wait.go hands it out.
-
-// heldRow is a row of gateway_held.
-type heldRow struct {
-	task   string
-	number int
-}
-
-// requestMark is the same for the same request from the same key.
-func (call *ModelCall) requestMark() string {
-	return call.heldMark("request", call.conversation.Identity())
-}
-
-func (call *ModelCall) heldMark(kind, conversation string) string {
-	return markOf(call.Caller, strings.Join([]string{kind, call.Name, call.Thread, call.Request.Path, call.model, conversation}, "\x00"))
-}
-
-// findHeld gives the latest answer that was held for the same request. wire is empty unless the request is to get that answer.
-func (g *Gateway) findHeld(ctx context.Context, call *ModelCall) (row heldRow, wire kernel.Ref, err error) {
-	if len(g.tools.Gated()) == 0 || call.Request.Protocol.Traits().NoConversation {
-		return row, "", nil
-	}
-	row, task, err := g.lookUpHeld(ctx, call.requestMark())
-	if task == nil {
-		return row, "", err
-	}
-	return row, task.HeldWire(row.number, g.store.Now().UnixMilli()), nil
-}
-
-// unanswered finds the run of a conversation that has gone on while its first answer is held. No answer in its history can show that run.
-func (g *Gateway) unanswered(ctx context.Context, call *ModelCall) (string, error) {
-	if len(g.tools.Gated()) == 0 {
-		return "", nil
-	}
-	var marks []any
-	for _, opening := range call.conversation.EarlierOpenings() {
-		marks = append(marks, call.heldMark("opening", opening))
-	}
-	if marks == nil {
-		return "", nil
-	}
-	row, task, err := g.lookUpHeld(ctx, marks...)
-	if task == nil || !task.Withholds(row.number, g.store.Now().UnixMilli()) {
-		return "", err
-	}
-	return row.task, nil
-}
-
-// lookUpHeld gives the latest row with one of those marks, and its task if that is still stored.
-func (g *Gateway) lookUpHeld(ctx context.Context, marks ...any) (row heldRow, _ *kernel.Task, err error) {
-	places := make([]string, len(marks))
-	for i := range marks {
-		places[i] = fmt.Sprint("$", i+1)
-	}
-	err = g.db.QueryRow(ctx, `SELECT task_id, number FROM gateway_held WHERE mark IN (`+strings.Join(places, ", ")+`)
-		ORDER BY task_id DESC, number DESC LIMIT 1`, marks...).Scan(&row.task, &row.number)
-	if err != nil {
-		return row, nil, db.Optional(err)
-	}
-	found, err := g.store.Task(ctx, row.task)
-	if problem.Is(err, problem.NotFound) {
-		return row, nil, nil
-	} else if err != nil {
-		return row, nil, err
-	}
-	return row, found.Task, nil
-}
+// The gate stores an answer that calls a gated tool, in place of handing it on. gate_wait.go hands it out.
 
 // holding is an answer on its way into the gate.
 type holding struct {
@@ -217,33 +150,4 @@ func (call *ModelCall) readHeld(payloads *store.Payloads, wire kernel.Ref) (*hel
 		return nil, fmt.Errorf("open the held answer of run %s: %w", call.Run, err)
 	}
 	return held.Decode(encoded)
-}
-
-// findOwed gives the items that the provider's copy of a request's history lacks.
-func (g *Gateway) findOwed(ctx context.Context, call *ModelCall) (items string, err error) {
-	if id := cmp.Or(call.Request.PreviousResponse, call.Request.Conversation); id != "" {
-		err = g.db.QueryRow(ctx, `SELECT items FROM gateway_owed WHERE mark = $1`, keptLink(call.Caller, id).mark).Scan(&items)
-	}
-	return items, db.Optional(err)
-}
-
-// oweFor notes what the provider's copy of an answer lacks, under both names by which a request may use it.
-func (call *ModelCall) oweFor(ctx context.Context, tx *db.Tx, answerID, items string) error {
-	if !call.Request.Protocol.Traits().KeepsAnswers {
-		return nil
-	}
-	return cmp.Or(call.setOwed(ctx, tx, answerID, items), call.setOwed(ctx, tx, call.Request.Conversation, items))
-}
-
-// setOwed replaces what a response or a conversation lacks. It does nothing without an id.
-func (call *ModelCall) setOwed(ctx context.Context, tx *db.Tx, id, items string) (err error) {
-	switch mark := keptLink(call.Caller, id).mark; {
-	case id == "":
-	case items == "":
-		_, err = tx.Exec(ctx, `DELETE FROM gateway_owed WHERE mark = $1`, mark)
-	default:
-		_, err = tx.Exec(ctx, `INSERT INTO gateway_owed (mark, task_id, items) VALUES ($1, $2, $3)
-			ON CONFLICT (mark) DO UPDATE SET task_id = excluded.task_id, items = excluded.items`, mark, call.Run, items)
-	}
-	return err
 }

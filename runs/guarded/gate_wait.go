@@ -73,11 +73,11 @@ func (w *waiting) wait(ctx context.Context) (*Delivery, error) {
 	delivery := &Delivery{Head: w.head, Streamed: w.telling.Streamed, ErrorEvent: w.telling.ErrorEvent}
 	var err error
 	// A refusal that is known at once can still be a status, which SDKs understand better than an event.
-	if delivery.Rest, err = w.collect(ctx, 0); !w.goesOn(err) {
+	if delivery.Rest, err = w.collect(ctx, 0); isFinal(err) {
 		delivery.Rest = append(w.opening, delivery.Rest...)
 		return delivery, err
 	}
-	if len(w.opening) > 0 {
+	if len(w.opening) > 0 && w.goesOn(err) {
 		_ = w.call.Forward(w.head, w.opening) // If the caller has left, ctx ends.
 		w.opening = nil
 	}
@@ -102,11 +102,13 @@ func (w *waiting) wait(ctx context.Context) (*Delivery, error) {
 func (w *waiting) left() time.Duration { return time.UnixMilli(w.call.waiter.Until).Sub(w.store.Now()) }
 
 // goesOn reports whether to keep waiting after that outcome of asking.
-func (w *waiting) goesOn(err error) bool {
+func (w *waiting) goesOn(err error) bool { return !isFinal(err) && w.left() > 0 && !w.store.Draining() }
+
+// isFinal reports whether asking again would change nothing.
+func isFinal(err error) bool {
 	refusal, refused := errors.AsType[Refusal](err)
-	final := err == nil || refused && refusal.On == "" || errors.Is(err, kernel.ErrNotHeld) || errors.Is(err, store.ErrUndecidable) ||
+	return err == nil || refused && refusal.On == "" || errors.Is(err, kernel.ErrNotHeld) || errors.Is(err, store.ErrUndecidable) ||
 		problem.Is(err, problem.NotFound) || problem.Is(err, problem.Unauthorized)
-	return !final && w.left() > 0 && !w.store.Draining()
 }
 
 // keepAlive shows a stream's reader that the connection lives, until stop returns.
