@@ -20,9 +20,6 @@ import (
 	"github.com/dizgin/dizgin/runs/guarded"
 )
 
-// Path is where clients connect.
-const Path = "/mcp"
-
 const (
 	maxRequest = 4 << 20
 
@@ -35,7 +32,7 @@ const (
 		"call it again with the same arguments: that joins the first call, and does not make a second."
 )
 
-// Endpoint serves Path.
+// Endpoint serves MCP clients.
 type Endpoint struct {
 	toolbox *guarded.Toolbox
 	door    *door.Door

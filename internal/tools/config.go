@@ -83,9 +83,6 @@ type MCPConfig struct {
 	Pool             string            `yaml:"pool" doc:"A name under pools; by default the server's reads share one pool and its writes another."`
 	Tenants          []string          `yaml:"tenants" doc:"The tenants that may call its tools; all by default."`
 	Tools            map[string]Policy `yaml:"tools" doc:"Settings of single tools, by the server's name for them."`
-
-	// gates has the gated tools that have no url, by their loose names. Listing a server must not take a gate off its tool.
-	gates map[string]Policy
 }
 
 // PoolConfig is one entry under `pools:`.

@@ -97,8 +97,8 @@ func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes,
 			from.input, _ = json.Marshal(listing.InputSchema) // it was decoded from JSON
 			from.input = s.secrets.scrub(from.input)
 		}
-		policy := c.policy(listing)
-		policy.Description = string(s.secrets.scrub([]byte(policy.Description)))
+		policy := o.MCPPolicy(name, remote, listing.Annotations)
+		policy.Description = string(s.secrets.scrub([]byte(cmp.Or(policy.Description, listing.Description))))
 		t, err := newTool(full, policy, from, o.Pools)
 		if err != nil {
 			result.unusable[full] = err
@@ -110,20 +110,30 @@ func (s *Set) list(ctx context.Context, name string, o Options) (found mistakes,
 	return nil, nil
 }
 
-// policy settles one listed tool: its own settings, then the gate on its name, then the server's, then its hints if they are trusted.
-func (c MCPConfig) policy(listed *mcp.Tool) Policy {
-	p := c.Tools[listed.Name]
-	if gate, ok := c.gates[loose(listed.Name)]; ok && p.Effect == "" && p.ApproveWhen == "" && p.Key == "" {
+// gateOn finds the gated tool without a url that has that name. Listing an MCP server must not take a gate off its tool.
+func (o Options) gateOn(name string) (gate Policy, ok bool) {
+	for _, own := range sortedKeys(o.Tools) {
+		c := o.Tools[own]
+		if c.URL == "" && loose(own) == loose(name) && (c.Effect == Irreversible || c.ApproveWhen != "" || c.Key != "" || c.Tenants != nil) {
+			gate, ok = c.Policy, true
+		}
+	}
+	return gate, ok
+}
+
+// MCPPolicy settles one tool of a server: its own settings, then the gate on its name, then the server's, then its hints if they are trusted.
+func (o Options) MCPPolicy(server, name string, hints *mcp.ToolAnnotations) Policy {
+	c := o.MCP[server]
+	p := c.Tools[name]
+	if gate, ok := o.gateOn(name); ok && p.Effect == "" && p.ApproveWhen == "" && p.Key == "" {
 		if p.Effect, p.ApproveWhen, p.Key = gate.Effect, gate.ApproveWhen, gate.Key; p.Tenants == nil && c.Tenants == nil {
 			p.Tenants = gate.Tenants
 		}
 	}
-	p.Description = cmp.Or(p.Description, listed.Description)
 	p.Timeout, p.Pool, p.Untrusted = cmp.Or(p.Timeout, c.Timeout), cmp.Or(p.Pool, c.Pool), p.Untrusted || c.Untrusted
 	if p.Tenants == nil {
 		p.Tenants = c.Tenants
 	}
-	hints := listed.Annotations
 	if !c.TrustAnnotations || hints == nil || p.Effect != "" {
 		return p
 	}

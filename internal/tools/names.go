@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A program seldom shows its model a tool under the config's name: it adds its MCP server's, or changes the case and the separators.
@@ -18,9 +16,9 @@ type index struct {
 }
 
 // await keeps a server's configured tools gated while the server is down, since a program may reach that server by itself.
-func (s *Set) await(server string, c MCPConfig) {
-	for _, name := range sortedKeys(c.Tools) {
-		if t, err := newTool(server+"."+name, c.policy(&mcp.Tool{Name: name}), source{}, nil); err == nil {
+func (s *Set) await(server string, o Options) {
+	for _, name := range sortedKeys(o.MCP[server].Tools) {
+		if t, err := newTool(server+"."+name, o.MCPPolicy(server, name, nil), source{}, nil); err == nil {
 			s.awaited[server] = append(s.awaited[server], t)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -57,19 +56,9 @@ func New(ctx context.Context, o Options) (*Set, error) {
 			s.addHTTP(name, c, o.Pools, v)
 		}
 	}
-	gates := map[string]Policy{}
-	for _, name := range sortedKeys(s.tools) {
-		if t := s.tools[name]; t.Own && t.Gated() {
-			gates[loose(name)] = o.Tools[name].Policy
-		}
-	}
-	o.MCP = maps.Clone(o.MCP)
 	for _, name := range sortedKeys(o.MCP) {
-		c := o.MCP[name]
-		c.gates = gates
-		o.MCP[name] = c
 		s.servers[name] = newMCPServer("mcp."+name, o.MCP[name], o.Dir, s.transport, v)
-		s.await(name, o.MCP[name])
+		s.await(name, o)
 	}
 	if len(v.mistakes) == 0 {
 		v.mistakes = s.listAll(ctx, o)
@@ -128,6 +117,15 @@ func (s *Set) Tool(name string) (*Tool, error) {
 	return nil, problem.New(problem.Invalid, "unknown_tool", "there is no tool %q; define it under tools or mcp in the server's config", name)
 }
 
+// Callable is Tool for one that Dizgin is to call itself, so it refuses one without a url.
+func (s *Set) Callable(name string) (*Tool, error) {
+	t, err := s.Tool(name)
+	if err == nil && t.Own {
+		return nil, ErrNoURL(name)
+	}
+	return t, err
+}
+
 // Call makes one attempt, within the tool's timeout. The result is always JSON: a body that is not
 // becomes a string, and an empty one null. The error is a *fault.Fault.
 func (s *Set) Call(ctx context.Context, r Request) ([]byte, error) {
@@ -168,10 +166,8 @@ func (s *Set) Reconcile(ctx context.Context, r Request) (happened bool, result [
 }
 
 func (s *Set) allowedTool(r Request) (*Tool, error) {
-	t, err := s.Tool(r.Tool)
-	if err == nil && t.Own {
-		err = ErrNoURL(t.Name)
-	} else if err == nil {
+	t, err := s.Callable(r.Tool)
+	if err == nil {
 		err = t.Allows(r.Tenant, r.Agent)
 	}
 	if err != nil {

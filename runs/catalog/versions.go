@@ -125,10 +125,7 @@ func (c Configured) CheckModel(name string) error {
 }
 
 func (c Configured) Tool(name string) (workflow.ToolFacts, error) {
-	tool, err := c.Tools.Tool(name)
-	if err == nil && tool.Own {
-		err = tools.ErrNoURL(name)
-	}
+	tool, err := c.Tools.Callable(name)
 	if err != nil {
 		return workflow.ToolFacts{}, err
 	}

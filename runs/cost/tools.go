@@ -33,8 +33,7 @@ func (l *Ledger) ByTool(ctx context.Context, source Source, days Days, keep func
 		if len(uses) >= mostGroups && uses[name] == nil && !keep(name) {
 			name = OtherNames
 		}
-		use := obtain(uses, name)
-		use.Calls, use.Failed, use.Cost = use.Calls+s[toolCalls], use.Failed+s[failedCalls], use.Cost+money.Micros(s[spent])
+		obtain(uses, name).Add(ToolUse{s[toolCalls], s[failedCalls], money.Micros(s[spent])})
 		return nil
 	})
 }

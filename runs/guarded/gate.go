@@ -39,13 +39,13 @@ type holding struct {
 
 // needsGate gives nil if the program may have the answer as it is.
 func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
-	answer, gated := call.screen.gated(outcome)
-	if answer == nil {
+	gated, written := call.screen.gated(outcome)
+	if gated == nil {
 		return nil
 	}
-	h, calls := &holding{Gateway: g, call: call, answer: answer}, answer.Calls()
+	h := &holding{Gateway: g, call: call}
 	for _, found := range gated {
-		asked := calls[found.place]
+		asked := found.asked
 		args, err := guard.Canonical([]byte(cmp.Or(strings.TrimSpace(asked.Args), "{}")))
 		if err != nil {
 			args = stored.MustPayload(asked.Args)
@@ -66,13 +66,14 @@ func (g *Gateway) needsGate(call *ModelCall, outcome *llm.Outcome) *holding {
 		return nil
 	}
 	tenant, _ := g.config.Tenant(call.Tenant)
-	answer.Private = tenant.Digests
-	for _, asked := range calls {
+	h.answer = held.New(outcome, written)
+	h.answer.Private = tenant.Digests
+	for _, asked := range h.answer.Calls() {
 		h.request.Tools = append(h.request.Tools, traffic.Name(asked.Name))
 	}
-	call.beginWait(g.store.Now(), max(g.config.Gateway.Hold, call.Patience))
+	g.beginWait(call)
 	h.request.Key, h.request.Waiter = markOf(call.Caller, "key"), call.waiter
-	h.wire, h.evidence = sealerOf(call.secret).Seal(nil, nil, answer.Encode(), nil), call.conversation.Evidence(outcome.Reply.Message)
+	h.wire, h.evidence = sealerOf(call.secret).Seal(nil, nil, h.answer.Encode(), nil), call.conversation.Evidence(outcome.Reply.Message)
 	return h
 }
 
@@ -88,6 +89,11 @@ func (g *Gateway) letsCodePass(tenant string, code chat.ToolCall, tool *tools.To
 
 // input stores the payloads. It looks for a twin anew each time, since the decision is made again if one has just come first.
 func (h *holding) input(task *kernel.Task, p kernel.Payloads) *kernel.HoldRequest {
+	// After an error the row does not fit, and the commit is refused.
+	seen, wire, err := h.findHeld(context.Background(), h.call)
+	if h.seen, h.request.Twin = seen, wire != ""; err != nil {
+		h.seen = heldRow{}
+	}
 	request := h.request
 	request.Wire = p.Put(h.wire)
 	if !task.KeepsDigests() {
@@ -96,12 +102,6 @@ func (h *holding) input(task *kernel.Task, p kernel.Payloads) *kernel.HoldReques
 	for i, args := range h.args {
 		request.Calls[i].Args = p.Put(args)
 	}
-	// After an error the row does not fit, and the commit is refused.
-	seen, wire, err := h.findHeld(context.Background(), h.call)
-	if h.seen, h.request.Twin = seen, wire != ""; err != nil {
-		h.seen = heldRow{}
-	}
-	request.Twin = h.request.Twin
 	return &request
 }
 

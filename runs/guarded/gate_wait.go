@@ -21,9 +21,10 @@ import (
 	"github.com/dizgin/dizgin/runs/store"
 )
 
-// beginWait makes the call one that waits at the gate for that long.
-func (call *ModelCall) beginWait(now time.Time, hold time.Duration) {
-	call.secret, call.waiter = call.conversation.Secret(), kernel.Waiter{Claim: rand.Text(), Until: now.Add(hold).UnixMilli()}
+// beginWait makes the call one that waits at the gate.
+func (g *Gateway) beginWait(call *ModelCall) {
+	until := g.store.Now().Add(max(g.config.Gateway.Hold, call.Patience))
+	call.secret, call.waiter = call.conversation.Secret(), kernel.Waiter{Claim: rand.Text(), Until: until.UnixMilli()}
 }
 
 // waiting is a connection that waits for a held answer. It keeps neither that nor its request in memory.
@@ -60,7 +61,7 @@ func (g *Gateway) newWaiting(call *ModelCall, number int, wire kernel.Ref, answe
 // rejoin has a request wait for the answer that is held for it already.
 func (g *Gateway) rejoin(ctx context.Context, call *ModelCall, row heldRow, wire kernel.Ref) (*waiting, error) {
 	call.Run = row.task
-	call.beginWait(g.store.Now(), max(g.config.Gateway.Hold, call.Patience))
+	g.beginWait(call)
 	answer, err := call.readHeld(g.store.Payloads(ctx, call.Run), wire)
 	if err != nil {
 		return nil, err

@@ -28,10 +28,11 @@ type screen struct {
 	careful bool
 }
 
-// gatedCall is a call of a gated tool, by its place in held.Answer.Calls. With inCode it is code that names the tool, so its
-// arguments cannot be read. Code that names several gives one for each.
+// gatedCall is a call of a gated tool, by its place in held.Answer.Calls. With inCode it is code that names the tool.
+// Code that names several gives one for each.
 type gatedCall struct {
 	place  int
+	asked  chat.ToolCall
 	tool   *tools.Tool
 	inCode bool
 }
@@ -156,28 +157,24 @@ func (s *screen) switchedOff(o *llm.Outcome) string {
 	return ""
 }
 
-// gated gives the answer and its calls of gated tools, or nil if it has none.
-func (s *screen) gated(o *llm.Outcome) (*held.Answer, []gatedCall) {
+// gated gives an answer's calls of gated tools, and all the calls that are written in its text.
+func (s *screen) gated(o *llm.Outcome) (calls []gatedCall, written map[int64][]textcall.Found) {
 	if !s.careful || len(s.toolset.Gated()) == 0 {
 		return nil, nil
 	}
 	choices := o.Choices()
-	written := s.written(choices)
+	written = s.written(choices)
 	// /mcp gates the calls that it serves, and sees their arguments.
 	unseen := func(name string) bool { return s.isGated(name) && !tools.IsServedHere(name) }
-	var calls []gatedCall
 	for place, call := range held.CallsOf(choices, written) {
 		for i, name := range append([]string{call.Name}, namedIn(call, unseen)...) {
-			gated := gatedCall{place: place, tool: s.toolset.Resolve(name), inCode: i > 0}
+			gated := gatedCall{place: place, asked: call, tool: s.toolset.Resolve(name), inCode: i > 0}
 			if gated.tool != nil && gated.tool.Gated() && !slices.Contains(calls, gated) {
 				calls = append(calls, gated)
 			}
 		}
 	}
-	if calls == nil {
-		return nil, nil
-	}
-	return held.New(o, written), calls
+	return calls, written
 }
 
 // checkRequest refuses a request that lets the provider run a switched-off or gated tool, since that call could not be held in time.

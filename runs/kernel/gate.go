@@ -60,7 +60,6 @@ type HeldAnswer struct {
 	HoldRequest
 	// Call is the model call that gave it, to that Exchange with that History.
 	Call     int    `json:"call"`
-	Model    string `json:"model"`
 	Exchange int    `json:"exchange"`
 	History  string `json:"history"`
 	// At is when it last changed.
@@ -156,7 +155,7 @@ func (d *decider) holdAnswer(at place, model *Op, q *HoldRequest) {
 		return
 	}
 	d.reopen(r)
-	a := &HeldAnswer{HoldRequest: *q, Call: model.Call, Model: model.Name, At: d.in.At}
+	a := &HeldAnswer{HoldRequest: *q, Call: model.Call, At: d.in.At}
 	if a.Calls = nil; at.Exchange != nil {
 		a.Exchange, a.History = at.ID, at.History
 	}
@@ -190,7 +189,7 @@ func (d *decider) abandonedLike(op *Op, a *HeldAnswer) *Op {
 			return false
 		}
 		held := d.task.answerOfOp(other)
-		return held != a && held.Key == a.Key && held.Until <= d.in.At && !d.task.hasLapsed(held, d.in.At)
+		return held.Key == a.Key && held.Until <= d.in.At && !d.task.hasLapsed(held, d.in.At)
 	})
 	return earlier
 }
@@ -245,7 +244,7 @@ func vetGated(gate *Gate, vetting Vetting) Vetting {
 	switch {
 	case vetting.Code == NotAllowed:
 	case gate.InCode:
-		return Vetting{Broken: "It is named in code, so its arguments are not known."}
+		return Vetting{} // The tool's rules are not for the code that calls it.
 	case vetting.Code == InvalidArgs:
 		vetting.Code, vetting.Message, vetting.Broken = "", "", vetting.Message
 	}

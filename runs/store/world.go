@@ -60,9 +60,7 @@ func (w *world) tool(name string) (tool *tools.Tool, alias string, err error) {
 			return like, alias, nil
 		}
 	}
-	if tool, err = w.store.tools.Tool(name); err == nil && tool.Own {
-		err = tools.ErrNoURL(name)
-	}
+	tool, err = w.store.tools.Callable(name)
 	return tool, alias, err
 }
 

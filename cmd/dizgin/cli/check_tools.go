@@ -34,11 +34,8 @@ func checkedTools(c *config.Config) []checkedTool {
 		}
 	}
 	for server, settings := range c.MCP {
-		for name, policy := range settings.Tools {
-			if policy.Tenants == nil {
-				policy.Tenants = settings.Tenants
-			}
-			add(server+"."+name, query.OverMCP, policy)
+		for name := range settings.Tools {
+			add(server+"."+name, query.OverMCP, c.ToolOptions(nil).MCPPolicy(server, name, nil))
 		}
 	}
 	slices.SortFunc(all, func(a, b checkedTool) int { return cmp.Compare(a.Name, b.Name) })

@@ -10,6 +10,7 @@ import (
 	"github.com/dizgin/dizgin/api"
 	"github.com/dizgin/dizgin/api/gateway"
 	"github.com/dizgin/dizgin/api/mcp"
+	"github.com/dizgin/dizgin/internal/clients"
 	"github.com/dizgin/dizgin/internal/httpx/door"
 	"github.com/dizgin/dizgin/runs/guarded"
 	"github.com/dizgin/dizgin/runs/observe/hub"
@@ -48,7 +49,7 @@ func (s *Server) openDoors(context.Context) (err error) {
 	s.Router.Handle(gateway.Prefix+"*", gateway.New(guarded.NewGateway(r.Adapters.Runs, s.Engine, s.Parts.Providers, s.Parts.Switches, s.Parts.Tools), s.Door, s.Log))
 	toolbox, stop := guarded.NewToolbox(r.Adapters.Runs, s.Parts.Tools)
 	s.onClose(stop)
-	s.Router.Handle(mcp.Path, mcp.New(toolbox, s.Door, s.Version))
+	s.Router.Handle(clients.MCPPath, mcp.New(toolbox, s.Door, s.Version))
 	s.Router.Get("/healthz", api.Healthy)
 	s.Router.Get("/readyz", services.Ready)
 	if s.Metrics != nil {

@@ -90,7 +90,7 @@ func namedIn(code string, isPython, sure bool, wanted func(string) bool) (names 
 		if isWord && !isMember && token != "." && token != "?." {
 			root = token
 		}
-		if name == "" || len(name) > longestName || identifier.FindString(name) == "" || strings.ContainsAny(name, space) || !wanted(name) || slices.Contains(names, name) {
+		if !mayNameTool(name) || !wanted(name) || slices.Contains(names, name) {
 			continue
 		}
 		var named bool
@@ -111,6 +111,10 @@ func namedIn(code string, isPython, sure bool, wanted func(string) bool) (names 
 		}
 	}
 	return names
+}
+
+func mayNameTool(text string) bool {
+	return len(text) <= longestName && identifier.MatchString(text) && !strings.ContainsAny(text, space)
 }
 
 // toolbox is the object that holds the tools in Codex's scripts.

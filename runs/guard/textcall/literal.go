@@ -17,7 +17,7 @@ func LiteralArgs(call chat.ToolCall, isTool func(name string) bool) (all []strin
 		return nil
 	}
 	for i := 0; i < len(tokens); i++ {
-		if name := strings.Trim(tokens[i], "\"'`"); len(name) > longestName || identifier.FindString(name) == "" || strings.ContainsAny(name, space) || !isTool(name) {
+		if name := strings.Trim(tokens[i], "\"'`"); !mayNameTool(name) || !isTool(name) {
 			continue
 		}
 		r := literalReader{tokens: tokens[i+1:], isPython: isPython}
