@@ -12,9 +12,13 @@ import (
 
 	"github.com/dizgin/dizgin/cmd/dizgin/cli/client"
 	"github.com/dizgin/dizgin/cmd/dizgin/server"
+	"github.com/dizgin/dizgin/internal/auth"
 	"github.com/dizgin/dizgin/internal/auth/access"
 	"github.com/dizgin/dizgin/internal/config"
 	"github.com/dizgin/dizgin/internal/db"
+	"github.com/dizgin/dizgin/runs"
+	"github.com/dizgin/dizgin/runs/kernel"
+	"github.com/dizgin/dizgin/runs/query"
 )
 
 // nodeMode is how much a node does when a command starts one for itself, as it does without DIZGIN_URL.
@@ -70,10 +74,14 @@ func (a *app) startLocal(ctx context.Context, c *config.Config, mode nodeMode) (
 		c.Tools, c.MCP = nil, nil
 	}
 	key := rand.Text()
-	node, err := server.Start(ctx, server.Options{
+	options := server.Options{
 		Config: c, Getenv: a.getenvWith(access.AdminKeyVariable, key), Log: a.logger(slog.LevelWarn), Version: a.version, Idle: mode < continuing,
 		LinksTo: a.servedAt,
-	})
+	}
+	if mode == working && !db.IsPostgres(c.Database) {
+		options.BeforeWork = a.sayUnfinished
+	}
+	node, err := server.Start(ctx, options)
 	if errors.Is(err, db.ErrInUse) {
 		return nil, fmt.Errorf("Another Dizgin process holds %s. Stop it, or if it is `dizgin serve`, go through it:\n\n  export %s=%s %s=YOUR_KEY\n",
 			c.Database, client.URLVariable, a.servedAt, client.KeyVariable)
@@ -91,6 +99,23 @@ func (a *app) startLocal(ctx context.Context, c *config.Config, mode nodeMode) (
 		a.onExit(api.Close)
 	}
 	return api, err
+}
+
+// sayUnfinished names the earlier runs that this process's own node will spend on too.
+// It must look before the node works, or a quick run would be over unannounced.
+func (a *app) sayUnfinished(ctx context.Context, services runs.Services) error {
+	const mostNamed = 5
+	for _, filter := range []query.Filter{{Status: kernel.Queued}, {Status: kernel.Running}, {WaitsOn: kernel.OnRetry}} {
+		filter.Kind, filter.Limit = kernel.Hosted, mostNamed
+		unfinished, err := services.Reader.List(ctx, auth.Principal{Role: auth.Viewer}, filter)
+		if err != nil {
+			return err
+		}
+		for _, run := range unfinished.Items {
+			a.sayf("The earlier run %s of %s was left unfinished, and goes on beside this one.", run.ID, run.Workflow)
+		}
+	}
+	return nil
 }
 
 // usualURL is where `dizgin serve` would be found with this config.

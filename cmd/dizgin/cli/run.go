@@ -53,9 +53,6 @@ func runWorkflow(ctx context.Context, a *app, path string, data dataFile, tenant
 	if err != nil {
 		return err
 	}
-	if err := sayUnfinished(ctx, a, api); err != nil {
-		return err
-	}
 	// A key that may not publish can still run a text that someone else has.
 	_, refused := publishFile(ctx, api, path, w, false)
 	if refused != nil && !problem.Is(refused, problem.Forbidden) {
@@ -82,25 +79,6 @@ func (a *app) startRun(ctx context.Context, api *client.Client, w *workflow.Work
 		err = api.Post(a.interruptedTwice, "/runs", map[string]any{"workflow": w.Name, "version": w.Version, "tenant": tenant, "input": input}, &run)
 	}
 	return run, err
-}
-
-// sayUnfinished names the earlier runs that this process's own node will spend on too.
-func sayUnfinished(ctx context.Context, a *app, api *client.Client) error {
-	if a.local == nil || a.local.DB.Shared() {
-		return nil
-	}
-	const mostNamed = 5
-	for _, filter := range []url.Values{{"status": {"queued"}}, {"status": {"running"}}, {"waits_on": {"retry"}}} {
-		filter.Set("kind", "hosted")
-		unfinished, err := client.List[view.Run](ctx, api, "/runs", filter, mostNamed)
-		if err != nil {
-			return err
-		}
-		for _, run := range unfinished {
-			a.sayf("The earlier run %s of %s was left unfinished, and goes on beside this one.", run.ID, run.Workflow)
-		}
-	}
-	return nil
 }
 
 func cancelInterrupted(a *app, api *client.Client, id string, o outcomeOptions) error {

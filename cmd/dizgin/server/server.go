@@ -32,6 +32,8 @@ type Options struct {
 	Simulated bool
 	// Idle serves reads and commands, but starts no call and no background work.
 	Idle bool
+	// BeforeWork, if set, sees the runs as they were found, before any of them goes on.
+	BeforeWork func(context.Context, runs.Services) error
 	// LinksTo replaces the public URL in notices, on a node that lasts only as long as one command.
 	LinksTo string
 	// Lease is how long this node may be silent on a shared database before the others take its runs: ten seconds by default.
@@ -81,6 +83,11 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	}()
 	for _, step := range []func(context.Context) error{s.listen, s.openCore, s.keepUp, s.observe, s.openDoors} {
 		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if o.BeforeWork != nil {
+		if err := o.BeforeWork(ctx, s.Runs.Services); err != nil {
 			return nil, err
 		}
 	}
